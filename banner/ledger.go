@@ -1,0 +1,170 @@
+// Package banner keeps the ledger: who is banned, why, and until when.
+//
+// The ledger is the one source of truth. The kernel, the disk and other hosts follow it through
+// a Feed. Ledgers that are given the same records, in any order and with repeats, end equal.
+package banner
+
+import (
+	"errors"
+	"net/netip"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/gaissmai/bart"
+)
+
+// MaxClients is the most clients that a ledger holds bans on. Past it new clients are
+// refused, because dropping an old record would lift a ban.
+const MaxClients = 2_000_000
+
+// ErrFull says that a ban was refused at MaxClients.
+var ErrFull = errors.New("the ledger holds its limit of 2,000,000 clients")
+
+// A Guard names the addresses that this host never bans, whatever the ledger holds.
+type Guard interface {
+	// Protects reports whether all of client is safe from bans, and why.
+	Protects(client netip.Prefix) (reason string, protected bool)
+	// Prefixes lists what a wider ban must not cut off.
+	Prefixes() []netip.Prefix
+}
+
+// A Ledger holds the latest records on each client. It is safe for concurrent use.
+type Ledger struct {
+	mu    sync.RWMutex
+	guard Guard
+	// A client's slice is replaced and never changed, so it can be handed out without a copy.
+	clients bart.Table[[]Record]
+	feeds   []*Feed
+}
+
+// New returns an empty ledger.
+func New(guard Guard) *Ledger { return &Ledger{guard: guard} }
+
+// Guard returns the never-ban rules in force.
+func (l *Ledger) Guard() Guard {
+	l.mu.RLock()
+	defer l.mu.RUnlock()
+	return l.guard
+}
+
+// SetGuard replaces the never-ban rules. Records stay; only their enforcement changes.
+func (l *Ledger) SetGuard(guard Guard) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.guard = guard
+}
+
+// Merge adds a valid record, and reports whether it was news: neither known, outdated nor void.
+func (l *Ledger) Merge(record Record, now time.Time) (bool, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.mergeLocked(record, now)
+}
+
+// Decree adds an operator's decision so that it overrules all that the ledger holds on the
+// matter, even records from a host whose clock runs ahead. It returns the record as entered.
+func (l *Ledger) Decree(record Record, now time.Time) (Record, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, known := range l.overlappingLocked(record.Client) {
+		lifted := record.Kind == Unban && known.Kind == Ban && known.Client.Bits() >= record.Client.Bits()
+		replaced := known.Client == record.Client && rivals(known, record)
+		voiding := record.Kind == Ban && known.Kind == Unban && known.Client.Bits() <= record.Client.Bits()
+		if (lifted || replaced || voiding) && !record.At.After(known.At) {
+			ahead := known.At.Sub(record.At) + time.Nanosecond
+			record.At, record.Keep = record.At.Add(ahead), record.Keep.Add(ahead)
+			if record.Kind == Ban {
+				record.Until = record.Until.Add(ahead)
+			}
+		}
+		// Outlive what is overruled, or a host that missed this record would bring that back.
+		if (lifted || replaced) && known.Keep.After(record.Keep) {
+			record.Keep = known.Keep
+		}
+	}
+	_, err := l.mergeLocked(record, now)
+	return record, err
+}
+
+// Prune drops the records that can no longer matter.
+func (l *Ledger) Prune(now time.Time) {
+	spent := func(r Record) bool { return !now.Before(r.Keep) }
+	var clients []netip.Prefix
+	l.mu.RLock()
+	for client, records := range l.clients.All() {
+		if slices.ContainsFunc(records, spent) {
+			clients = append(clients, client)
+		}
+	}
+	l.mu.RUnlock()
+
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, client := range clients {
+		l.removeLocked(client, spent)
+	}
+}
+
+func (l *Ledger) mergeLocked(record Record, now time.Time) (bool, error) {
+	if !now.Before(record.Keep) || record.Kind == Ban && !record.At.After(l.unbannedAtLocked(record.Client)) {
+		return false, nil
+	}
+	before, known := l.clients.Get(record.Client)
+	if !known && record.Kind == Ban && l.clients.Size() >= MaxClients {
+		return false, ErrFull
+	}
+	record.arrived = now.UnixNano()
+	after := append(make([]Record, 0, len(before)+1), record)
+	for _, other := range before {
+		if !rivals(other, record) {
+			after = append(after, other)
+		} else if precedence(record, other) <= 0 {
+			return false, nil
+		}
+	}
+	l.replaceLocked(record.Client, before, after)
+	if record.Kind == Unban {
+		l.voidLocked(record)
+	}
+	return true, nil
+}
+
+func (l *Ledger) voidLocked(unban Record) {
+	var clients []netip.Prefix
+	for client := range l.clients.Subnets(unban.Client) {
+		clients = append(clients, client)
+	}
+	for _, client := range clients {
+		l.removeLocked(client, func(r Record) bool { return r.Kind == Ban && !r.At.After(unban.At) })
+	}
+}
+
+func (l *Ledger) unbannedAtLocked(client netip.Prefix) time.Time {
+	var latest time.Time
+	for _, records := range l.clients.Supernets(client) {
+		for i := range records {
+			if r := &records[i]; r.Kind == Unban && r.At.After(latest) {
+				latest = r.At
+			}
+		}
+	}
+	return latest
+}
+
+func (l *Ledger) removeLocked(client netip.Prefix, unwanted func(Record) bool) {
+	if before, _ := l.clients.Get(client); slices.ContainsFunc(before, unwanted) {
+		l.replaceLocked(client, before, slices.DeleteFunc(slices.Clone(before), unwanted))
+	}
+}
+
+func (l *Ledger) replaceLocked(client netip.Prefix, before, after []Record) {
+	if len(after) == 0 {
+		l.clients.Delete(client)
+	} else {
+		l.clients.Insert(client, after)
+	}
+	for _, feed := range l.feeds {
+		feed.noteLocked(client, before, after)
+	}
+}

@@ -1,0 +1,111 @@
+package nft
+
+import (
+	"cmp"
+	"maps"
+	"net/netip"
+	"slices"
+	"time"
+
+	"github.com/edgeban/edgeban/banner"
+)
+
+// A role is what a set does to its members. The order is that of writing:
+// a client is spared before any wider ban can reach it.
+type role int
+
+const (
+	protect role = iota
+	exempt
+	ban
+)
+
+// A setKey names one kernel set. There is a hash set for each prefix length,
+// because interval sets refuse overlaps and are slow to add to.
+type setKey struct {
+	role  role
+	ipv6  bool
+	bits  int
+	ports banner.Ports
+}
+
+func setOf(client netip.Prefix, role role, ports banner.Ports) setKey {
+	return setKey{role, client.Addr().Is6(), client.Bits(), ports}
+}
+
+// An edit gives one element its end. An end in the past removes it.
+type edit struct {
+	set       setKey
+	addr      netip.Addr
+	until     time.Time
+	permanent bool
+	// replaces is true if the kernel may hold the element already.
+	replaces bool
+}
+
+// A batchKey groups the edits that one netlink message can carry.
+type batchKey struct {
+	set      setKey
+	replaces bool
+}
+
+type editList map[batchKey][]edit
+
+func (l editList) add(e edit) {
+	key := batchKey{e.set, e.replaces}
+	l[key] = append(l[key], e)
+}
+
+func (l editList) order() []batchKey {
+	return slices.SortedFunc(maps.Keys(l), func(a, b batchKey) int { return cmp.Compare(a.set.role, b.set.role) })
+}
+
+// edits turns changes of the ledger into changes of elements.
+func edits(changes []banner.Change, guard banner.Guard, now time.Time) editList {
+	list := editList{}
+	var before, after []edit
+	for _, change := range changes {
+		if _, protected := guard.Protects(change.Client); protected {
+			continue
+		}
+		before, after = elements(before[:0], change.Before), elements(after[:0], change.After)
+		for _, e := range after {
+			i := indexOfSet(before, e.set)
+			e.replaces = i >= 0
+			if e.replaces && !before[i].until.Equal(e.until) || !e.replaces && e.until.After(now) {
+				list.add(e)
+			}
+		}
+		for _, e := range before {
+			if indexOfSet(after, e.set) < 0 && e.until.After(now) {
+				list.add(edit{set: e.set, addr: e.addr, replaces: true})
+			}
+		}
+	}
+	return list
+}
+
+// elements appends what one client's records ask of the kernel: in each set, the latest end.
+func elements(found []edit, records []banner.Record) []edit {
+	for _, r := range records {
+		e := edit{addr: r.Client.Addr(), until: r.Until, permanent: r.Permanent()}
+		switch {
+		case r.Kind == banner.Exemption:
+			e.set = setOf(r.Client, exempt, "")
+		case r.Kind == banner.Ban && r.Enforce == banner.Drop:
+			e.set = setOf(r.Client, ban, r.Ports)
+		default:
+			continue
+		}
+		if i := indexOfSet(found, e.set); i < 0 {
+			found = append(found, e)
+		} else if e.until.After(found[i].until) {
+			found[i] = e
+		}
+	}
+	return found
+}
+
+func indexOfSet(edits []edit, set setKey) int {
+	return slices.IndexFunc(edits, func(e edit) bool { return e.set == set })
+}

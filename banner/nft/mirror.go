@@ -1,0 +1,135 @@
+// Package nft mirrors a ledger into the kernel as timed elements of nftables sets,
+// so that bans end on time even when the process is gone.
+//
+// It touches only the table "inet edgeban", and needs CAP_NET_ADMIN.
+package nft
+
+import (
+	"context"
+	"fmt"
+	"net/netip"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/edgeban/edgeban/banner"
+)
+
+// checkInterval is how soon a flushed firewall is noticed. It is polled because
+// a netlink monitor overflows on our own bursts.
+const checkInterval = 500 * time.Millisecond
+
+// A Mirror keeps the kernel in step with a ledger. It is safe for concurrent use.
+type Mirror struct {
+	ledger *banner.Ledger
+	feed   *banner.Feed
+	status atomic.Pointer[Status]
+
+	mu        sync.Mutex
+	ruleset   *ruleset       // nil when the kernel's state is unknown
+	protected []netip.Prefix // the guard's prefixes as installed
+	wipe      bool           // the last rebuild failed, so the next starts from an empty table
+}
+
+// A Status says how the mirror fares.
+type Status struct {
+	// Err is why the kernel is behind the ledger, or nil.
+	Err error
+	// Failures counts failed writes, and Repairs the times that someone else changed our table.
+	Failures, Repairs uint64
+	LastRepair        time.Time
+}
+
+// New returns a mirror of ledger. It writes nothing before Sync or Run.
+func New(ledger *banner.Ledger) *Mirror {
+	m := &Mirror{ledger: ledger, feed: ledger.Follow()}
+	m.status.Store(&Status{})
+	return m
+}
+
+// Status never waits for the kernel.
+func (m *Mirror) Status() Status { return *m.status.Load() }
+
+// Run follows the ledger and repairs the table until ctx ends. It leaves the bans in place.
+func (m *Mirror) Run(ctx context.Context) {
+	ticker := time.NewTicker(checkInterval)
+	defer ticker.Stop()
+	for ctx.Err() == nil {
+		ready := m.feed.Ready()
+		if m.Status().Err != nil {
+			ready = nil // retry at the ticker's pace, not the flood's
+		}
+		select {
+		case <-ready:
+		case <-ticker.C:
+			m.check()
+		case <-ctx.Done():
+		}
+		_ = m.Sync() // kept in Status
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.discardLocked()
+}
+
+// Sync returns once the kernel holds all that the ledger held when it was called.
+func (m *Mirror) Sync() error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	status, guard := m.Status(), m.ledger.Guard()
+	status.Err = nil
+	if !slices.Equal(guard.Prefixes(), m.protected) {
+		m.discardLocked()
+	}
+	if m.ruleset != nil && m.ruleset.write(edits(m.feed.Take(), guard, time.Now())) != nil {
+		status.Failures++
+		m.discardLocked()
+	}
+	if m.ruleset == nil {
+		err := m.rebuildLocked(guard)
+		if m.wipe = err != nil; m.wipe {
+			status.Err = fmt.Errorf("writing nftables table inet %s: %w", table.Name, err)
+			status.Failures++
+			m.discardLocked()
+		}
+	}
+	m.status.Store(&status)
+	return status.Err
+}
+
+func (m *Mirror) check() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.ruleset != nil && !m.ruleset.intact() {
+		m.discardLocked()
+		status := m.Status()
+		status.Repairs++
+		status.LastRepair = time.Now()
+		m.status.Store(&status)
+	}
+}
+
+// rebuildLocked fills a new ruleset beside the old one and then removes that, so no ban lapses.
+func (m *Mirror) rebuildLocked(guard banner.Guard) (err error) {
+	if m.ruleset, err = createRuleset(m.wipe); err != nil {
+		return err
+	}
+	m.protected = guard.Prefixes()
+	all := edits(m.feed.Restart(), guard, time.Now())
+	for _, prefix := range m.protected {
+		all.add(edit{set: setOf(prefix, protect, ""), addr: prefix.Addr(), permanent: true})
+	}
+	if err := m.ruleset.write(all); err != nil {
+		return err
+	}
+	return m.ruleset.removeOthers()
+}
+
+// discardLocked also closes the connection: after an error, a lasting one reports failures as successes.
+func (m *Mirror) discardLocked() {
+	if m.ruleset != nil {
+		m.ruleset.close()
+		m.ruleset = nil
+	}
+}

@@ -1,0 +1,111 @@
+package nft
+
+import (
+	"encoding/binary"
+	"errors"
+	"net/netip"
+	"time"
+
+	"github.com/google/nftables"
+	"github.com/mdlayher/netlink"
+	"golang.org/x/sys/unix"
+)
+
+// tableHandleAttribute is NFTA_TABLE_HANDLE, which x/sys lacks.
+const tableHandleAttribute = 4
+
+// A kernelSet remembers one long-lived member. Asking for that shows whether the set was
+// flushed; listing a large set takes minutes.
+type kernelSet struct {
+	*nftables.Set
+	sample      netip.Addr
+	sampleUntil time.Time
+}
+
+func (s *kernelSet) remember(addr netip.Addr, until time.Time, permanent bool) {
+	if permanent {
+		until = time.Now().AddDate(100, 0, 0)
+	}
+	if addr == s.sample || until.After(s.sampleUntil) {
+		s.sample, s.sampleUntil = addr, until
+	}
+}
+
+// intact reports whether the kernel still holds this generation as it was written.
+func (r *ruleset) intact() bool {
+	if handle, dormant, err := r.tableState(); err != nil || dormant || handle != r.handle {
+		return false
+	}
+	for chain, count := range r.ruleCounts {
+		if rules, err := r.conn.GetRules(table, chain); err != nil || len(rules) != count {
+			return false
+		}
+	}
+	for _, set := range r.sets {
+		if time.Until(set.sampleUntil) > time.Second && !r.holdsSample(set) {
+			return false
+		}
+	}
+	return true
+}
+
+func (r *ruleset) tableState() (handle uint64, dormant bool, err error) {
+	request := netlink.NewAttributeEncoder()
+	request.String(unix.NFTA_TABLE_NAME, table.Name)
+	reply, err := r.ask(unix.NFT_MSG_GETTABLE, request)
+	if err != nil {
+		return 0, false, err
+	}
+	for reply.Next() {
+		switch reply.Type() {
+		case tableHandleAttribute:
+			handle = reply.Uint64()
+		case unix.NFTA_TABLE_FLAGS:
+			dormant = reply.Uint32()&unix.NFT_TABLE_F_DORMANT != 0
+		}
+	}
+	return handle, dormant, reply.Err()
+}
+
+func (r *ruleset) holdsSample(set *kernelSet) bool {
+	request := netlink.NewAttributeEncoder()
+	request.String(unix.NFTA_SET_ELEM_LIST_TABLE, table.Name)
+	request.String(unix.NFTA_SET_ELEM_LIST_SET, set.Name)
+	request.Nested(unix.NFTA_SET_ELEM_LIST_ELEMENTS, func(list *netlink.AttributeEncoder) error {
+		list.Nested(unix.NFTA_LIST_ELEM, func(element *netlink.AttributeEncoder) error {
+			element.Nested(unix.NFTA_SET_ELEM_KEY, func(key *netlink.AttributeEncoder) error {
+				key.Bytes(unix.NFTA_DATA_VALUE, set.sample.AsSlice())
+				return nil
+			})
+			return nil
+		})
+		return nil
+	})
+	_, err := r.ask(unix.NFT_MSG_GETSETELEM, request)
+	return err == nil
+}
+
+// ask sends a query that the nftables library does not offer.
+func (r *ruleset) ask(query netlink.HeaderType, request *netlink.AttributeEncoder) (*netlink.AttributeDecoder, error) {
+	attributes, err := request.Encode()
+	if err != nil {
+		return nil, err
+	}
+	header := []byte{byte(table.Family), unix.NFNETLINK_V0, 0, 0}
+	replies, err := r.probe.Execute(netlink.Message{
+		Header: netlink.Header{Type: unix.NFNL_SUBSYS_NFTABLES<<8 | query, Flags: netlink.Request},
+		Data:   append(header, attributes...),
+	})
+	if err != nil {
+		return nil, err
+	}
+	if len(replies) != 1 || len(replies[0].Data) < len(header) {
+		return nil, errors.New("unexpected answer from the kernel")
+	}
+	reply, err := netlink.NewAttributeDecoder(replies[0].Data[len(header):])
+	if err != nil {
+		return nil, err
+	}
+	reply.ByteOrder = binary.BigEndian
+	return reply, nil
+}

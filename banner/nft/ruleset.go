@@ -1,0 +1,209 @@
+package nft
+
+import (
+	"fmt"
+	"net"
+	"strconv"
+	"strings"
+
+	"github.com/google/nftables"
+	"github.com/google/nftables/binaryutil"
+	"github.com/google/nftables/expr"
+	"github.com/mdlayher/netlink"
+	"golang.org/x/sys/unix"
+
+	"github.com/edgeban/edgeban/banner"
+)
+
+var table = &nftables.Table{Name: "edgeban", Family: nftables.TableFamilyINet}
+
+// hookPriority comes before connection tracking and DNAT, so a ban also covers
+// published container ports and connections that are already open.
+const hookPriority = -310
+
+// A ruleset is one generation of chains and sets in our table:
+//
+//	prerouting: source in a ban set? jump to that set's ports chain
+//	ports:      banned destination port? jump to verdict
+//	verdict:    source protected or exempt? accept; otherwise drop
+//
+// A bystander's packet therefore costs one hash lookup for each ban set.
+type ruleset struct {
+	conn       *nftables.Conn
+	probe      *netlink.Conn
+	handle     uint64 // the kernel's number for the table, which a reload changes
+	suffix     string // the generation, at the end of every name
+	prerouting *nftables.Chain
+	verdict    *nftables.Chain
+	ports      map[banner.Ports]*nftables.Chain
+	sets       map[setKey]*kernelSet
+	ruleCounts map[*nftables.Chain]int
+}
+
+// createRuleset adds an empty generation. The result must be closed even after an error, unless it is nil.
+func createRuleset(wipe bool) (*ruleset, error) {
+	conn, err := nftables.New(nftables.AsLasting())
+	if err != nil {
+		return nil, err
+	}
+	r := &ruleset{conn: conn, ports: map[banner.Ports]*nftables.Chain{}, sets: map[setKey]*kernelSet{}, ruleCounts: map[*nftables.Chain]int{}}
+	if r.probe, err = netlink.Dial(unix.NETLINK_NETFILTER, nil); err != nil {
+		return r, err
+	}
+	conn.AddTable(table)
+	if wipe {
+		conn.DelTable(table)
+		conn.AddTable(table)
+	}
+	if err := conn.Flush(); err != nil {
+		return r, err
+	}
+	if r.handle, _, err = r.tableState(); err != nil {
+		return r, err
+	}
+	chains, err := r.chains()
+	if err != nil {
+		return r, err
+	}
+	latest := 0
+	for _, chain := range chains {
+		_, number, _ := strings.Cut(chain.Name, "_g")
+		generation, _ := strconv.Atoi(number) // 0 for a chain that is not ours
+		latest = max(latest, generation)
+	}
+	r.suffix = "_g" + strconv.Itoa(latest+1)
+	r.prerouting = r.addChain(&nftables.Chain{
+		Name: "prerouting", Type: nftables.ChainTypeFilter,
+		Hooknum: nftables.ChainHookPrerouting, Priority: nftables.ChainPriorityRef(hookPriority),
+	})
+	r.verdict = r.addChain(&nftables.Chain{Name: "verdict"})
+	return r, r.prependRule(r.verdict, &expr.Counter{}, &expr.Verdict{Kind: expr.VerdictDrop})
+}
+
+func (r *ruleset) close() {
+	_ = r.conn.CloseLasting() // nothing is buffered
+	if r.probe != nil {
+		_ = r.probe.Close()
+	}
+}
+
+// set returns the set for key, creating it and its rule on first use.
+func (r *ruleset) set(key setKey) (*kernelSet, error) {
+	if set := r.sets[key]; set != nil {
+		return set, nil
+	}
+	family, version, keyType, sourceOffset := byte(unix.NFPROTO_IPV4), 4, nftables.TypeIPAddr, uint32(12)
+	if key.ipv6 {
+		family, version, keyType, sourceOffset = unix.NFPROTO_IPV6, 6, nftables.TypeIP6Addr, 8
+	}
+	// The library's own allocation of ids is not safe for concurrent use.
+	set := &kernelSet{Set: &nftables.Set{Table: table, ID: uint32(len(r.sets) + 1), KeyType: keyType, HasTimeout: true}}
+	chain, verdict := r.verdict, &expr.Verdict{Kind: expr.VerdictAccept}
+	name := fmt.Sprintf("%s%d_%d", [...]string{protect: "protected", exempt: "exempt", ban: "banned"}[key.role], version, key.bits)
+	if key.role == ban {
+		ports, err := r.portsChain(key.ports)
+		if err != nil {
+			return nil, err
+		}
+		chain, verdict = r.prerouting, jump(ports)
+		name += "_" + strings.TrimSuffix(ports.Name, r.suffix)
+	}
+	set.Name = name + r.suffix
+	if err := r.conn.AddSet(set.Set, nil); err != nil {
+		return nil, err
+	}
+	r.sets[key] = set
+
+	width := keyType.Bytes
+	rule := []expr.Any{
+		&expr.Meta{Key: expr.MetaKeyNFPROTO, Register: 1},
+		&expr.Cmp{Op: expr.CmpOpEq, Register: 1, Data: []byte{family}},
+		&expr.Payload{DestRegister: 1, Base: expr.PayloadBaseNetworkHeader, Offset: sourceOffset, Len: width},
+	}
+	if allBits := int(width) * 8; key.bits < allBits {
+		rule = append(rule, &expr.Bitwise{SourceRegister: 1, DestRegister: 1, Len: width, Mask: net.CIDRMask(key.bits, allBits), Xor: make([]byte, width)})
+	}
+	return set, r.prependRule(chain, append(rule, &expr.Lookup{SourceRegister: 1, SetName: set.Name, SetID: set.ID}, verdict)...)
+}
+
+func (r *ruleset) portsChain(ports banner.Ports) (*nftables.Chain, error) {
+	if chain := r.ports[ports]; chain != nil {
+		return chain, nil
+	}
+	chain := r.addChain(&nftables.Chain{Name: "ports" + strconv.Itoa(len(r.ports)+1)})
+	r.ports[ports] = chain
+	if ports == banner.AllPorts {
+		return chain, r.prependRule(chain, jump(r.verdict))
+	}
+	for first, last := range ports.Ranges() {
+		var match expr.Any = &expr.Cmp{Op: expr.CmpOpEq, Register: 1, Data: binaryutil.BigEndian.PutUint16(first)}
+		if last != first {
+			match = &expr.Range{Op: expr.CmpOpEq, Register: 1, FromData: binaryutil.BigEndian.PutUint16(first), ToData: binaryutil.BigEndian.PutUint16(last)}
+		}
+		for _, protocol := range []byte{unix.IPPROTO_UDP, unix.IPPROTO_TCP} {
+			err := r.prependRule(chain,
+				&expr.Meta{Key: expr.MetaKeyL4PROTO, Register: 1},
+				&expr.Cmp{Op: expr.CmpOpEq, Register: 1, Data: []byte{protocol}},
+				&expr.Payload{DestRegister: 1, Base: expr.PayloadBaseTransportHeader, Offset: 2, Len: 2},
+				match, jump(r.verdict))
+			if err != nil {
+				return nil, err
+			}
+		}
+	}
+	return chain, nil
+}
+
+func jump(to *nftables.Chain) *expr.Verdict {
+	return &expr.Verdict{Kind: expr.VerdictJump, Chain: to.Name}
+}
+
+func (r *ruleset) addChain(chain *nftables.Chain) *nftables.Chain {
+	chain.Table, chain.Name = table, chain.Name+r.suffix
+	r.ruleCounts[chain] = 0
+	return r.conn.AddChain(chain)
+}
+
+// prependRule commits at once: the kernel echoes each rule, and many echoes overflow the socket.
+func (r *ruleset) prependRule(chain *nftables.Chain, exprs ...expr.Any) error {
+	r.conn.InsertRule(&nftables.Rule{Table: table, Chain: chain, Exprs: exprs})
+	r.ruleCounts[chain]++
+	return r.conn.Flush()
+}
+
+func (r *ruleset) chains() ([]*nftables.Chain, error) {
+	all, err := r.conn.ListChainsOfTableFamily(table.Family)
+	var ours []*nftables.Chain
+	for _, chain := range all {
+		if chain.Table.Name == table.Name {
+			ours = append(ours, chain)
+		}
+	}
+	return ours, err
+}
+
+// removeOthers deletes what our table holds besides this generation.
+func (r *ruleset) removeOthers() error {
+	chains, err := r.chains()
+	if err != nil {
+		return err
+	}
+	sets, err := r.conn.GetSets(table)
+	if err != nil {
+		return err
+	}
+	// Rules go first: a chain or set that a rule still names cannot be deleted.
+	for _, remove := range []func(*nftables.Chain){r.conn.FlushChain, r.conn.DelChain} {
+		for _, chain := range chains {
+			if !strings.HasSuffix(chain.Name, r.suffix) {
+				remove(chain)
+			}
+		}
+	}
+	for _, set := range sets {
+		if !strings.HasSuffix(set.Name, r.suffix) && !set.Anonymous {
+			r.conn.DelSet(set)
+		}
+	}
+	return r.conn.Flush()
+}

@@ -1,0 +1,147 @@
+package banner
+
+import (
+	"iter"
+	"net/netip"
+	"slices"
+	"time"
+)
+
+// A Standing is what the ledger says of one address at one moment.
+type Standing struct {
+	// Exempt is true under an exemption.
+	Exempt bool
+	// UnbannedAt is the latest unban that covers the address, or zero.
+	UnbannedAt time.Time
+	// BannedFrom and BannedUntil span the enforced bans on web ports that are in force, or are zero.
+	BannedFrom, BannedUntil time.Time
+	// KnownSince is when this host learned of the first of those bans.
+	KnownSince time.Time
+}
+
+// Banned reports whether the address must be refused on web ports.
+func (s Standing) Banned() bool { return !s.BannedUntil.IsZero() }
+
+// Standing looks an address up. It is cheap enough to call for every request.
+func (l *Ledger) Standing(addr netip.Addr, at time.Time) Standing {
+	l.mu.RLock()
+	defer l.mu.RUnlock()
+	var s Standing
+	if !l.clients.Contains(addr) {
+		return s
+	}
+	host := netip.PrefixFrom(addr, addr.BitLen())
+	for _, records := range l.clients.Supernets(host) {
+		for i := range records {
+			s.add(&records[i], at)
+		}
+	}
+	if s.Banned() {
+		if _, protected := l.guard.Protects(host); protected || s.Exempt {
+			return Standing{Exempt: s.Exempt, UnbannedAt: s.UnbannedAt}
+		}
+	}
+	return s
+}
+
+func (s *Standing) add(r *Record, at time.Time) {
+	switch {
+	case r.Kind == Unban:
+		if r.At.After(s.UnbannedAt) {
+			s.UnbannedAt = r.At
+		}
+	case !at.Before(r.Until):
+	case r.Kind == Exemption:
+		s.Exempt = true
+	case r.Enforce != Observe && r.Ports.Web():
+		if !s.Banned() || r.At.Before(s.BannedFrom) {
+			s.BannedFrom = r.At
+		}
+		if arrived := time.Unix(0, r.arrived); !s.Banned() || arrived.Before(s.KnownSince) {
+			s.KnownSince = arrived
+		}
+		if r.Until.After(s.BannedUntil) {
+			s.BannedUntil = r.Until
+		}
+	}
+}
+
+// Spared reports whether all of client is safe from bans, by the guard or by an exemption, and why.
+func (l *Ledger) Spared(client netip.Prefix, now time.Time) (reason string, spared bool) {
+	l.mu.RLock()
+	defer l.mu.RUnlock()
+	if reason, protected := l.guard.Protects(client); protected {
+		return reason, true
+	}
+	for _, records := range l.clients.Supernets(client) {
+		for i := range records {
+			if r := &records[i]; r.Kind == Exemption && r.InForce(now) {
+				return "exempt until " + r.Until.Format(time.RFC3339), true
+			}
+		}
+	}
+	return "", false
+}
+
+// Overlapping returns the records on client, on prefixes around it and on prefixes within it.
+func (l *Ledger) Overlapping(client netip.Prefix) []Record {
+	l.mu.RLock()
+	defer l.mu.RUnlock()
+	return l.overlappingLocked(client)
+}
+
+func (l *Ledger) overlappingLocked(client netip.Prefix) []Record {
+	var found []Record
+	for around, records := range l.clients.Supernets(client) {
+		if around != client {
+			found = append(found, records...)
+		}
+	}
+	for _, records := range l.clients.Subnets(client) {
+		found = append(found, records...)
+	}
+	return found
+}
+
+// Records yields a snapshot of every record, ordered by client.
+func (l *Ledger) Records() iter.Seq[Record] {
+	return func(yield func(Record) bool) {
+		for _, records := range l.snapshot() {
+			for _, r := range records {
+				if !yield(r) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// Bans yields the bans in force on clients that are not spared, observed ones too, ordered by
+// client. Of the rungs of one jail it yields the one that ends last.
+func (l *Ledger) Bans(now time.Time) iter.Seq[Record] {
+	return func(yield func(Record) bool) {
+		for _, records := range l.snapshot() {
+			for _, r := range records {
+				outlasts := func(other Record) bool {
+					return other.Jail == r.Jail && other.Ports == r.Ports && other.Enforce == r.Enforce && other.Until.After(r.Until)
+				}
+				if r.Kind != Ban || !r.InForce(now) || slices.ContainsFunc(records, outlasts) {
+					continue
+				}
+				if _, spared := l.Spared(r.Client, now); !spared && !yield(r) {
+					return
+				}
+			}
+		}
+	}
+}
+
+func (l *Ledger) snapshot() [][]Record {
+	l.mu.RLock()
+	defer l.mu.RUnlock()
+	all := make([][]Record, 0, l.clients.Size())
+	for _, records := range l.clients.AllSorted() {
+		all = append(all, records)
+	}
+	return all
+}

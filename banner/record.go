@@ -1,0 +1,112 @@
+package banner
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net/netip"
+	"time"
+
+	"github.com/edgeban/edgeban/detector"
+)
+
+// A Kind says what a Record does.
+type Kind string
+
+const (
+	// Ban shuts a client out.
+	Ban Kind = "ban"
+	// Unban voids every ban within its prefix that began at or before it.
+	Unban Kind = "unban"
+	// Exemption spares a client until it expires.
+	Exemption Kind = "allow"
+)
+
+// An Enforcement says how a ban bites.
+type Enforcement string
+
+const (
+	// Drop discards the client's packets and refuses its HTTP requests.
+	Drop Enforcement = "drop"
+	// HTTP only refuses the client's HTTP requests.
+	HTTP Enforcement = "http"
+	// Observe only records the ban.
+	Observe Enforcement = "observe"
+)
+
+// A Record is one decision about a client. Its JSON form is what is stored and shared.
+type Record struct {
+	Kind   Kind         `json:"kind"`
+	Client netip.Prefix `json:"client"`
+	At     time.Time    `json:"at"`
+	Until  time.Time    `json:"until,omitzero"`
+	// Keep is when the record can no longer matter: to an offence history, to a log line that
+	// comes late, or to a host that missed it.
+	Keep time.Time `json:"keep"`
+	// Node is the host that decided, and User the operator who asked, if one did.
+	Node   string `json:"node,omitempty"`
+	User   string `json:"user,omitempty"`
+	Reason string `json:"reason,omitempty"`
+
+	// The rest describes a ban.
+	Jail     string      `json:"jail,omitempty"`
+	Ports    Ports       `json:"ports,omitempty"`
+	Enforce  Enforcement `json:"enforce,omitempty"`
+	Rung     int         `json:"rung,omitempty"`
+	Offences int         `json:"offences,omitempty"`
+	Top      bool        `json:"top,omitempty"`
+
+	arrived int64 // Unix nanoseconds at which this host learned of the record
+}
+
+// InForce reports whether the record has not ended by now. Its start is not asked,
+// because a host whose clock runs ahead must not postpone a ban.
+func (r Record) InForce(now time.Time) bool { return now.Before(r.Until) }
+
+// Permanent reports whether the record never ends.
+func (r Record) Permanent() bool { return r.Until.Sub(r.At) >= detector.Forever }
+
+// Validate reports why a record from outside the process cannot be used.
+func (r Record) Validate() error {
+	switch {
+	case !r.Client.IsValid() || r.Client != r.Client.Masked() || r.Client.Addr().Is4In6():
+		return fmt.Errorf("%q is no client prefix", r.Client)
+	case r.At.Unix() < 0 || r.Until.Year() > 2250 || r.Keep.Year() > 2500 || r.Keep.Before(r.At) || r.Keep.Before(r.Until):
+		return errors.New("its times are out of range or out of order")
+	case r.Kind == Unban || r.Kind == Exemption:
+		return nil
+	case r.Kind != Ban:
+		return fmt.Errorf("unknown kind %q", r.Kind)
+	case r.Enforce != Drop && r.Enforce != HTTP && r.Enforce != Observe:
+		return fmt.Errorf("unknown enforcement %q", r.Enforce)
+	case r.Jail == "" || r.Rung < 0 || r.Offences < 0 || !r.Until.After(r.At):
+		return errors.New("a ban needs a jail, a length, and counts that are not negative")
+	case r.Ports == WebPorts:
+		return nil
+	}
+	if canonical, err := ParsePorts(string(r.Ports)); err != nil || canonical != r.Ports {
+		return fmt.Errorf("%q is no canonical set of ports", r.Ports)
+	}
+	return nil
+}
+
+// rivals reports whether two records of one client compete for one place in the ledger.
+// Rungs and port sets do not compete, or a short late ban would displace a long one.
+func rivals(a, b Record) bool {
+	return a.Kind == b.Kind && a.Jail == b.Jail && a.Rung == b.Rung && a.Ports == b.Ports
+}
+
+// precedence orders rivals: the later decision wins. Every other field breaks ties,
+// so that hosts agree whatever the order in which they hear of them.
+func precedence(a, b Record) int {
+	top := 0
+	if a.Top != b.Top {
+		if top = 1; b.Top {
+			top = -1
+		}
+	}
+	return cmp.Or(
+		a.At.Compare(b.At), a.Until.Compare(b.Until), cmp.Compare(a.Offences, b.Offences), a.Keep.Compare(b.Keep),
+		cmp.Compare(a.Node, b.Node), cmp.Compare(a.Enforce, b.Enforce), cmp.Compare(a.User, b.User), cmp.Compare(a.Reason, b.Reason), top,
+	)
+}

@@ -1,0 +1,58 @@
+package detector
+
+import "time"
+
+// Len is the number of keys tracked.
+func (d *Detector[K]) Len() int { return len(d.tallies) }
+
+// Evicted is the number of keys that were dropped at the cap while they still mattered.
+func (d *Detector[K]) Evicted() uint64 { return d.evicted }
+
+// Sweep drops the keys against which nothing is held any more.
+func (d *Detector[K]) Sweep(now time.Time) {
+	stamp := now.UnixNano()
+	for key, t := range d.tallies {
+		if d.nearness(t, stamp) == 0 {
+			delete(d.tallies, key)
+		}
+	}
+}
+
+// makeRoom frees a tenth of a full table, which spreads the cost of the walk over many strikes.
+// The keys furthest from a lockout go first; each loses its strikes and starts again from zero.
+func (d *Detector[K]) makeRoom(now int64) {
+	if len(d.tallies) < d.maxKeys {
+		return
+	}
+	keysAt := make([]int, d.policy.top().Strikes+2)
+	for _, t := range d.tallies {
+		keysAt[d.nearness(t, now)]++
+	}
+	cutoff, fromCutoff := 0, max(d.maxKeys/10, 1)
+	for keysAt[cutoff] < fromCutoff {
+		fromCutoff -= keysAt[cutoff]
+		cutoff++
+	}
+	for key, t := range d.tallies {
+		switch nearness := d.nearness(t, now); {
+		case nearness == 0:
+		case nearness < cutoff:
+			d.evicted++
+		case nearness == cutoff && fromCutoff > 0:
+			d.evicted++
+			fromCutoff--
+		default:
+			continue
+		}
+		delete(d.tallies, key)
+	}
+}
+
+// nearness ranks a key from 0, for nothing held, up to one above the top rung, for a lockout in force.
+func (d *Detector[K]) nearness(t tally, now int64) int {
+	top := d.policy.top().Strikes
+	if now < t.until {
+		return top + 1
+	}
+	return min(len(d.live(t, now))+d.offences(t, now), top)
+}

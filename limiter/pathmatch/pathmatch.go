@@ -1,0 +1,103 @@
+// Package pathmatch matches request paths however a client spells them.
+//
+// nginx serves //login, /./login and /%6cogin from the same location as /login, and many
+// applications also accept /LOGIN, /login/ and /login;x. A rule on the raw text misses them all.
+package pathmatch
+
+import (
+	"bytes"
+	"encoding/hex"
+	"fmt"
+	"strings"
+)
+
+// AppendNormal appends the normal form of a request target to dst: without scheme, host and query,
+// percent-decoded, in lower case, and without dot segments, parameters or spare slashes.
+func AppendNormal(dst, target []byte) []byte {
+	if end := bytes.IndexAny(target, "?#"); end >= 0 {
+		target = target[:end]
+	}
+	if len(target) > 0 && target[0] != '/' {
+		if _, hostAndPath, absolute := bytes.Cut(target, []byte("://")); absolute {
+			_, target, _ = bytes.Cut(hostAndPath, []byte("/"))
+		}
+	}
+	root := len(dst)
+	segment := root
+	dst = append(dst, '/')
+	for i := 0; i < len(target); i++ {
+		c := [1]byte{target[i]}
+		if c[0] == '%' && i+2 < len(target) {
+			if _, err := hex.Decode(c[:], target[i+1:i+3]); err == nil {
+				i += 2
+			}
+		}
+		switch {
+		case c[0] == '/' || c[0] == '\\':
+			dst = closeSegment(dst, root, segment)
+			segment = len(dst)
+			dst = append(dst, '/')
+		case 'A' <= c[0] && c[0] <= 'Z':
+			dst = append(dst, c[0]+'a'-'A')
+		default:
+			dst = append(dst, c[0])
+		}
+	}
+	if dst = closeSegment(dst, root, segment); len(dst) == root {
+		dst = append(dst, '/')
+	}
+	return dst
+}
+
+// closeSegment finishes the segment whose slash is at path[start].
+func closeSegment(path []byte, root, start int) []byte {
+	name, _, _ := bytes.Cut(path[start+1:], []byte(";"))
+	switch string(name) {
+	case "", ".":
+		return path[:start]
+	case "..":
+		return path[:root+max(bytes.LastIndexByte(path[root:start], '/'), 0)]
+	}
+	return path[:start+1+len(name)]
+}
+
+// A Pattern matches normal paths. A * stands for any text within one segment.
+// At the end of the pattern it also spans slashes, and /api/* matches /api too.
+type Pattern struct {
+	literals [][]byte // the text around the stars
+}
+
+// Compile reads a pattern such as /login, /api/* or /api/*/session.
+func Compile(pattern string) (Pattern, error) {
+	if !strings.HasPrefix(pattern, "/") {
+		return Pattern{}, fmt.Errorf("the path %q must begin with a slash", pattern)
+	}
+	if strings.ContainsAny(pattern, "?#") {
+		return Pattern{}, fmt.Errorf("the path %q can never match: paths are compared without their query", pattern)
+	}
+	return Pattern{bytes.Split(AppendNormal(nil, []byte(pattern)), []byte("*"))}, nil
+}
+
+// Match reports whether a path from AppendNormal fits the pattern.
+func (p Pattern) Match(path []byte) bool {
+	last := len(p.literals) - 1
+	if last < 1 {
+		return last == 0 && bytes.Equal(path, p.literals[0])
+	}
+	open := len(p.literals[last]) == 0
+	for i, literal := range p.literals[:last] {
+		at := bytes.Index(path, literal)
+		if at < 0 && open && i == last-1 && bytes.HasSuffix(literal, []byte("/")) {
+			literal = literal[:len(literal)-1]
+			if bytes.HasSuffix(path, literal) {
+				at = len(path) - len(literal)
+			}
+		}
+		if at < 0 || i == 0 && at > 0 || bytes.IndexByte(path[:at], '/') >= 0 {
+			return false
+		}
+		path = path[at+len(literal):]
+	}
+	starred, fits := bytes.CutSuffix(path, p.literals[last])
+	return open || fits && bytes.IndexByte(starred, '/') < 0
+}
