@@ -62,6 +62,16 @@ func (l *Ledger) Merge(record Record, now time.Time) (bool, error) {
 	return l.mergeLocked(record, now)
 }
 
+// Restore puts back a record of a ledger that was stored, without judging it again.
+// Even a spent one comes in, so that a later Prune tells the store to drop it.
+func (l *Ledger) Restore(record Record, now time.Time) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	record.arrived = now.UnixNano()
+	before, _ := l.clients.Get(record.Client)
+	l.replaceLocked(record.Client, before, append(slices.Clip(before), record))
+}
+
 // Decree adds an operator's decision so that it overrules all that the ledger holds on the
 // matter, even records from a host whose clock runs ahead. It returns the record as entered.
 func (l *Ledger) Decree(record Record, now time.Time) (Record, error) {

@@ -1,0 +1,99 @@
+package main
+
+import (
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/edgeban/edgeban/banner"
+	"github.com/edgeban/edgeban/internal/client"
+	"github.com/edgeban/edgeban/internal/control"
+)
+
+func newExplain() *cobra.Command {
+	command := &cobra.Command{
+		Use:     "explain ADDR",
+		Short:   "Say why a client is banned, or is not",
+		Example: "  edgeban explain 203.0.113.9\n  edgeban explain 2001:db8:1:2::7",
+		Args:    cobra.ExactArgs(1),
+	}
+	return action(command, true, func(in invocation) error {
+		if _, err := client.ParsePrefix(in.args[0]); err != nil {
+			return usageError{err}
+		}
+		explanation, err := ask(in, control.Explain, in.args[0])
+		if err != nil {
+			return err
+		}
+		if in.asJSON {
+			printJSON(in.printer, explanation)
+		} else {
+			printExplanation(in.printer, explanation)
+		}
+		return nil
+	})
+}
+
+func printExplanation(p *printer, e control.Explanation) {
+	switch {
+	case e.Banned:
+		p.linef("%s is banned.", e.Client)
+	case e.Spared != "":
+		p.linef("%s is not banned, and cannot be: it is %s.", e.Client, e.Spared)
+	default:
+		p.linef("%s is not banned.", e.Client)
+	}
+	printEntries(p, "In force:", e.Current)
+	printEntries(p, "Earlier:", e.Past)
+	if len(e.Counts) > 0 {
+		p.row()
+		p.linef("Counts:")
+	}
+	for _, c := range e.Counts {
+		if c.Ignored {
+			p.linef("  %s: not counted, since ignoreip names it", c.Jail)
+			continue
+		}
+		p.linef("  %s: %d of %d strikes in %s, %s remembered", c.Jail, c.Strikes, c.Needed, c.Window, plural(c.Offences, "offence"))
+		printLines(p, c.Lines)
+	}
+}
+
+func printEntries(p *printer, heading string, entries []control.Entry) {
+	if len(entries) > 0 {
+		p.row()
+		p.row(heading)
+	}
+	for _, e := range entries {
+		p.linef("  %s", describeEntry(e))
+		printLines(p, e.Lines)
+	}
+}
+
+func describeEntry(e control.Entry) string {
+	var text string
+	switch {
+	case e.Kind == banner.Unban:
+		text = "unban of " + e.Client
+	case e.Kind == banner.Exemption:
+		text = fmt.Sprintf("exemption of %s %s", e.Client, showEnd(e))
+	case e.Enforce == banner.Observe:
+		text = fmt.Sprintf("observed ban of %s in jail %s %s", e.Client, e.Jail, showEnd(e))
+	default:
+		text = fmt.Sprintf("ban of %s in jail %s on ports %s %s", e.Client, e.Jail, e.Ports, showEnd(e))
+	}
+	text += fmt.Sprintf(", issued %s on %s", showTime(e.At), e.Node)
+	if e.User != "" {
+		text += " by " + e.User
+	}
+	if e.Reason != "" {
+		text += ": " + e.Reason
+	}
+	return text
+}
+
+func printLines(p *printer, lines []string) {
+	for _, line := range lines {
+		p.linef("    | %s", line)
+	}
+}

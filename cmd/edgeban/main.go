@@ -1,0 +1,87 @@
+// Edgeban bans the clients that keep abusing nginx. This package holds only flags and printing.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/edgeban/edgeban/internal/config"
+	"github.com/edgeban/edgeban/internal/safetext"
+)
+
+const (
+	exitFailure = 1
+	exitUsage   = 2
+)
+
+// A failure is an error of a command that was used rightly. Any other error is wrong usage.
+type failure struct{ error }
+
+// A usageError is wrong usage that only the command itself can see.
+type usageError struct{ error }
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop) // a second signal ends the process at once
+	command, err := newRoot().ExecuteContextC(ctx)
+	if err == nil {
+		return
+	}
+	for line := range strings.Lines(err.Error()) {
+		fmt.Fprintln(os.Stderr, "edgeban:", safetext.Escape(strings.TrimSpace(line)))
+	}
+	if errors.As(err, new(failure)) {
+		os.Exit(exitFailure)
+	}
+	fmt.Fprintf(os.Stderr, "See %s --help.\n", command.CommandPath())
+	os.Exit(exitUsage)
+}
+
+func newRoot() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "edgeban",
+		Short: "Ban the clients that keep abusing nginx",
+		Example: `  edgeban replay /var/log/nginx/access.log    who would have been banned
+  edgeban run                                 follow the logs and ban
+  edgeban explain 203.0.113.9                 why a client is banned, or is not`,
+		SilenceErrors: true, SilenceUsage: true,
+	}
+	root.PersistentFlags().StringP("config", "c", config.DefaultDir, "the configuration `folder`")
+	root.AddCommand(
+		newRun(), newReplay(), newTestFilter(), newCheck(), newStatus(), newList(), newExplain(),
+		newBan(), newUnban(), newAllow(), newReload(), newVersion(),
+	)
+	return root
+}
+
+// An invocation is one run of a command.
+type invocation struct {
+	*cobra.Command
+	*printer
+	args      []string
+	configDir string
+}
+
+// action makes a command do something. If it prints data, it also takes --json.
+func action(command *cobra.Command, printsData bool, do func(invocation) error) *cobra.Command {
+	var asJSON bool
+	if printsData {
+		command.Flags().BoolVar(&asJSON, "json", false, "print one JSON object a line")
+	}
+	command.RunE = func(command *cobra.Command, args []string) error {
+		in := invocation{command, newPrinter(command, asJSON), args, command.Flag("config").Value.String()}
+		err := errors.Join(do(in), in.flush())
+		if err == nil || errors.As(err, new(usageError)) {
+			return err
+		}
+		return failure{err}
+	}
+	return command
+}

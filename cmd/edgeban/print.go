@@ -1,0 +1,81 @@
+package main
+
+import (
+	"bufio"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/edgeban/edgeban/internal/config"
+	"github.com/edgeban/edgeban/internal/control"
+	"github.com/edgeban/edgeban/internal/safetext"
+)
+
+// A printer writes data to standard output and remarks to standard error. It escapes all text,
+// so that nothing from a client, a log or another host can steer the terminal.
+type printer struct {
+	asJSON  bool
+	out     *bufio.Writer
+	table   *tabwriter.Writer
+	remarks io.Writer
+	err     error
+}
+
+func newPrinter(command *cobra.Command, asJSON bool) *printer {
+	out := bufio.NewWriter(command.OutOrStdout())
+	return &printer{asJSON: asJSON, out: out, table: tabwriter.NewWriter(out, 0, 0, 2, ' ', 0), remarks: command.ErrOrStderr()}
+}
+
+// row prints cells, aligned with those of the rows next to it.
+func (p *printer) row(cells ...string) {
+	for i, cell := range cells {
+		cells[i] = safetext.Escape(cell)
+	}
+	fmt.Fprintln(p.table, strings.Join(cells, "\t"))
+}
+
+func (p *printer) linef(format string, args ...any) { p.row(fmt.Sprintf(format, args...)) }
+
+func (p *printer) remarkf(format string, args ...any) {
+	p.err = p.flush()
+	fmt.Fprintln(p.remarks, safetext.Escape(fmt.Sprintf(format, args...)))
+}
+
+func printJSON[T any](p *printer, object T) {
+	if err := json.NewEncoder(p.out).Encode(object); p.err == nil {
+		p.err = err
+	}
+}
+
+func (p *printer) flush() error {
+	if p.err != nil {
+		return p.err
+	}
+	return errors.Join(p.table.Flush(), p.out.Flush())
+}
+
+func showTime(t time.Time) string { return t.Local().Format(time.DateTime) }
+
+// showEnd words the end of a ban or an exemption.
+func showEnd(e control.Entry) string {
+	switch {
+	case e.Until == nil:
+		return "forever"
+	case time.Until(*e.Until) > 0:
+		return fmt.Sprintf("until %s (%s left)", showTime(*e.Until), config.FormatDuration(time.Until(*e.Until)))
+	}
+	return "until " + showTime(*e.Until)
+}
+
+func plural[N int | uint64](n N, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return fmt.Sprintf("%d %s", n, noun)
+}

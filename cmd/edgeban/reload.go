@@ -1,0 +1,25 @@
+package main
+
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/edgeban/edgeban/internal/control"
+)
+
+func newReload() *cobra.Command {
+	command := &cobra.Command{
+		Use:     "reload",
+		Short:   "Make the daemon read its configuration again",
+		Long:    "Make the daemon read its configuration again, as SIGHUP does. Counts are kept, and a wrong configuration changes nothing.",
+		Example: "  edgeban check && edgeban reload",
+		Args:    cobra.NoArgs,
+	}
+	return action(command, false, func(in invocation) error {
+		outcome, err := ask(in, control.Reload, control.None{})
+		if err != nil {
+			return err
+		}
+		in.linef("reloaded")
+		return conclude(in, outcome)
+	})
+}

@@ -1,0 +1,85 @@
+package main
+
+import (
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/edgeban/edgeban/banner"
+	"github.com/edgeban/edgeban/internal/client"
+	"github.com/edgeban/edgeban/internal/config"
+	"github.com/edgeban/edgeban/internal/replay"
+)
+
+type replayedBan struct {
+	Client string    `json:"client"`
+	Jail   string    `json:"jail"`
+	At     time.Time `json:"at"`
+	// Seconds is -1 for a ban without end.
+	Seconds int64              `json:"seconds"`
+	Enforce banner.Enforcement `json:"enforce"`
+}
+
+func newReplay() *cobra.Command {
+	var jails []string
+	command := &cobra.Command{
+		Use:   "replay FILE...",
+		Short: "Show the bans that logs would have earned",
+		Long: "Show the bans that logs would have earned, and change nothing. The files are plain, gzip or - for\n" +
+			"standard input. They are merged by time, and stand in for every logpath and witness.",
+		Example: `  edgeban replay /var/log/nginx/access.log /var/log/nginx/error.log
+  edgeban replay --jail nginx-login --json /var/log/nginx/access.log*`,
+		Args: cobra.MinimumNArgs(1),
+	}
+	command.Flags().StringSliceVar(&jails, "jail", nil, "run only the jail of this `name`, even if it is disabled; may be repeated")
+	return action(command, true, func(in invocation) error {
+		cfg, err := config.Load(in.configDir, jails...)
+		if err != nil {
+			return err
+		}
+		logs, err := openLogs(in.args, true)
+		defer logs.close()
+		if err != nil {
+			return err
+		}
+		summary, err := replay.Run(in.Context(), cfg, logs.inputs, func(ban banner.Record) {
+			if printReplayed(in.printer, ban); logs.bar != nil {
+				logs.clearBar()
+				in.err = in.flush()
+			}
+		})
+		logs.clearBar()
+		printSummary(in.printer, summary)
+		if err == nil && summary.Lines > 0 && summary.Unparsed == summary.Lines {
+			in.remarkf("no line was understood, so this says nothing of who would be banned")
+		}
+		return err
+	})
+}
+
+func printReplayed(p *printer, ban banner.Record) {
+	length := ban.Until.Sub(ban.At)
+	if p.asJSON {
+		seconds := int64(length / time.Second)
+		if ban.Permanent() {
+			seconds = -1
+		}
+		printJSON(p, replayedBan{client.Name(ban.Client), ban.Jail, ban.At, seconds, ban.Enforce})
+		return
+	}
+	note := ""
+	if ban.Enforce == banner.Observe {
+		note = " (observed)"
+	}
+	p.linef("%s  %-20s %-16s %s%s", showTime(ban.At), client.Name(ban.Client), ban.Jail, config.FormatDuration(length), note)
+}
+
+func printSummary(p *printer, summary replay.Summary) {
+	for _, warning := range summary.Warnings {
+		p.remarkf("warning: %s", warning)
+	}
+	p.remarkf("%s read, %d not understood", plural(summary.Lines, "line"), summary.Unparsed)
+	for _, j := range summary.Jails {
+		p.remarkf("  %s: %s from %s", j.Name, plural(j.Bans, "ban"), plural(j.Strikes, "strike"))
+	}
+}

@@ -1,0 +1,60 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/edgeban/edgeban/internal/config"
+	"github.com/edgeban/edgeban/internal/control"
+)
+
+func newStatus() *cobra.Command {
+	command := &cobra.Command{
+		Use:     "status",
+		Short:   "Show the daemon's health",
+		Long:    "Show the daemon's health. The exit status is 0 whenever the daemon answers.",
+		Example: "  edgeban status\n  edgeban status --json | jq .problems",
+		Args:    cobra.NoArgs,
+	}
+	return action(command, true, func(in invocation) error {
+		status, err := ask(in, control.GetStatus, control.None{})
+		if err != nil {
+			return err
+		}
+		if in.asJSON {
+			printJSON(in.printer, status)
+		} else {
+			printStatus(in.printer, status)
+		}
+		return nil
+	})
+}
+
+func printStatus(p *printer, s control.Status) {
+	p.linef("edgeban %s on %s, up %s", s.Version, s.Node, config.FormatDuration(time.Since(s.Started)))
+	if s.DryRun {
+		p.linef("dry run: nothing is enforced")
+	}
+	p.linef("%s in force, %d more only observed", plural(s.Bans, "ban"), s.Observed)
+	p.row()
+	p.row("JAIL", "ENFORCE", "STRIKES", "CLIENTS", "BANS")
+	for _, j := range s.Jails {
+		p.row(j.Name, string(j.Enforce), fmt.Sprint(j.Strikes), fmt.Sprint(j.Clients), fmt.Sprint(j.Bans))
+	}
+	p.row()
+	p.row("LOG", "KIND", "LINES", "UNPARSED", "BYTES BEHIND")
+	for _, log := range s.Logs {
+		p.row(log.Path, cmp.Or(string(log.Kind), "-"), fmt.Sprint(log.Lines), fmt.Sprint(log.Unparsed), fmt.Sprint(log.Lag))
+	}
+	p.row()
+	if s.Healthy {
+		p.linef("no problems")
+	}
+	for _, problem := range s.Problems {
+		p.linef("problem: %s", strings.ReplaceAll(problem.Message, "\n", "; "))
+	}
+}

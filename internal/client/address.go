@@ -1,0 +1,62 @@
+package client
+
+import (
+	"fmt"
+	"net/netip"
+	"strings"
+)
+
+var nat64 = netip.MustParsePrefix("64:ff9b::/96")
+
+// Canonical gives an IPv4 client one spelling, however it reached an IPv6 socket.
+func Canonical(addr netip.Addr) netip.Addr {
+	if addr = addr.WithZone(""); nat64.Contains(addr) {
+		bytes := addr.As16()
+		return netip.AddrFrom4([4]byte(bytes[12:]))
+	}
+	return addr.Unmap()
+}
+
+// Single is the prefix that holds only addr.
+func Single(addr netip.Addr) netip.Prefix { return netip.PrefixFrom(addr, addr.BitLen()) }
+
+// ParsePrefix reads an address or a prefix, in canonical form.
+func ParsePrefix(text string) (netip.Prefix, error) {
+	if addr, err := netip.ParseAddr(text); err == nil {
+		return Single(Canonical(addr)), nil
+	}
+	prefix, err := netip.ParsePrefix(text)
+	if err != nil {
+		return netip.Prefix{}, fmt.Errorf("%q is no address or prefix: write it as 203.0.113.9 or 2001:db8::/48 (names are never resolved)", text)
+	}
+	if addr := Canonical(prefix.Addr()); addr != prefix.Addr() && prefix.Bits() >= nat64.Bits() {
+		prefix = netip.PrefixFrom(addr, prefix.Bits()-nat64.Bits())
+	}
+	return prefix.Masked(), nil
+}
+
+// Parse reads a client as an operator names it: an address stands for the prefix that it is counted by.
+func (r *Rules) Parse(text string) (netip.Prefix, error) {
+	prefix, err := ParsePrefix(text)
+	if err != nil || strings.Contains(text, "/") {
+		return prefix, err
+	}
+	return r.Prefix(prefix.Addr()), nil
+}
+
+// Name is how a client is shown: an address alone, or a prefix with its length.
+func Name(client netip.Prefix) string {
+	if client.IsSingleIP() {
+		return client.Addr().String()
+	}
+	return client.String()
+}
+
+// A Key is a client in half the room of a prefix, and with no pointer for the collector to follow.
+type Key [16]byte
+
+// KeyOf returns the key of a prefix from Rules.Prefix.
+func KeyOf(client netip.Prefix) Key { return client.Addr().As16() }
+
+// Addr is the first address of the client.
+func (k Key) Addr() netip.Addr { return netip.AddrFrom16(k).Unmap() }

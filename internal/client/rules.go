@@ -1,0 +1,129 @@
+// Package client decides who a request came from, and who must never be banned.
+package client
+
+import (
+	"bytes"
+	"net/netip"
+	"slices"
+
+	"github.com/gaissmai/bart"
+)
+
+// Why an address is never banned.
+const (
+	Loopback       = "loopback"
+	LinkLocal      = "link-local"
+	OwnAddress     = "an address of this host"
+	Gateway        = "a gateway of this host"
+	TrustedProxy   = "a trusted proxy"
+	Allowlisted    = "on the allowlist"
+	CloudflareEdge = "a Cloudflare proxy"
+	Private        = "a private address"
+)
+
+// A Policy is the operator's part of the rules.
+type Policy struct {
+	TrustedProxies []netip.Prefix
+	// Header is where trusted proxies name the client, and HeaderVariable how nginx logs it.
+	Header, HeaderVariable string
+	Allow                  []netip.Prefix
+	BanPrivate             bool
+	IPv6Prefix             int
+}
+
+// A Vital is an address that this host depends on.
+type Vital struct {
+	Addr   netip.Addr
+	Reason string
+}
+
+// Rules are a policy applied to one host. They never change, and are safe for concurrent use.
+type Rules struct {
+	Policy
+	proxies   bart.Lite
+	protected bart.Table[string]
+	prefixes  []netip.Prefix
+}
+
+// NewRules builds the rules for a host.
+func NewRules(policy Policy, vitals []Vital) *Rules {
+	r := &Rules{Policy: policy}
+	for _, prefix := range policy.TrustedProxies {
+		r.proxies.Insert(prefix)
+	}
+	// Where two reasons name the same prefix, the later one is given.
+	r.protect(CloudflareEdge, Cloudflare...)
+	if !policy.BanPrivate {
+		r.protect(Private, private...)
+	}
+	r.protect(TrustedProxy, policy.TrustedProxies...)
+	r.protect(Allowlisted, policy.Allow...)
+	r.protect(LinkLocal, linkLocal...)
+	r.protect(Loopback, loopback...)
+	for _, vital := range vitals {
+		r.protect(vital.Reason, Single(Canonical(vital.Addr)))
+	}
+	// Leaving out what a wider prefix covers keeps the list steady while containers come and go.
+	for prefix := range r.protected.AllSorted() {
+		if n := len(r.prefixes); n == 0 || !r.prefixes[n-1].Overlaps(prefix) {
+			r.prefixes = append(r.prefixes, prefix)
+		}
+	}
+	return r
+}
+
+func (r *Rules) protect(reason string, prefixes ...netip.Prefix) {
+	for _, prefix := range prefixes {
+		r.protected.Insert(prefix, reason)
+	}
+}
+
+// Protects reports whether all of client is safe from bans, and why.
+func (r *Rules) Protects(client netip.Prefix) (reason string, protected bool) {
+	around, reason, protected := r.protected.LookupPrefixLPM(client)
+	if protected && client.Contains(workers) && client != around && slices.Contains(Cloudflare, around) {
+		return "", false
+	}
+	return reason, protected
+}
+
+// Prefixes lists all that is protected, in order and without overlaps.
+func (r *Rules) Prefixes() []netip.Prefix { return r.prefixes }
+
+// Prefix is the unit in which a canonical address is counted and banned.
+func (r *Rules) Prefix(addr netip.Addr) netip.Prefix {
+	if addr.Is4() {
+		return Single(addr)
+	}
+	return netip.PrefixFrom(addr, r.IPv6Prefix).Masked()
+}
+
+// Trusts reports whether a canonical address is a trusted proxy.
+func (r *Rules) Trusts(addr netip.Addr) bool { return r.proxies.Contains(addr) && addr != workers }
+
+// Forwarded finds the client in the header that a trusted proxy sent. Each proxy appends its peer,
+// so it is the last address that is no trusted proxy; all that stands before it is that client's word.
+func (r *Rules) Forwarded(header []byte) (netip.Addr, bool) {
+	for len(header) > 0 {
+		comma := bytes.LastIndexByte(header, ',')
+		addr, wellFormed := parseHop(string(bytes.Trim(header[comma+1:], " \t")))
+		if !wellFormed {
+			break
+		}
+		if !r.Trusts(addr) {
+			return addr, true
+		}
+		header = header[:max(comma, 0)]
+	}
+	return netip.Addr{}, false
+}
+
+// parseHop reads one entry of a forwarding header, to which some load balancers add a port.
+func parseHop(hop string) (netip.Addr, bool) {
+	addr, err := netip.ParseAddr(hop)
+	if err != nil {
+		withPort, _ := netip.ParseAddrPort(hop)
+		addr = withPort.Addr()
+	}
+	return Canonical(addr), addr.IsValid() && addr.Zone() == ""
+}

@@ -1,0 +1,145 @@
+// Package config reads a configuration folder, and reports all of its mistakes at once,
+// each with file, line and a likely fix.
+package config
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/edgeban/edgeban/internal/client"
+	"github.com/edgeban/edgeban/internal/ini"
+	"github.com/edgeban/edgeban/internal/nginxlog"
+	"github.com/edgeban/edgeban/internal/safetext"
+)
+
+// DefaultDir need not exist. Any other folder must.
+const DefaultDir = "/etc/edgeban"
+
+// A Config is a valid configuration. It is never changed once loaded.
+type Config struct {
+	Dir      string
+	StateDir string
+	Node     string
+	Listen   Listen
+	Clients  client.Policy
+	// Jails holds the disabled ones too, whose Filter is nil unless they were asked for.
+	Jails []*Jail
+	// Warnings name what is valid but will not work as meant.
+	Warnings []Finding
+}
+
+// Listen holds the daemon's addresses. An empty one is off.
+type Listen struct {
+	Control string
+	Metrics string
+}
+
+// A Finding is a mistake or a warning.
+type Finding struct {
+	ini.Position
+	Message string `json:"message"`
+}
+
+func (f Finding) String() string { return safetext.Escape(f.Position.String() + ": " + f.Message) }
+
+// Mistakes is the error for a wrong configuration.
+type Mistakes []Finding
+
+func (m Mistakes) Error() string {
+	lines := make([]string, len(m))
+	for i, f := range m {
+		lines[i] = f.String()
+	}
+	return strings.Join(lines, "\n")
+}
+
+// Load reads the folder dir. Jails named in only are enabled, and all others disabled.
+func Load(dir string, only ...string) (*Config, error) {
+	l, err := newLoader(dir)
+	if err != nil {
+		return nil, err
+	}
+	c := l.settings()
+	c.Jails = l.jails(c, only)
+	c.Warnings = l.warnings
+	return c, l.err()
+}
+
+// LoadFilter reads one filter by its name, or from a file if name is a path. It comes in a jail
+// that reads logs as the filter's own jail does, or else as the first one.
+func LoadFilter(dir, name string) (*Config, *Jail, error) {
+	c, err := Load(dir)
+	if err != nil {
+		return nil, nil, err
+	}
+	trial := Jail{Format: nginxlog.Default}
+	for _, jails := range [][]*Jail{c.Enabled(), c.Jails} {
+		if i := slices.IndexFunc(jails, func(j *Jail) bool { return strings.EqualFold(j.FilterName, name) }); i >= 0 {
+			trial = *jails[i]
+			break
+		} else if len(jails) > 0 && trial.Name == "" {
+			trial = *jails[0]
+		}
+	}
+	l := &loader{dir: dir}
+	trial.Filter = l.filter(name, ini.Position{File: dir})
+	return c, &trial, l.err()
+}
+
+// ControlSocket finds the daemon even if the rest of the configuration is wrong,
+// so that a typing mistake never stands between an operator and unban.
+func ControlSocket(dir string) (string, error) {
+	l, err := newLoader(dir)
+	if err != nil {
+		return "", err
+	}
+	return l.settings().Listen.Control, nil
+}
+
+// Enabled returns the jails that run.
+func (c *Config) Enabled() []*Jail {
+	return slices.DeleteFunc(slices.Clone(c.Jails), func(j *Jail) bool { return !j.Enabled })
+}
+
+// A loader gathers findings while it reads.
+type loader struct {
+	dir      string
+	mistakes Mistakes
+	warnings []Finding
+}
+
+func newLoader(dir string) (*loader, error) {
+	info, err := os.Stat(dir)
+	switch {
+	case errors.Is(err, fs.ErrNotExist) && dir == DefaultDir:
+	case err != nil:
+		return nil, fmt.Errorf("configuration folder: %w", err)
+	case !info.IsDir():
+		return nil, fmt.Errorf("%s is a file: -c takes the folder that holds edgeban.conf", dir)
+	}
+	return &loader{dir: dir}, nil
+}
+
+// mistake and warn drop repeats, which arise when several jails inherit one default.
+func (l *loader) mistake(at ini.Position, message string) {
+	if f := (Finding{at, message}); !slices.Contains(l.mistakes, f) {
+		l.mistakes = append(l.mistakes, f)
+	}
+}
+
+func (l *loader) warn(at ini.Position, message string) {
+	if f := (Finding{at, message}); !slices.Contains(l.warnings, f) {
+		l.warnings = append(l.warnings, f)
+	}
+}
+
+func (l *loader) err() error {
+	if len(l.mistakes) == 0 {
+		return nil
+	}
+	return l.mistakes
+}

@@ -1,0 +1,92 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/edgeban/edgeban/filters"
+	"github.com/edgeban/edgeban/internal/ini"
+)
+
+const (
+	maxFileSize = 1 << 20
+	builtIn     = "(built in) "
+)
+
+// addLayers reads base.conf, base.d/*.conf, base.local and base.d/*.local, and reports whether any exists.
+func (l *loader) addLayers(doc *ini.Document, base string) (found bool) {
+	for _, extension := range []string{".conf", ".local"} {
+		found = l.addFile(doc, base+extension) || found
+		for _, name := range l.dropIns(base+".d", extension) {
+			found = l.addFile(doc, name) || found
+		}
+	}
+	return found
+}
+
+// addFile reads a file of the folder, or else the built-in file of that name.
+func (l *loader) addFile(doc *ini.Document, name string) (found bool) {
+	path := name
+	if !filepath.IsAbs(name) {
+		path = filepath.Join(l.dir, name)
+	}
+	text, err := readFile(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		if target, err := os.Readlink(path); err == nil {
+			l.mistake(ini.Position{File: path}, "this link points to "+target+", which does not exist")
+			return true
+		}
+		if text, err = filters.FS.ReadFile(name); err != nil {
+			return false
+		}
+		path = builtIn + name
+	}
+	if err != nil {
+		l.mistake(ini.Position{File: path}, err.Error())
+		return true
+	}
+	doc.Add(path, string(text), l.mistake)
+	return true
+}
+
+func readFile(path string) ([]byte, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	text, err := io.ReadAll(io.LimitReader(file, maxFileSize+1))
+	if len(text) > maxFileSize {
+		return nil, fmt.Errorf("the file is larger than %d MiB, the limit for a configuration file", maxFileSize>>20)
+	}
+	return text, err
+}
+
+// dropIns lists the files of a subfolder that have an extension, in order of their names.
+func (l *loader) dropIns(folder, extension string) []string {
+	path := folder
+	if !filepath.IsAbs(folder) {
+		path = filepath.Join(l.dir, folder)
+	}
+	entries, err := os.ReadDir(path)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		l.mistake(ini.Position{File: path}, err.Error())
+	}
+	var names []string
+	for _, entry := range entries {
+		name := entry.Name()
+		switch actual := strings.ToLower(filepath.Ext(name)); {
+		case name[0] == '.':
+		case actual == extension:
+			names = append(names, filepath.Join(folder, name))
+		case !entry.IsDir() && (actual == "" || actual == ".txt" || actual == ".ini" || actual == ".cfg"):
+			l.warn(ini.Position{File: filepath.Join(path, name)}, "this file is not read: its name must end in .conf or .local")
+		}
+	}
+	return names
+}

@@ -1,0 +1,83 @@
+package config
+
+import (
+	"fmt"
+	"net/netip"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/edgeban/edgeban/internal/client"
+	"github.com/edgeban/edgeban/internal/ini"
+	"github.com/edgeban/edgeban/internal/nginxlog"
+)
+
+// maxSocketPath is the kernel's limit for the path of a Unix socket.
+const maxSocketPath = 107
+
+// settings reads edgeban.conf.
+func (l *loader) settings() *Config {
+	doc := &ini.Document{Comment: ini.HashComment}
+	l.addLayers(doc, "edgeban")
+	l.refuseUnknownSections(doc, "daemon", "listen", "clients")
+
+	c := &Config{
+		Dir:      l.dir,
+		StateDir: "/var/lib/edgeban",
+		Listen:   Listen{Control: "/run/edgeban/control.sock", Metrics: "127.0.0.1:9429"},
+	}
+	c.Node, _ = os.Hostname() // uname cannot fail on Linux
+
+	daemon := &section{loader: l, own: doc.Section("daemon")}
+	read(daemon, "state_dir", &c.StateDir, parsePath)
+	read(daemon, "node", &c.Node, parseName)
+	daemon.refuseUnknown()
+
+	listen := &section{loader: l, own: doc.Section("listen")}
+	read(listen, "control", &c.Listen.Control, parseSocketPath)
+	read(listen, "metrics", &c.Listen.Metrics, parseListener)
+	listen.refuseUnknown()
+
+	c.Clients = readClients(&section{loader: l, own: doc.Section("clients")})
+	return c
+}
+
+func readClients(s *section) client.Policy {
+	policy := client.Policy{Header: "X-Forwarded-For", IPv6Prefix: 64}
+	read(s, "trusted_proxies", &policy.TrustedProxies, parseRanges)
+	read(s, "real_ip_header", &policy.Header, parseHeaderName)
+	read(s, "allow", &policy.Allow, parseRanges)
+	read(s, "ban_private", &policy.BanPrivate, parseBool)
+	read(s, "ipv6_prefix", &policy.IPv6Prefix, func(text string) (int, error) { return between(32, 128)(strings.TrimPrefix(text, "/")) })
+	s.refuseUnknown()
+	policy.HeaderVariable = nginxlog.HeaderVariable(policy.Header)
+
+	everyone := func(prefix netip.Prefix) bool { return prefix.Bits() == 0 }
+	if slices.ContainsFunc(policy.TrustedProxies, everyone) {
+		s.mistake(s.at("trusted_proxies"), "trusted_proxies: trusting every address lets any client name another, and bans nobody: list only your proxies")
+	}
+	if slices.ContainsFunc(policy.Allow, everyone) {
+		s.warn(s.at("allow"), "allow covers every address of its family, so none of them is ever banned")
+	}
+	return policy
+}
+
+func parseSocketPath(text string) (string, error) {
+	if len(text) > maxSocketPath {
+		return "", fmt.Errorf("a socket's path can have at most %d bytes: choose a shorter one", maxSocketPath)
+	}
+	return parsePath(text)
+}
+
+// Inherit keeps from a running configuration what only a restart can change, and warns of each difference.
+func (c *Config) Inherit(running *Config) {
+	keep := func(name string, differs bool) {
+		if differs {
+			c.Warnings = append(c.Warnings, Finding{ini.Position{File: c.Dir}, "a change of " + name + " takes effect only after a restart"})
+		}
+	}
+	keep("state_dir", c.StateDir != running.StateDir)
+	keep("node", c.Node != running.Node)
+	keep("[listen]", c.Listen != running.Listen)
+	c.StateDir, c.Node, c.Listen = running.StateDir, running.Node, running.Listen
+}

@@ -1,0 +1,120 @@
+package control
+
+import (
+	"time"
+
+	"github.com/edgeban/edgeban/banner"
+	"github.com/edgeban/edgeban/internal/client"
+	"github.com/edgeban/edgeban/internal/health"
+	"github.com/edgeban/edgeban/internal/pipeline"
+)
+
+// What the daemon can be asked.
+const (
+	GetStatus Endpoint[None, Status]         = "/status"
+	List      Endpoint[ListRequest, []Entry] = "/list"
+	Explain   Endpoint[string, Explanation]  = "/explain"
+	Ban       Endpoint[Order, Outcome]       = "/ban"
+	Unban     Endpoint[Order, Outcome]       = "/unban"
+	Allow     Endpoint[Order, Outcome]       = "/allow"
+	Reload    Endpoint[None, Outcome]        = "/reload"
+)
+
+// None is a request that needs no words.
+type None struct{}
+
+// Status is the daemon's health.
+type Status struct {
+	Version string    `json:"version"`
+	Node    string    `json:"node"`
+	Started time.Time `json:"started"`
+	DryRun  bool      `json:"dry_run"`
+	// Bans counts the enforced bans in force, and Observed those of jails that only observe.
+	Bans     int              `json:"bans"`
+	Observed int              `json:"observed"`
+	Leaks    uint64           `json:"leaks"`
+	Jails    []JailStatus     `json:"jails"`
+	Logs     []LogStatus      `json:"logs"`
+	Healthy  bool             `json:"healthy"`
+	Problems []health.Problem `json:"problems"`
+}
+
+// A JailStatus adds the bans in force to what a jail has counted.
+type JailStatus struct {
+	pipeline.JailStatus
+	Bans int `json:"bans"`
+}
+
+// A LogStatus adds the bytes not yet read to the lines that were.
+type LogStatus struct {
+	pipeline.LogStatus
+	Lag int64 `json:"lag_bytes"`
+}
+
+// A ListRequest chooses what to list. The default is the enforced bans.
+type ListRequest struct {
+	Observed   bool   `json:"observed"`
+	Exemptions bool   `json:"exemptions"`
+	Jail       string `json:"jail"`
+}
+
+// An Entry is a record of the ledger as operators see it.
+type Entry struct {
+	Kind   banner.Kind `json:"kind"`
+	Client string      `json:"client"`
+	Jail   string      `json:"jail,omitempty"`
+	At     time.Time   `json:"at"`
+	// Until is null for what does not end.
+	Until    *time.Time         `json:"until"`
+	Node     string             `json:"node"`
+	User     string             `json:"user,omitempty"`
+	Reason   string             `json:"reason,omitempty"`
+	Ports    banner.Ports       `json:"ports,omitempty"`
+	Enforce  banner.Enforcement `json:"enforce,omitempty"`
+	Offences int                `json:"offences,omitempty"`
+	// Lines are the last that earned a ban. Only Explain gives them.
+	Lines []string `json:"lines,omitempty"`
+}
+
+// EntryOf shows a record.
+func EntryOf(r banner.Record) Entry {
+	e := Entry{
+		Kind: r.Kind, Client: client.Name(r.Client), Jail: r.Jail, At: r.At.UTC().Truncate(time.Second),
+		Node: r.Node, User: r.User, Reason: r.Reason, Ports: r.Ports, Enforce: r.Enforce, Offences: r.Offences,
+	}
+	if !r.Permanent() && !r.Until.IsZero() {
+		e.Until = new(r.Until.UTC().Truncate(time.Second))
+	}
+	return e
+}
+
+// An Explanation says why a client is or is not banned.
+type Explanation struct {
+	Client string `json:"client"`
+	Banned bool   `json:"banned"`
+	// Spared is why the client cannot be banned, if so.
+	Spared string `json:"spared,omitempty"`
+	// Current has the records in force that touch the client, and Past those still remembered.
+	Current []Entry          `json:"current"`
+	Past    []Entry          `json:"past"`
+	Counts  []pipeline.Count `json:"counts"`
+}
+
+// An Order is an operator's ban, unban or exemption.
+type Order struct {
+	Clients []string      `json:"clients"`
+	All     bool          `json:"all"`
+	For     time.Duration `json:"for"`
+	Ports   string        `json:"ports"`
+	Reason  string        `json:"reason"`
+	Force   bool          `json:"force"`
+	// Operator is the address that the operator is logged in from, if known.
+	Operator string `json:"operator"`
+}
+
+// An Outcome says what became of an order. It is a failure if there are any Failures.
+type Outcome struct {
+	Done     []Entry  `json:"done"`
+	Notes    []string `json:"notes"`
+	Failures []string `json:"failures"`
+}

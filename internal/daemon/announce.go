@@ -1,0 +1,75 @@
+package daemon
+
+import (
+	"log/slog"
+	"time"
+
+	"github.com/edgeban/edgeban/banner"
+	"github.com/edgeban/edgeban/internal/client"
+	"github.com/edgeban/edgeban/internal/config"
+	"github.com/edgeban/edgeban/internal/pipeline"
+	"github.com/edgeban/edgeban/internal/store"
+)
+
+// An origin is where a record was decided. It is a metric label.
+type origin string
+
+const (
+	byJail     origin = "local"
+	byOperator origin = "manual"
+)
+
+// maxLogged is how many records of one batch get a log line each.
+const maxLogged = 100
+
+func (d *daemon) onBan(ban pipeline.Ban) {
+	d.saver.AddEvidence(store.BanKey{Client: ban.Client, Jail: ban.Jail}, ban.Evidence)
+	d.announce(byJail, ban.Record)
+}
+
+// announce counts and logs records that were news to the ledger.
+func (d *daemon) announce(from origin, records ...banner.Record) {
+	now := time.Now()
+	for i, r := range records {
+		if r.Kind == banner.Ban && r.InForce(now) {
+			d.metrics.countBan(r, from)
+		}
+		if i < maxLogged {
+			d.Log.Info(d.headline(r, now), slog.GroupAttrs("", describe(r)...))
+		}
+	}
+	if len(records) > maxLogged {
+		d.Log.Info("more records of the same batch are not logged one by one", "count", len(records)-maxLogged, "origin", from)
+	}
+}
+
+func (d *daemon) headline(r banner.Record, now time.Time) string {
+	switch {
+	case r.Kind == banner.Unban:
+		return "unbanned"
+	case r.Kind == banner.Exemption:
+		return "exempted"
+	case !r.InForce(now):
+		return "ban already over"
+	case r.Enforce == banner.Observe || d.DryRun:
+		return "would ban"
+	}
+	return "banned"
+}
+
+func describe(r banner.Record) []slog.Attr {
+	attrs := []slog.Attr{slog.String("client", client.Name(r.Client))}
+	add := func(key, value string) {
+		if value != "" {
+			attrs = append(attrs, slog.String(key, value))
+		}
+	}
+	add("jail", r.Jail)
+	if r.Kind != banner.Unban {
+		add("for", config.FormatDuration(r.Until.Sub(r.At)))
+	}
+	add("node", r.Node)
+	add("user", r.User)
+	add("reason", r.Reason)
+	return attrs
+}

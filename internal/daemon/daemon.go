@@ -1,0 +1,168 @@
+// Package daemon wires the parts together and runs them. It is the only package that knows them all.
+package daemon
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	sd "github.com/coreos/go-systemd/v22/daemon"
+
+	"github.com/edgeban/edgeban/banner"
+	"github.com/edgeban/edgeban/banner/nft"
+	"github.com/edgeban/edgeban/internal/client"
+	"github.com/edgeban/edgeban/internal/config"
+	"github.com/edgeban/edgeban/internal/pipeline"
+	"github.com/edgeban/edgeban/internal/store"
+	"github.com/edgeban/edgeban/internal/tailer"
+)
+
+// Options are what the command line decides.
+type Options struct {
+	// DryRun enforces nothing and keeps a state of its own.
+	DryRun  bool
+	Version string
+	Log     *slog.Logger
+	// Reloads asks for the configuration to be read again.
+	Reloads <-chan os.Signal
+}
+
+type daemon struct {
+	Options
+	started time.Time
+	damage  string
+
+	ledger   *banner.Ledger
+	mirror   *nft.Mirror // nil in a dry run
+	saver    *store.Saver
+	pipeline *pipeline.Pipeline
+	tailer   *tailer.Tailer
+	metrics  *metrics
+
+	// reloading lets one goroutine at a time replace the settings.
+	reloading sync.Mutex
+	settings  atomic.Pointer[settings]
+}
+
+// settings is what a reload or a change of the host's addresses replaces.
+type settings struct {
+	*config.Config
+	rules  *client.Rules
+	vitals []client.Vital
+	// Why the last attempt to replace each of them failed.
+	reloadErr, vitalsErr error
+}
+
+// Run serves until ctx ends. Bans stay in the kernel and expire by themselves.
+func Run(ctx context.Context, cfg *config.Config, options Options) error {
+	d := &daemon{Options: options, started: time.Now()}
+	if !d.DryRun {
+		if err := nft.CheckAccess(); err != nil {
+			return fmt.Errorf("%w; edgeban run --dry-run needs no privileges", err)
+		}
+	}
+	vitals, err := client.HostVitals()
+	if err != nil {
+		return err
+	}
+	d.settings.Store(&settings{Config: cfg, rules: client.NewRules(cfg.Clients, vitals), vitals: vitals})
+
+	state, contents, closeState, err := d.openState(cfg.StateDir)
+	if err != nil {
+		return err
+	}
+	defer closeState()
+	d.assemble(state, contents)
+
+	servers, err := d.listen(cfg)
+	defer servers.close()
+	if err != nil {
+		return err
+	}
+	if d.mirror != nil {
+		if err := d.mirror.Sync(); err != nil {
+			return err
+		}
+	}
+	return d.serve(ctx, servers)
+}
+
+func (d *daemon) openState(dir string) (state *store.Store, contents store.Contents, closeState func(), err error) {
+	name, scratch := "state.db", ""
+	if d.DryRun {
+		name = "dry-run.db" // so that what it would have banned is never enforced later
+	}
+	if err = os.MkdirAll(dir, 0o750); err == nil {
+		state, contents, err = store.Open(filepath.Join(dir, name))
+	}
+	if errors.Is(err, os.ErrPermission) && d.DryRun {
+		d.Log.Warn("state_dir is not writable, so this dry run remembers nothing", "error", err)
+		if scratch, err = os.MkdirTemp("", "edgeban-"); err == nil {
+			state, contents, err = store.Open(filepath.Join(scratch, name))
+		}
+	}
+	if errors.Is(err, os.ErrPermission) {
+		err = fmt.Errorf("%w: give that folder to edgeban's user, or set state_dir in [daemon]", err)
+	}
+	return state, contents, func() {
+		if err := errors.Join(state.Close(), os.RemoveAll(scratch)); err != nil {
+			d.Log.Error("closing the state", "error", err)
+		}
+	}, err
+}
+
+func (d *daemon) assemble(state *store.Store, contents store.Contents) {
+	current := d.settings.Load()
+	d.damage = contents.Damage
+	d.ledger = banner.New(current.rules)
+	for _, record := range contents.Records {
+		d.ledger.Restore(record, d.started)
+	}
+	d.saver = store.NewSaver(state, d.ledger.Follow(), func() tailer.State { return d.tailer.State() })
+	d.ledger.Prune(d.started)
+	if !d.DryRun {
+		d.mirror = nft.New(d.ledger)
+	}
+	d.metrics = newMetrics(d)
+	d.pipeline = pipeline.New(current.Config, current.rules, d.ledger, pipeline.Options{Enforced: !d.DryRun, KeepEvidence: true, OnBan: d.onBan})
+	d.tailer = tailer.New(contents.Tail, current.Patterns(), func(batch tailer.Batch) { d.pipeline.Read(batch, time.Now()) })
+}
+
+// serve stops the parts in the order of the data: those that ban first, those that follow the ledger last.
+func (d *daemon) serve(ctx context.Context, servers *servers) error {
+	var deciders, followers sync.WaitGroup
+	following, stopFollowing := context.WithCancel(context.WithoutCancel(ctx))
+	defer stopFollowing()
+	followers.Go(func() { d.saver.Run(following) })
+	if d.mirror != nil {
+		followers.Go(func() { d.mirror.Run(following) })
+	}
+	deciders.Go(func() { d.tailer.Run(ctx) })
+	deciders.Go(func() { d.keepHouse(ctx) })
+	deciders.Go(func() { servers.run(ctx) })
+
+	cfg := d.settings.Load().Config
+	d.logWarnings(cfg)
+	d.Log.Info("running", "version", d.Version, "node", cfg.Node, "jails", len(cfg.Enabled()), "dry_run", d.DryRun)
+	d.notify(sd.SdNotifyReady)
+	<-ctx.Done()
+	d.notify(sd.SdNotifyStopping)
+
+	deciders.Wait()
+	stopFollowing()
+	followers.Wait()
+	d.Log.Info("stopped; bans stay in the kernel until they expire")
+	return d.saver.Sync()
+}
+
+func (d *daemon) notify(state string) {
+	if _, err := sd.SdNotify(false, state); err != nil {
+		d.Log.Warn("telling systemd", "state", state, "error", err)
+	}
+}

@@ -1,0 +1,48 @@
+package daemon
+
+import (
+	"context"
+	"time"
+
+	sd "github.com/coreos/go-systemd/v22/daemon"
+
+	"github.com/edgeban/edgeban/internal/health"
+)
+
+const (
+	healthInterval = 500 * time.Millisecond
+	vitalsInterval = 5 * time.Second
+	sweepInterval  = time.Minute
+)
+
+// keepHouse does the periodic work, and the reloads that a signal asks for.
+func (d *daemon) keepHouse(ctx context.Context) {
+	checks, vitals, sweeps := time.NewTicker(healthInterval), time.NewTicker(vitalsInterval), time.NewTicker(sweepInterval)
+	defer checks.Stop()
+	defer vitals.Stop()
+	defer sweeps.Stop()
+	watchdog, _ := sd.SdWatchdogEnabled(false) // zero without one
+	journal := health.Journal{Log: d.Log}
+	journal.Update(d.inspect(time.Now()).problems)
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-d.Reloads:
+			_, _ = d.reload() // logged, and kept for status
+		case <-vitals.C:
+			d.refreshVitals()
+		case now := <-checks.C:
+			// inspect takes the locks of the tailer and the pipeline, so it does not return if they are stuck.
+			found := d.inspect(now)
+			journal.Update(found.problems)
+			if watchdog > 0 && now.Sub(found.tail.LastScan) < watchdog {
+				d.notify(sd.SdNotifyWatchdog)
+			}
+		case now := <-sweeps.C:
+			d.pipeline.Sweep(now)
+			followed := d.tailer.Status().Lag
+			d.pipeline.Retain(func(path string) bool { _, is := followed[path]; return is })
+		}
+	}
+}

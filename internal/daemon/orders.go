@@ -1,0 +1,182 @@
+package daemon
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net/netip"
+	"slices"
+	"time"
+
+	"github.com/edgeban/edgeban/banner"
+	"github.com/edgeban/edgeban/detector"
+	"github.com/edgeban/edgeban/internal/client"
+	"github.com/edgeban/edgeban/internal/config"
+	"github.com/edgeban/edgeban/internal/control"
+	"github.com/edgeban/edgeban/internal/safetext"
+)
+
+const (
+	// unbanMemory is how long an unban voids older bans, which a host that was away may still hold.
+	unbanMemory = 30 * 24 * time.Hour
+	// endedMemory is how long explain still shows a ban by hand or an exemption that has ended.
+	endedMemory = time.Hour
+	maxReason   = 500
+
+	widestIPv4, widestIPv6 = 16, 32
+)
+
+var everyone = []string{"0.0.0.0/0", "::/0"}
+
+// An order is an operator's decision on its way into the ledger.
+type order struct {
+	*daemon
+	control.Outcome
+	template banner.Record
+	clients  []netip.Prefix
+	now      time.Time
+	entered  []banner.Record
+}
+
+// newOrder checks all of a request, so that a mistake in it changes nothing.
+func (d *daemon) newOrder(kind banner.Kind, user string, request control.Order) (*order, error) {
+	current, now := d.settings.Load(), time.Now()
+	if len(request.Reason) > maxReason {
+		return nil, fmt.Errorf("the reason is longer than %d bytes: shorten it", maxReason)
+	}
+	o := &order{daemon: d, now: now, template: banner.Record{
+		Kind: kind, At: now.UTC(), Keep: now.Add(unbanMemory).UTC(), Node: current.Node, User: user, Reason: safetext.Escape(request.Reason),
+	}}
+	if kind != banner.Unban {
+		if request.For < 0 || request.For > detector.Forever || request.For == 0 && kind == banner.Ban {
+			return nil, errors.New("the duration must be from a second to 100 years")
+		}
+		o.template.Until = o.template.At.Add(request.For)
+		o.template.Keep = o.template.Until.Add(endedMemory)
+	}
+	for _, text := range request.Clients {
+		prefix, err := current.rules.Parse(text)
+		if err != nil {
+			return nil, err
+		}
+		wide := prefix.Addr().Is4() && prefix.Bits() < widestIPv4 || prefix.Addr().Is6() && prefix.Bits() < widestIPv6
+		if wide && kind != banner.Unban && !request.Force {
+			return nil, fmt.Errorf("%s is wider than /%d (IPv6: /%d): add --force if you mean it", prefix, widestIPv4, widestIPv6)
+		}
+		o.clients = append(o.clients, prefix)
+	}
+	slices.SortFunc(o.clients, netip.Prefix.Compare)
+	o.clients = slices.Compact(o.clients)
+	return o, nil
+}
+
+func (d *daemon) ban(user string, request control.Order) (control.Outcome, error) {
+	o, err := d.newOrder(banner.Ban, user, request)
+	if err != nil {
+		return control.Outcome{}, err
+	}
+	o.template.Jail, o.template.Enforce = config.ManualJail, banner.Drop
+	if o.template.Ports, err = banner.ParsePorts(cmp.Or(request.Ports, string(banner.WebPorts))); err != nil {
+		return control.Outcome{}, err
+	}
+	operator, _ := netip.ParseAddr(request.Operator) // no prefix contains the zero address
+	operator = client.Canonical(operator)
+	_, operatorSafe := d.ledger.Spared(client.Single(operator), o.now)
+	mayLockOut := !request.Force && !operatorSafe && o.template.Ports != banner.WebPorts
+	for _, prefix := range o.clients {
+		if reason, spared := d.ledger.Spared(prefix, o.now); spared {
+			o.Failures = append(o.Failures, fmt.Sprintf("%s is never banned: it is %s", client.Name(prefix), reason))
+		} else if mayLockOut && prefix.Contains(operator) {
+			o.Failures = append(o.Failures, fmt.Sprintf("%s holds the address that you are logged in from: add --force if you mean it", client.Name(prefix)))
+		} else {
+			o.enter(o.template, prefix)
+		}
+	}
+	return o.finish(), nil
+}
+
+func (d *daemon) unban(user string, request control.Order) (control.Outcome, error) {
+	if request.All {
+		request.Clients = everyone
+	}
+	o, err := d.newOrder(banner.Unban, user, request)
+	if err != nil {
+		return control.Outcome{}, err
+	}
+	for _, prefix := range o.clients {
+		lifted, wider := o.bansOn(prefix)
+		o.enter(o.template, prefix)
+		name := client.Name(prefix)
+		switch {
+		case wider.IsValid():
+			o.Failures = append(o.Failures, fmt.Sprintf("%s is still banned as a part of %s: unban that, or exempt it with edgeban allow %[1]s", name, wider))
+		case !lifted && !request.All:
+			o.Notes = append(o.Notes, name+" was not banned; its counts and history are cleared")
+		}
+	}
+	return o.finish(), nil
+}
+
+// allow also lifts the client's bans, or they would come back when the exemption ends.
+func (d *daemon) allow(user string, request control.Order) (control.Outcome, error) {
+	o, err := d.newOrder(banner.Exemption, user, request)
+	if err != nil {
+		return control.Outcome{}, err
+	}
+	for _, prefix := range o.clients {
+		if lifted, _ := o.bansOn(prefix); request.For > 0 {
+			unban := o.template
+			unban.Kind, unban.Until, unban.Keep = banner.Unban, time.Time{}, unban.At.Add(unbanMemory)
+			unban.Client = prefix
+			if lifted {
+				o.enter(unban, prefix)
+			} else {
+				_, _ = d.ledger.Decree(unban, o.now) // clears the counts; only a ban can be refused
+			}
+		}
+		o.enter(o.template, prefix)
+	}
+	return o.finish(), nil
+}
+
+// bansOn reports whether enforced bans lie within a prefix, and names one that lies around it.
+func (o *order) bansOn(prefix netip.Prefix) (within bool, around netip.Prefix) {
+	_, spared := o.ledger.Spared(prefix, o.now)
+	for _, r := range o.ledger.Overlapping(prefix) {
+		switch {
+		case r.Kind != banner.Ban || r.Enforce == banner.Observe || !r.InForce(o.now):
+		case r.Client.Bits() >= prefix.Bits():
+			within = true
+		case !spared && !slices.ContainsFunc(o.clients, func(other netip.Prefix) bool { return other.Bits() <= r.Client.Bits() && other.Overlaps(r.Client) }):
+			around = r.Client
+		}
+	}
+	return within, around
+}
+
+func (o *order) enter(record banner.Record, prefix netip.Prefix) {
+	record.Client = prefix
+	record, err := o.ledger.Decree(record, o.now)
+	if err != nil {
+		o.Failures = append(o.Failures, client.Name(prefix)+": "+err.Error())
+		return
+	}
+	o.entered = append(o.entered, record)
+	o.Done = append(o.Done, control.EntryOf(record))
+}
+
+// finish confirms an order only once the kernel and the disk have it.
+func (o *order) finish() control.Outcome {
+	o.announce(byOperator, o.entered...)
+	saved := make(chan error)
+	go func() { saved <- o.saver.Sync() }()
+	if o.mirror == nil {
+		o.Notes = append(o.Notes, "this is a dry run, so nothing is enforced")
+	} else if err := o.mirror.Sync(); err != nil {
+		o.Failures = append(o.Failures, "the order is recorded, but has not reached the kernel yet: "+err.Error())
+	}
+	if err := <-saved; err != nil {
+		o.Failures = append(o.Failures, "the order is in force, but would not survive a restart: "+err.Error())
+	}
+	return o.Outcome
+}

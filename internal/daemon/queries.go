@@ -1,0 +1,70 @@
+package daemon
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/edgeban/edgeban/banner"
+	"github.com/edgeban/edgeban/internal/client"
+	"github.com/edgeban/edgeban/internal/control"
+	"github.com/edgeban/edgeban/internal/store"
+)
+
+// maxExplained bounds the records shown for a wide prefix.
+const maxExplained = 100
+
+func (d *daemon) list(_ string, request control.ListRequest) ([]control.Entry, error) {
+	now := time.Now()
+	var entries []control.Entry
+	if request.Exemptions {
+		for r := range d.ledger.Records() {
+			if r.Kind == banner.Exemption && r.InForce(now) {
+				entries = append(entries, control.EntryOf(r))
+			}
+		}
+		return entries, nil
+	}
+	for r := range d.ledger.Bans(now) {
+		if (r.Enforce == banner.Observe) == request.Observed && (request.Jail == "" || strings.EqualFold(request.Jail, r.Jail)) {
+			entries = append(entries, control.EntryOf(r))
+		}
+	}
+	return entries, nil
+}
+
+func (d *daemon) explain(text string) (control.Explanation, error) {
+	asked, err := client.ParsePrefix(text)
+	if err != nil {
+		return control.Explanation{}, err
+	}
+	now, counted := time.Now(), d.settings.Load().rules.Prefix(asked.Addr())
+	e := control.Explanation{Client: client.Name(asked), Current: []control.Entry{}, Past: []control.Entry{}}
+	if asked.Bits() >= counted.Bits() {
+		e.Client, e.Counts = client.Name(counted), d.pipeline.Counts(asked.Addr(), now)
+	}
+	e.Spared, _ = d.ledger.Spared(asked, now)
+
+	records := d.ledger.Overlapping(asked)
+	slices.SortStableFunc(records, func(a, b banner.Record) int { return b.At.Compare(a.At) })
+	for i, r := range records {
+		covers := r.Client.Bits() <= asked.Bits()
+		if !covers && i >= maxExplained {
+			continue
+		}
+		entry := control.EntryOf(r)
+		sameBan := func(later banner.Record) bool { return later.Client == r.Client && later.Jail == r.Jail }
+		if r.Kind == banner.Ban && r.Node == d.settings.Load().Node && !slices.ContainsFunc(records[:i], sameBan) {
+			if entry.Lines, err = d.saver.Evidence(store.BanKey{Client: r.Client, Jail: r.Jail}); err != nil {
+				entry.Lines = []string{"(the lines cannot be read: " + err.Error() + ")"}
+			}
+		}
+		if !r.InForce(now) {
+			e.Past = append(e.Past, entry)
+			continue
+		}
+		e.Current = append(e.Current, entry)
+		e.Banned = e.Banned || covers && r.Kind == banner.Ban && r.Enforce != banner.Observe && e.Spared == ""
+	}
+	return e, nil
+}

@@ -1,0 +1,63 @@
+package daemon
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/edgeban/edgeban/internal/client"
+	"github.com/edgeban/edgeban/internal/config"
+	"github.com/edgeban/edgeban/internal/control"
+)
+
+// reload builds the whole new configuration before it touches the old one.
+func (d *daemon) reload() (control.Outcome, error) {
+	d.reloading.Lock()
+	defer d.reloading.Unlock()
+	next := *d.settings.Load()
+	cfg, err := config.Load(next.Dir)
+	if next.reloadErr = err; err != nil {
+		d.settings.Store(&next)
+		d.Log.Error("reload refused; the old configuration keeps running", "error", err)
+		return control.Outcome{}, fmt.Errorf("%w\nthe old configuration keeps running", err)
+	}
+	cfg.Inherit(next.Config)
+	next.Config, next.rules = cfg, client.NewRules(cfg.Clients, next.vitals)
+	d.settings.Store(&next)
+	d.ledger.SetGuard(next.rules)
+	d.pipeline.Configure(cfg, next.rules)
+	d.tailer.SetPatterns(cfg.Patterns())
+	d.metrics.declare(cfg)
+	d.logWarnings(cfg)
+	d.Log.Info("reloaded", "jails", len(cfg.Enabled()))
+
+	var outcome control.Outcome
+	for _, warning := range cfg.Warnings {
+		outcome.Notes = append(outcome.Notes, warning.String())
+	}
+	if d.mirror != nil {
+		if err := d.mirror.Sync(); err != nil {
+			outcome.Failures = append(outcome.Failures, err.Error())
+		}
+	}
+	return outcome, nil
+}
+
+func (d *daemon) logWarnings(cfg *config.Config) {
+	for _, warning := range cfg.Warnings {
+		d.Log.Warn(warning.String())
+	}
+}
+
+// refreshVitals protects the addresses and gateways that the host has gained.
+func (d *daemon) refreshVitals() {
+	vitals, err := client.HostVitals()
+	d.reloading.Lock()
+	defer d.reloading.Unlock()
+	next := *d.settings.Load()
+	if next.vitalsErr = err; err == nil && !slices.Equal(vitals, next.vitals) {
+		next.vitals, next.rules = vitals, client.NewRules(next.Clients, vitals)
+		d.ledger.SetGuard(next.rules)
+		d.pipeline.SetRules(next.rules)
+	}
+	d.settings.Store(&next)
+}

@@ -1,0 +1,84 @@
+package daemon
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/edgeban/edgeban/banner"
+	"github.com/edgeban/edgeban/banner/nft"
+	"github.com/edgeban/edgeban/internal/control"
+	"github.com/edgeban/edgeban/internal/health"
+	"github.com/edgeban/edgeban/internal/pipeline"
+	"github.com/edgeban/edgeban/internal/tailer"
+)
+
+// repairNotice is how long a repair of the firewall is reported.
+const repairNotice = 10 * time.Minute
+
+// An inspection is what each part says of itself.
+type inspection struct {
+	tail     tailer.Status
+	pipeline pipeline.Status
+	firewall nft.Status
+	problems []health.Problem
+}
+
+func (d *daemon) inspect(now time.Time) inspection {
+	found := inspection{tail: d.tailer.Status(), pipeline: d.pipeline.Status(now)}
+	if d.mirror != nil {
+		found.firewall = d.mirror.Status()
+	}
+	found.problems = append(append([]health.Problem{}, found.tail.Problems...), found.pipeline.Problems...)
+	report := func(kind health.Kind, err error, consequence string) {
+		if err != nil {
+			found.problems = append(found.problems, health.Problem{Kind: kind, Message: fmt.Sprintf("%s: %v", consequence, err)})
+		}
+	}
+	current := d.settings.Load()
+	report(health.Firewall, found.firewall.Err, "bans do not reach the kernel, which is tried again twice a second")
+	report(health.Store, d.saver.Err(), "banning goes on, but new bans would not survive a restart")
+	report(health.Reload, current.reloadErr, "the last reload was refused, so the old configuration keeps running")
+	report(health.Host, current.vitalsErr, "new addresses of this host are not protected")
+	if d.damage != "" {
+		found.problems = append(found.problems, health.Problem{Kind: health.Store, Subject: "damage", Message: d.damage})
+	}
+	if last := found.firewall.LastRepair; now.Sub(last) < repairNotice {
+		found.problems = append(found.problems, health.Problem{Kind: health.Repaired, Message: fmt.Sprintf(
+			"something removed or changed the nftables table inet edgeban at %s, and it was restored: make your firewall flush only its own tables", last.Format(time.TimeOnly))})
+	}
+	return found
+}
+
+func (d *daemon) status(now time.Time) control.Status { return d.statusFrom(d.inspect(now), now) }
+
+func (d *daemon) statusFrom(found inspection, now time.Time) control.Status {
+	status := control.Status{
+		Version: d.Version, Node: d.settings.Load().Node, Started: d.started.UTC().Truncate(time.Second), DryRun: d.DryRun,
+		Leaks: found.pipeline.Leaks, Problems: found.problems, Healthy: len(found.problems) == 0,
+		Jails: []control.JailStatus{}, Logs: []control.LogStatus{},
+	}
+	bans := map[string]int{}
+	for ban := range d.ledger.Bans(now) {
+		if bans[ban.Jail]++; ban.Enforce == banner.Observe {
+			status.Observed++
+		} else {
+			status.Bans++
+		}
+	}
+	for _, jail := range found.pipeline.Jails {
+		status.Jails = append(status.Jails, control.JailStatus{JailStatus: jail, Bans: bans[jail.Name]})
+	}
+	logs := map[string]pipeline.LogStatus{}
+	for path := range found.tail.Lag {
+		logs[path] = pipeline.LogStatus{Path: path}
+	}
+	for _, log := range found.pipeline.Logs {
+		logs[log.Path] = log
+	}
+	for _, path := range slices.Sorted(maps.Keys(logs)) {
+		status.Logs = append(status.Logs, control.LogStatus{LogStatus: logs[path], Lag: found.tail.Lag[path]})
+	}
+	return status
+}

@@ -1,0 +1,97 @@
+package jail
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/edgeban/edgeban/internal/client"
+)
+
+const (
+	// pairingGap is how far apart the stamps of an error line and its refusal may be.
+	pairingGap = time.Minute
+	// pairingWait is how long one waits for the other, which may sit in nginx's log buffer.
+	pairingWait = 10 * time.Minute
+	// maxWaitingClients bounds the table. At the cap the clients with the fewest waiting lines go,
+	// and those lines never become strikes.
+	maxWaitingClients = 250_000
+)
+
+// A Witness pairs error lines, which anyone can forge, with refusals in the access log,
+// which nobody can. It is not safe for concurrent use.
+type Witness struct {
+	// Depth is the most lines that wait for one client. More than a ban takes are of no use.
+	Depth   int
+	waiting map[client.Key]unpaired
+}
+
+// unpaired holds stamps in Unix seconds, in order of arrival.
+type unpaired struct{ accusations, refusals []uint32 }
+
+// Accuse takes an error line. If a refusal confirms it, it returns that refusal's time.
+func (w *Witness) Accuse(key client.Key, at time.Time) (time.Time, bool) {
+	u := w.lookup(key, at)
+	refusedAt, paired := w.pair(&u.refusals, &u.accusations, at)
+	w.store(key, u)
+	return refusedAt, paired
+}
+
+// Confirm takes a refusal, and reports whether an error line was waiting for it.
+func (w *Witness) Confirm(key client.Key, at time.Time) bool {
+	u := w.lookup(key, at)
+	_, paired := w.pair(&u.accusations, &u.refusals, at)
+	w.store(key, u)
+	return paired
+}
+
+// Forget drops what waits for one client.
+func (w *Witness) Forget(key client.Key) { delete(w.waiting, key) }
+
+// ForgetFunc forgets every client for which match is true.
+func (w *Witness) ForgetFunc(match func(client.Key) bool) {
+	maps.DeleteFunc(w.waiting, func(key client.Key, _ unpaired) bool { return match(key) })
+}
+
+// Sweep drops the clients whose lines have waited in vain.
+func (w *Witness) Sweep(now time.Time) {
+	oldest := now.Add(-pairingWait).Unix()
+	stale := func(stamps []uint32) bool { return len(stamps) == 0 || int64(stamps[len(stamps)-1]) < oldest }
+	maps.DeleteFunc(w.waiting, func(_ client.Key, u unpaired) bool { return stale(u.accusations) && stale(u.refusals) })
+}
+
+// pair uses up one of others that is near in time, or else leaves at waiting in own.
+func (w *Witness) pair(others, own *[]uint32, at time.Time) (time.Time, bool) {
+	for i, stamp := range *others {
+		if other := time.Unix(int64(stamp), 0); at.Sub(other).Abs() <= pairingGap {
+			*others = slices.Delete(*others, i, i+1)
+			return other, true
+		}
+	}
+	*own = append((*own)[max(len(*own)+1-max(w.Depth, 1), 0):], uint32(at.Unix()))
+	return time.Time{}, false
+}
+
+func (w *Witness) lookup(key client.Key, now time.Time) unpaired {
+	u, known := w.waiting[key]
+	if !known && len(w.waiting) >= maxWaitingClients {
+		w.Sweep(now)
+		for fewest := 1; len(w.waiting) > maxWaitingClients*9/10; fewest *= 2 {
+			maps.DeleteFunc(w.waiting, func(_ client.Key, u unpaired) bool {
+				return len(w.waiting) > maxWaitingClients*9/10 && len(u.accusations)+len(u.refusals) <= fewest
+			})
+		}
+	}
+	return u
+}
+
+func (w *Witness) store(key client.Key, u unpaired) {
+	if len(u.accusations)+len(u.refusals) == 0 {
+		delete(w.waiting, key)
+		return
+	}
+	if w.waiting == nil {
+		w.waiting = map[client.Key]unpaired{}
+	}
+	w.waiting[key] = u
+}

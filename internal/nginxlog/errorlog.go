@@ -1,0 +1,64 @@
+package nginxlog
+
+import "bytes"
+
+const errorTimeLayout = "2006/01/02 15:04:05"
+
+// ParseError reads an error log line, without its line ending, into line:
+//
+//	2026/01/02 15:04:05 [error] 7#7: *1 message, client: ADDR, server: NAME, request: "…", host: "…"
+//
+// nginx escapes nothing here, so a client can plant a whole line. Nothing in it can be believed alone.
+func ParseError(raw []byte, line *Line) error {
+	if !hasAt(raw, len(errorTimeLayout), " [") || raw[4] != '/' {
+		return ErrMismatch
+	}
+	header, text, found := bytes.Cut(raw[len(errorTimeLayout):], []byte(": "))
+	if !found || bytes.IndexByte(header, '#') < 0 {
+		return ErrMismatch
+	}
+	if len(text) > 0 && text[0] == '*' {
+		_, text, _ = bytes.Cut(text, []byte(" "))
+	}
+	line.Raw, line.Kind, line.Status, line.hasPath = raw, Error, 0, false
+	// The first mention is nginx's own; a Referer can add another.
+	line.message, line.context, _ = bytes.Cut(text, []byte(", client: "))
+	line.addr, _, _ = bytes.Cut(line.context, []byte(","))
+	return line.setTime(raw[:len(errorTimeLayout)], "")
+}
+
+// HoldsErrorLine reports whether any of the lines in text is an error log line. An access log
+// never holds one, since it escapes line breaks; an error log can hold false access lines.
+func HoldsErrorLine(text []byte) bool {
+	var line Line
+	for raw := range Lines(text) {
+		if ParseError(raw, &line) == nil {
+			return true
+		}
+	}
+	return false
+}
+
+func (l *Line) errorVariable(name string) []byte {
+	switch name {
+	case "message":
+		return l.message
+	case "zone":
+		return between(l.message, ` zone "`, `"`)
+	case "server_name":
+		return between(l.context, `, server: `, `,`)
+	case "request":
+		return between(l.context, `, request: "`, `"`)
+	case "host":
+		return between(l.context, `, host: "`, `"`)
+	case "http_referer":
+		return between(l.context, `, referrer: "`, `"`)
+	}
+	return nil
+}
+
+func between(text []byte, opening, closing string) []byte {
+	_, text, _ = bytes.Cut(text, []byte(opening))
+	text, _, _ = bytes.Cut(text, []byte(closing))
+	return text
+}

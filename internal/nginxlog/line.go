@@ -1,0 +1,146 @@
+package nginxlog
+
+import (
+	"bytes"
+	"net/netip"
+	"strconv"
+	"time"
+	"unsafe"
+
+	"github.com/edgeban/edgeban/limiter/pathmatch"
+)
+
+// A Kind is one of nginx's two logs.
+type Kind string
+
+// The kinds of log.
+const (
+	Access Kind = "access"
+	Error  Kind = "error"
+)
+
+// A Line is the line parsed last. Use one Line for each file, since it keeps buffers and what it
+// learned of the file. What its methods return is valid until the next parse.
+type Line struct {
+	Raw    []byte
+	Kind   Kind
+	Status int // 0 if not logged
+	// Time is zero if not logged. An error line has no zone and is read as UTC: see TimeIn.
+	Time time.Time
+
+	addr             []byte
+	message, context []byte // the halves of an error line
+	layout           *layout
+	spans            []span
+
+	stamp, unescaped, path []byte
+	hasPath                bool
+	fileHasHosts           bool
+}
+
+type span struct{ from, to int }
+
+// Addr is the logged address. It is not valid for a Unix socket, or an error line about no client.
+func (l *Line) Addr() netip.Addr {
+	addr, _ := netip.ParseAddr(view(l.addr))
+	return addr
+}
+
+// OverUnixSocket reports whether the peer has no address because it is a local proxy.
+func (l *Line) OverUnixSocket() bool { return string(l.addr) == "unix:" }
+
+// TimeIn is the line's time, with zone standing in if the stamp has none.
+func (l *Line) TimeIn(zone *time.Location) time.Time {
+	if l.Kind == Access {
+		return l.Time
+	}
+	year, month, day := l.Time.Date()
+	hour, minute, second := l.Time.Clock()
+	return time.Date(year, month, day, hour, minute, second, 0, zone)
+}
+
+// Variable is the unescaped value of a variable, named without its dollar sign. It is empty if the
+// variable is unset, not logged or ambiguous, and is valid only until the next call.
+func (l *Line) Variable(name string) []byte {
+	if l.Kind == Error {
+		return l.errorVariable(name)
+	}
+	slot, has := l.layout.slots[name]
+	if !has {
+		return nil
+	}
+	value, _ := l.field(slot)
+	if !l.layout.json && string(value) == "-" {
+		return nil
+	}
+	return l.unescape(value)
+}
+
+// Method is the request's method, as the client wrote it.
+func (l *Line) Method() []byte {
+	if method := l.Variable("request_method"); len(method) > 0 {
+		return method
+	}
+	method, _, _ := bytes.Cut(l.Variable("request"), []byte(" "))
+	return method
+}
+
+// Target is the request's path and query, as the client wrote them.
+func (l *Line) Target() []byte {
+	if target := l.Variable("request_uri"); len(target) > 0 {
+		return target
+	}
+	if _, target, found := bytes.Cut(l.Variable("request"), []byte(" ")); found {
+		if end := bytes.LastIndex(target, []byte(" HTTP/")); end >= 0 {
+			target = target[:end]
+		}
+		return bytes.Trim(target, " ")
+	}
+	return l.Variable("uri")
+}
+
+// Path is the request's path in normal form, or empty if the line has none.
+func (l *Line) Path() []byte {
+	if !l.hasPath {
+		l.path, l.hasPath = l.path[:0], true
+		if target := l.Target(); len(target) > 0 {
+			l.path = pathmatch.AppendNormal(l.path, target)
+		}
+	}
+	return l.path
+}
+
+// Duration is how long the request took, or zero if that is not logged.
+func (l *Line) Duration() time.Duration {
+	seconds, _ := strconv.ParseFloat(view(l.Variable("request_time")), 64)
+	return time.Duration(seconds * float64(time.Second))
+}
+
+func (l *Line) span(slot int) []byte { return l.Raw[l.spans[slot].from:l.spans[slot].to] }
+
+func (l *Line) field(slot int) ([]byte, error) {
+	if t := l.layout.tangles[slot]; t != nil {
+		return t.find(l.span(t.firstSlot), slot)
+	}
+	return l.span(slot), nil
+}
+
+func (l *Line) unescape(value []byte) []byte {
+	if bytes.IndexByte(value, '\\') < 0 {
+		return value
+	}
+	l.unescaped = l.unescaped[:0]
+	for rest := view(value); rest != ""; {
+		b, tail := rest[0], rest[1:]
+		// nginx writes only single bytes as escapes, in either mode.
+		if r, _, after, err := strconv.UnquoteChar(rest, '"'); b == '\\' && err == nil {
+			b, tail = byte(r), after
+		}
+		l.unescaped, rest = append(l.unescaped, b), tail
+	}
+	return l.unescaped
+}
+
+// view spares the copy that parsing functions cause by keeping their input in errors.
+// Those errors must be dropped.
+func view(b []byte) string { return unsafe.String(unsafe.SliceData(b), len(b)) }

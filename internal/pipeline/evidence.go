@@ -1,0 +1,50 @@
+package pipeline
+
+import (
+	"slices"
+	"time"
+
+	"github.com/edgeban/edgeban/internal/client"
+	"github.com/edgeban/edgeban/internal/safetext"
+)
+
+const (
+	// evidenceLines is how many strikes a jail remembers, over all its clients. During a
+	// distributed flood a ban may therefore show only its last few lines.
+	evidenceLines = 4096
+	// linesPerBan bounds what is stored with each ban.
+	linesPerBan = 10
+)
+
+// evidence is a ring of a jail's latest strikes.
+type evidence struct {
+	keys   []client.Key
+	stamps []int64
+	lines  [][]byte
+	next   int
+}
+
+func (e *evidence) add(key client.Key, at time.Time, line []byte) {
+	if e.next == len(e.keys) {
+		e.keys, e.stamps, e.lines = append(e.keys, key), append(e.stamps, 0), append(e.lines, nil)
+	}
+	e.keys[e.next], e.stamps[e.next] = key, at.UnixNano()
+	e.lines[e.next] = append(e.lines[e.next][:0], line[:min(len(line), safetext.ExcerptLength+1)]...)
+	e.next = (e.next + 1) % evidenceLines
+}
+
+// of returns a client's last lines after a time, oldest first and escaped.
+func (e *evidence) of(key client.Key, after time.Time) []string {
+	var found []string
+	for age := 1; age <= len(e.keys) && len(found) < linesPerBan; age++ {
+		i := e.next - age
+		if i < 0 {
+			i += len(e.keys)
+		}
+		if e.keys[i] == key && e.stamps[i] > after.UnixNano() {
+			found = append(found, safetext.Excerpt(e.lines[i]))
+		}
+	}
+	slices.Reverse(found)
+	return found
+}

@@ -1,0 +1,93 @@
+package pipeline
+
+import (
+	"net/netip"
+	"slices"
+	"time"
+
+	"github.com/edgeban/edgeban/banner"
+	"github.com/edgeban/edgeban/detector"
+	"github.com/edgeban/edgeban/internal/client"
+	"github.com/edgeban/edgeban/internal/config"
+	"github.com/edgeban/edgeban/internal/jail"
+)
+
+// maxClients is the most clients that one jail counts at a time.
+const maxClients = 1_000_000
+
+// A jailState is a jail with what it has counted.
+type jailState struct {
+	*config.Jail
+	detector *detector.Detector[client.Key]
+	witness  jail.Witness
+	evidence evidence
+
+	strikes uint64
+	// unconfirmed is the error lines since the last one that a witness confirmed.
+	unconfirmed notice
+	evicting    notice
+}
+
+func newJailState(settings *config.Jail) *jailState {
+	return &jailState{detector: detector.New[client.Key](settings.Policy, maxClients)}
+}
+
+func (j *jailState) configure(settings *config.Jail) {
+	// Bans that were only observed must not shield a client, or lengthen its first real ban.
+	if j.Jail != nil && (j.Enforce == banner.Observe) != (settings.Enforce == banner.Observe) {
+		j.forgetFunc(func(client.Key) bool { return true })
+	}
+	j.Jail = settings
+	j.detector.SetPolicy(settings.Policy)
+	j.witness.Depth = settings.Policy.Ladder[len(settings.Policy.Ladder)-1].Strikes * 2
+}
+
+func (j *jailState) ignores(addr netip.Addr) bool {
+	return slices.ContainsFunc(j.Ignore, func(prefix netip.Prefix) bool { return prefix.Contains(addr) })
+}
+
+func (j *jailState) forget(key client.Key) {
+	j.detector.Forget(key)
+	j.witness.Forget(key)
+}
+
+func (j *jailState) forgetFunc(match func(client.Key) bool) {
+	j.detector.ForgetFunc(match)
+	j.witness.ForgetFunc(match)
+}
+
+func (j *jailState) adopt(r banner.Record) {
+	if (r.Enforce == banner.Observe) == (j.Enforce == banner.Observe) {
+		j.detector.Adopt(client.KeyOf(r.Client), detector.Verdict{At: r.At, Until: r.Until, Rung: r.Rung, Top: r.Top, Offences: r.Offences})
+	}
+}
+
+func (j *jailState) record(prefix netip.Prefix, verdict detector.Verdict, node string) banner.Record {
+	memory := max(j.Policy.Memory(verdict.Offences), lateness)
+	return banner.Record{
+		Kind: banner.Ban, Client: prefix, At: verdict.At.UTC(), Until: verdict.Until.UTC(), Keep: verdict.Until.Add(memory).UTC(),
+		Node: node, Jail: j.Name, Ports: j.Ports, Enforce: j.Enforce, Rung: verdict.Rung, Offences: verdict.Offences, Top: verdict.Top,
+		Reason: j.Reasons[verdict.Rung-1],
+	}
+}
+
+// A notice remembers something that went wrong, so that it can be reported for a while.
+type notice struct {
+	count       uint64
+	first, last time.Time
+	detail      string
+}
+
+const noticeTime = 10 * time.Minute
+
+// note counts one occurrence, and reports whether it is worth describing afresh.
+func (n *notice) note(now time.Time) bool {
+	fresh := !n.current(now)
+	if fresh {
+		n.first = now
+	}
+	n.count, n.last = n.count+1, now
+	return fresh
+}
+
+func (n *notice) current(now time.Time) bool { return n.count > 0 && now.Sub(n.last) < noticeTime }

@@ -1,0 +1,144 @@
+package pipeline
+
+import (
+	"net/http"
+	"net/netip"
+	"time"
+
+	"github.com/edgeban/edgeban/banner"
+	"github.com/edgeban/edgeban/internal/client"
+	"github.com/edgeban/edgeban/internal/nginxlog"
+	"github.com/edgeban/edgeban/internal/safetext"
+)
+
+// leakGrace is how long after a ban a request that was already under way may still be served.
+const leakGrace = 5 * time.Second
+
+// A suspect is a client that can be banned, as one line shows it.
+type suspect struct {
+	addr   netip.Addr
+	prefix netip.Prefix
+	key    client.Key
+}
+
+func (p *Pipeline) judgeLocked(s *Source, now time.Time) {
+	who, found := p.suspectLocked(s, now)
+	if !found {
+		return
+	}
+	for _, j := range s.matched {
+		at := s.timeFor(j, now)
+		standing, counts := p.countsLocked(j, who, &s.line, at)
+		if !counts {
+			continue
+		}
+		if p.options.KeepEvidence {
+			j.evidence.add(who.key, at, s.line.Raw)
+		}
+		if len(j.Witnesses) > 0 {
+			if at, counts = j.witness.Accuse(who.key, at); !counts {
+				if !standing.Banned() {
+					j.unconfirmed.note(now)
+				}
+				continue
+			}
+			j.unconfirmed = notice{}
+		}
+		p.strikeLocked(j, who.prefix, at, 1, now)
+	}
+	for _, j := range s.confirmed {
+		at := s.timeFor(j, now)
+		if _, counts := p.countsLocked(j, who, &s.line, at); counts && j.witness.Confirm(who.key, at) {
+			j.unconfirmed = notice{}
+			p.strikeLocked(j, who.prefix, at, 1, now)
+		}
+	}
+}
+
+// timeFor is when the line counts: at its own time, but never later than now. A fresh line whose
+// stamp has no zone counts on arrival, so that a wrong zone cannot switch detection off.
+func (s *Source) timeFor(j *jailState, now time.Time) time.Time {
+	if s.line.Time.IsZero() || s.kind == nginxlog.Error && !s.backlog {
+		return now
+	}
+	if at := s.timeIn(j.Zone); at.Before(now) {
+		return at
+	}
+	return now
+}
+
+func (p *Pipeline) suspectLocked(s *Source, now time.Time) (suspect, bool) {
+	addr, found := ClientOf(&s.line, p.rules)
+	reason, protected := p.rules.Protects(client.Single(addr))
+	if found && !protected {
+		prefix := p.rules.Prefix(addr)
+		return suspect{addr, prefix, client.KeyOf(prefix)}, true
+	}
+	// A refusal of one of these most likely stands for a client whom the log does not name.
+	proxy := !found && (addr.IsValid() || s.line.OverUnixSocket()) || reason == client.CloudflareEdge || reason == client.Private
+	if proxy && s.kind == nginxlog.Access && len(s.matched) > 0 && s.noClient.note(now) {
+		s.noClient.detail = "a Unix socket"
+		if addr.IsValid() {
+			s.noClient.detail = addr.String() + " (" + reason + ")"
+		}
+	}
+	return suspect{}, false
+}
+
+// ClientOf finds who made the request of a line. Where that fails it returns the logged address.
+func ClientOf(line *nginxlog.Line, rules *client.Rules) (addr netip.Addr, found bool) {
+	peer := client.Canonical(line.Addr())
+	if !rules.Trusts(peer) {
+		return peer, peer.IsValid()
+	}
+	if addr, found := rules.Forwarded(line.Variable(rules.HeaderVariable)); found {
+		return addr, true
+	}
+	return peer, false
+}
+
+func (p *Pipeline) countsLocked(j *jailState, who suspect, line *nginxlog.Line, at time.Time) (banner.Standing, bool) {
+	standing := p.ledger.Standing(who.addr, at)
+	mayBeOwnAnswer := line.Status == http.StatusTooManyRequests && standing.Banned() && at.Unix() > standing.BannedFrom.Unix()
+	return standing, !mayBeOwnAnswer && !standing.Exempt && at.After(standing.UnbannedAt) && !j.ignores(who.addr)
+}
+
+func (p *Pipeline) strikeLocked(j *jailState, prefix netip.Prefix, at time.Time, n int, now time.Time) {
+	j.strikes += uint64(n)
+	key, evicted := client.KeyOf(prefix), j.detector.Evicted()
+	verdict, earned := j.detector.Strike(key, at, n)
+	if j.detector.Evicted() > evicted {
+		j.evicting.note(now)
+	}
+	if !earned {
+		return
+	}
+	ban := Ban{Record: j.record(prefix, verdict, p.node)}
+	news, err := p.ledger.Merge(ban.Record, now)
+	if err != nil {
+		p.full.note(now)
+		p.full.detail = err.Error()
+	}
+	if news {
+		ban.Evidence = j.evidence.of(key, verdict.At.Add(-j.Policy.Window))
+		p.options.OnBan(ban)
+	}
+}
+
+func (p *Pipeline) noticeLeakLocked(s *Source, now time.Time) {
+	switch s.line.Status {
+	case 0, http.StatusTooManyRequests, http.StatusBadRequest, http.StatusRequestTimeout, 444, 499:
+		return // refused, or what a connection that was cut off looks like
+	}
+	addr, found := ClientOf(&s.line, p.rules)
+	if !found || s.line.Time.IsZero() {
+		return
+	}
+	standing := p.ledger.Standing(addr, s.line.Time)
+	if !standing.Banned() || s.line.Time.Add(-s.line.Duration()).Sub(standing.KnownSince) <= leakGrace {
+		return
+	}
+	if p.leaks.note(now) {
+		p.leaks.detail = s.path + ": " + safetext.Excerpt(s.line.Raw)
+	}
+}

@@ -1,0 +1,221 @@
+// Package pipeline leads log lines through jails and detectors into the ledger.
+//
+// The daemon and replay share it. It does no I/O and has no clock: lines and the time are arguments.
+package pipeline
+
+import (
+	"net/netip"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/edgeban/edgeban/banner"
+	"github.com/edgeban/edgeban/internal/client"
+	"github.com/edgeban/edgeban/internal/config"
+	"github.com/edgeban/edgeban/internal/tailer"
+)
+
+// lateness is how late a line may come, out of nginx's buffer or a backlog, and still find
+// the counts and bans of its own time.
+const lateness = 10 * time.Minute
+
+// A Ban is one that a jail decided, with the last lines that earned it.
+type Ban struct {
+	banner.Record
+	Evidence []string
+}
+
+// Options say what a pipeline is for.
+type Options struct {
+	// Enforced is true if bans bite, so that a request served during one is a leak.
+	Enforced bool
+	// KeepEvidence fills Ban.Evidence.
+	KeepEvidence bool
+	// OnBan is called with the pipeline locked.
+	OnBan func(Ban)
+}
+
+// A Pipeline is safe for concurrent use.
+type Pipeline struct {
+	options Options
+	ledger  *banner.Ledger
+	feed    *banner.Feed
+
+	mu      sync.Mutex
+	node    string
+	rules   *client.Rules
+	jails   []*jailState
+	sources map[string]*Source
+	leaks   notice
+	full    notice
+}
+
+// New returns a pipeline that knows the offence history in ledger.
+func New(cfg *config.Config, rules *client.Rules, ledger *banner.Ledger, options Options) *Pipeline {
+	p := &Pipeline{options: options, ledger: ledger, feed: ledger.Follow(), sources: map[string]*Source{}}
+	p.Configure(cfg, rules)
+	return p
+}
+
+// Configure changes the jails. Those that keep their names keep their counts.
+func (p *Pipeline) Configure(cfg *config.Config, rules *client.Rules) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.catchUpLocked()
+	var jails []*jailState
+	for _, settings := range cfg.Enabled() {
+		j := p.jailLocked(settings.Name)
+		// Counts by another prefix length would fall on the wrong clients.
+		if j == nil || rules.IPv6Prefix != p.rules.IPv6Prefix {
+			j = newJailState(settings)
+		}
+		j.configure(settings)
+		jails = append(jails, j)
+	}
+	p.node, p.rules, p.jails = cfg.Node, rules, jails
+	for record := range p.ledger.Records() {
+		p.adoptLocked(record)
+	}
+	for _, s := range p.sources {
+		s.assign(s.patterns, jails)
+	}
+}
+
+// SetRules changes who is a proxy and who is protected, but not the length of a client's prefix.
+func (p *Pipeline) SetRules(rules *client.Rules) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.rules = rules
+}
+
+// Read judges the lines that a tailer found.
+func (p *Pipeline) Read(batch tailer.Batch, now time.Time) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.catchUpLocked()
+	s := p.sourceLocked(batch.Path, batch.Patterns)
+	s.Load(batch)
+	for s.advance() {
+		if p.options.Enforced {
+			p.noticeLeakLocked(s, now)
+		}
+		if s.relevant() {
+			p.judgeLocked(s, now)
+		}
+	}
+}
+
+// Source returns the reader of a log that stands for the given patterns, for a caller
+// that merges several logs by time. A Source is not safe for concurrent use.
+func (p *Pipeline) Source(path string, patterns []string) *Source {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.sourceLocked(path, patterns)
+}
+
+// Judge counts the line at which Source.Next stopped.
+func (p *Pipeline) Judge(s *Source, now time.Time) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.judgeLocked(s, now)
+}
+
+// Sweep frees what can no longer matter.
+func (p *Pipeline) Sweep(now time.Time) {
+	p.ledger.Prune(now)
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.catchUpLocked()
+	for _, j := range p.jails {
+		j.detector.Sweep(now.Add(-lateness))
+		j.witness.Sweep(now)
+	}
+}
+
+// Retain forgets the logs for which keep is false.
+func (p *Pipeline) Retain(keep func(path string) bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for path := range p.sources {
+		if !keep(path) {
+			delete(p.sources, path)
+		}
+	}
+}
+
+func (p *Pipeline) sourceLocked(path string, patterns []string) *Source {
+	s := p.sources[path]
+	if s == nil {
+		s = &Source{path: path}
+		p.sources[path] = s
+	}
+	if !slices.Equal(s.patterns, patterns) {
+		s.assign(patterns, p.jails)
+	}
+	return s
+}
+
+func (p *Pipeline) jailLocked(name string) *jailState {
+	for _, j := range p.jails {
+		if j.Name == name {
+			return j
+		}
+	}
+	return nil
+}
+
+// catchUpLocked tells the detectors what operators and other hosts have decided.
+func (p *Pipeline) catchUpLocked() {
+	select {
+	case <-p.feed.Ready():
+	default:
+		return
+	}
+	changes := p.feed.Take()
+	var unbanned []netip.Prefix
+	for _, change := range changes {
+		for record := range change.Added() {
+			if record.Kind == banner.Unban {
+				unbanned = append(unbanned, record.Client)
+			}
+		}
+	}
+	p.forgetLocked(unbanned)
+	for _, change := range changes {
+		for _, record := range change.After {
+			p.adoptLocked(record)
+		}
+	}
+}
+
+func (p *Pipeline) forgetLocked(clients []netip.Prefix) {
+	var wide []netip.Prefix
+	for _, prefix := range clients {
+		if prefix != p.rules.Prefix(prefix.Addr()) {
+			wide = append(wide, prefix)
+			continue
+		}
+		for _, j := range p.jails {
+			j.forget(client.KeyOf(prefix))
+		}
+	}
+	if len(wide) == 0 {
+		return
+	}
+	within := func(key client.Key) bool {
+		counted := p.rules.Prefix(key.Addr())
+		return slices.ContainsFunc(wide, func(prefix netip.Prefix) bool { return prefix.Bits() <= counted.Bits() && prefix.Overlaps(counted) })
+	}
+	for _, j := range p.jails {
+		j.forgetFunc(within)
+	}
+}
+
+func (p *Pipeline) adoptLocked(record banner.Record) {
+	if record.Kind != banner.Ban || record.Client != p.rules.Prefix(record.Client.Addr()) {
+		return
+	}
+	if j := p.jailLocked(record.Jail); j != nil {
+		j.adopt(record)
+	}
+}

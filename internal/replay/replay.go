@@ -1,0 +1,177 @@
+// Package replay finds the bans that finished logs would have earned. It runs the daemon's
+// pipeline, with the logs' own stamps for a clock.
+package replay
+
+import (
+	"container/heap"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"time"
+
+	"github.com/edgeban/edgeban/banner"
+	"github.com/edgeban/edgeban/internal/client"
+	"github.com/edgeban/edgeban/internal/config"
+	"github.com/edgeban/edgeban/internal/health"
+	"github.com/edgeban/edgeban/internal/nginxlog"
+	"github.com/edgeban/edgeban/internal/pipeline"
+	"github.com/edgeban/edgeban/internal/tailer"
+)
+
+// sweepInterval is in the logs' time.
+const sweepInterval = time.Hour
+
+// A Summary closes a replay.
+type Summary struct {
+	Lines, Unparsed uint64
+	Jails           []JailSummary
+	Warnings        []string
+}
+
+// A JailSummary is what one jail made of the logs.
+type JailSummary struct {
+	pipeline.JailStatus
+	Bans int
+}
+
+// A cursor is an input at its next line that a jail cares about.
+type cursor struct {
+	input  *Input
+	first  tailer.Batch
+	source *pipeline.Source
+	time   time.Time
+	err    error
+}
+
+// Run merges the inputs by time, and passes on each ban. The inputs stand in for every logpath
+// and witness. An input that breaks off is read as far as it goes, and is then the error.
+func Run(ctx context.Context, cfg *config.Config, inputs []*Input, onBan func(banner.Record)) (Summary, error) {
+	cursors := make([]*cursor, len(inputs))
+	for i, input := range inputs {
+		cursors[i] = &cursor{input: input}
+		cursors[i].first, cursors[i].err = input.Next()
+	}
+	cfg, zone, warnings := survey(cfg, cursors)
+
+	bans := map[string]int{}
+	rules := client.NewRules(cfg.Clients, nil)
+	p := pipeline.New(cfg, rules, banner.New(rules), pipeline.Options{OnBan: func(ban pipeline.Ban) {
+		bans[ban.Jail]++
+		onBan(ban.Record)
+	}})
+	var waiting queue
+	for _, c := range cursors {
+		c.source = p.Source(c.input.Name, cfg.Patterns())
+		c.source.Zone = zone
+		if c.source.Load(c.first); c.advance(ctx) {
+			waiting = append(waiting, c)
+		}
+	}
+	now := waiting.drain(ctx, p)
+
+	summary := Summary{Warnings: warnings}
+	status := p.Status(now)
+	for _, log := range status.Logs {
+		summary.Lines, summary.Unparsed = summary.Lines+log.Lines, summary.Unparsed+log.Unparsed
+	}
+	for _, j := range status.Jails {
+		summary.Jails = append(summary.Jails, JailSummary{j, bans[j.Name]})
+	}
+	for _, problem := range status.Problems {
+		if problem.Kind != health.LogMismatch || len(summary.Jails) == 1 {
+			summary.Warnings = append(summary.Warnings, problem.Message)
+		}
+	}
+	failures := []error{ctx.Err()}
+	for _, c := range cursors {
+		if !errors.Is(c.err, io.EOF) {
+			failures = append(failures, c.err)
+		}
+	}
+	return summary, errors.Join(failures...)
+}
+
+// survey fits the jails to the kinds of log at hand. It also finds the zone of the access logs,
+// which is likelier than this machine's to be that of the error logs.
+func survey(cfg *config.Config, cursors []*cursor) (fitted *config.Config, zone *time.Location, warnings []string) {
+	hasError, hasAccess := false, false
+	formats := config.FormatsFor(cfg.Enabled())
+	for _, c := range cursors {
+		if nginxlog.HoldsErrorLine(c.first.Data) {
+			hasError = true
+			continue
+		}
+		hasAccess = true
+		var line nginxlog.Line
+		for raw := range nginxlog.Lines(c.first.Data) {
+			if nginxlog.ParseAccess(formats, raw, &line) == nil && !line.Time.IsZero() {
+				zone = line.Time.Location()
+				break
+			}
+		}
+	}
+	copied := *cfg
+	copied.Jails = nil
+	for _, j := range cfg.Enabled() {
+		own := *j
+		if !j.Format.HasTime() && hasAccess {
+			warnings = append(warnings, fmt.Sprintf("[%s]: its logformat has no time, so all its lines count as written at once", j.Name))
+		}
+		if len(j.Witnesses) > 0 && !hasAccess {
+			warnings = append(warnings, fmt.Sprintf("[%s]: no access log was given as a witness, so the error log is taken at its word, lines that clients planted too", j.Name))
+		}
+		if !hasError || !hasAccess {
+			own.Witnesses = nil
+		}
+		copied.Jails = append(copied.Jails, &own)
+	}
+	return &copied, zone, slices.Compact(warnings)
+}
+
+func (c *cursor) advance(ctx context.Context) bool {
+	for !c.source.Next() {
+		if c.err != nil || ctx.Err() != nil {
+			return false
+		}
+		var batch tailer.Batch
+		batch, c.err = c.input.Next()
+		c.source.Load(batch)
+	}
+	if stamp := c.source.Time(); !stamp.IsZero() {
+		c.time = stamp
+	} else if c.time.IsZero() {
+		c.time = time.Now()
+	}
+	return true
+}
+
+// A queue has the cursor with the earliest line first.
+type queue []*cursor
+
+func (q queue) Len() int           { return len(q) }
+func (q queue) Less(i, j int) bool { return q[i].time.Before(q[j].time) }
+func (q queue) Swap(i, j int)      { q[i], q[j] = q[j], q[i] }
+func (q *queue) Push(any)          { panic("cursors are only taken") }
+func (q *queue) Pop() any          { *q = (*q)[:len(*q)-1]; return nil }
+
+// drain judges every line, and returns the time of the last.
+func (q *queue) drain(ctx context.Context, p *pipeline.Pipeline) (now time.Time) {
+	var swept time.Time
+	for heap.Init(q); q.Len() > 0; {
+		c := (*q)[0]
+		// Sweeping only as far as two lines agree keeps one wild stamp from wiping the counts.
+		if agreed := now; now.Sub(swept) > sweepInterval && !c.time.Before(agreed) {
+			p.Sweep(agreed)
+			swept = agreed
+		}
+		now = c.time
+		if p.Judge(c.source, now); c.advance(ctx) {
+			heap.Fix(q, 0)
+		} else {
+			heap.Pop(q)
+		}
+	}
+	return now
+}

@@ -1,0 +1,188 @@
+// Package store keeps on disk what must outlive the process: the ledger, the lines that earned
+// each ban, and where reading the logs stands.
+package store
+
+import (
+	"bytes"
+	"encoding/binary"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"net/netip"
+	"os"
+	"runtime/debug"
+	"slices"
+
+	"go.etcd.io/bbolt"
+
+	"github.com/edgeban/edgeban/banner"
+	"github.com/edgeban/edgeban/internal/tailer"
+)
+
+// version is that of the format. Each value is JSON behind its CRC-32:
+//
+//	meta      "version": a number; "tail": a tailer.State
+//	ledger    client: its banner.Records
+//	evidence  client, "/", jail: the lines of its latest ban there
+const version = 1
+
+var (
+	metaBucket     = []byte("meta")
+	ledgerBucket   = []byte("ledger")
+	evidenceBucket = []byte("evidence")
+	buckets        = [][]byte{metaBucket, ledgerBucket, evidenceBucket}
+
+	versionKey = []byte("version")
+	tailKey    = []byte("tail")
+)
+
+// clientsPerCommit bounds a transaction, in which bbolt splits no page and so inserts ever more slowly.
+const clientsPerCommit = 20_000
+
+// A Store is safe for concurrent use.
+type Store struct {
+	db   *bbolt.DB
+	lock *os.File
+}
+
+// A BanKey names a client's ban in one jail.
+type BanKey struct {
+	Client netip.Prefix
+	Jail   string
+}
+
+// An Update is what has changed since the last one.
+type Update struct {
+	// Clients has all the records of each client that changed, and none for one that is gone.
+	Clients  map[netip.Prefix][]banner.Record
+	Evidence map[BanKey][]string
+	Tail     *tailer.State
+}
+
+// Write returns once the update is on disk. After an error it can be given again.
+// The tail goes last, so that a crash cannot skip lines whose bans were not stored.
+func (s *Store) Write(u Update) error {
+	type entry struct {
+		key     []byte
+		records []banner.Record
+	}
+	entries := make([]entry, 0, len(u.Clients))
+	for client, records := range u.Clients {
+		entries = append(entries, entry{clientKey(client), records})
+	}
+	slices.SortFunc(entries, func(a, b entry) int { return bytes.Compare(a.key, b.key) })
+	for last := false; !last; {
+		chunk := entries[:min(len(entries), clientsPerCommit)]
+		entries = entries[len(chunk):]
+		last = len(entries) == 0
+		err := s.update(func(tx *bbolt.Tx) error {
+			for _, e := range chunk {
+				if err := writeClient(tx, e.key, e.records); err != nil {
+					return err
+				}
+			}
+			if !last {
+				return nil
+			}
+			return writeRest(tx, u)
+		})
+		if err != nil {
+			return fmt.Errorf("writing %s: %w", s.db.Path(), err)
+		}
+	}
+	return nil
+}
+
+func writeClient(tx *bbolt.Tx, key []byte, records []banner.Record) error {
+	evidence := tx.Bucket(evidenceBucket)
+	var stale [][]byte
+	cursor := evidence.Cursor()
+	for k, _ := cursor.Seek(key); bytes.HasPrefix(k, key); k, _ = cursor.Next() {
+		if !slices.ContainsFunc(records, func(r banner.Record) bool { return r.Jail == string(k[len(key)+1:]) }) {
+			stale = append(stale, bytes.Clone(k))
+		}
+	}
+	for _, k := range stale {
+		if err := evidence.Delete(k); err != nil {
+			return err
+		}
+	}
+	if len(records) == 0 {
+		return tx.Bucket(ledgerBucket).Delete(key)
+	}
+	return put(tx.Bucket(ledgerBucket), key, records)
+}
+
+func writeRest(tx *bbolt.Tx, u Update) error {
+	for ban, lines := range u.Evidence {
+		if tx.Bucket(ledgerBucket).Get(clientKey(ban.Client)) == nil {
+			continue // nothing would ever remove it
+		}
+		if err := put(tx.Bucket(evidenceBucket), ban.key(), lines); err != nil {
+			return err
+		}
+	}
+	if u.Tail == nil {
+		return nil
+	}
+	return put(tx.Bucket(metaBucket), tailKey, u.Tail)
+}
+
+// Evidence returns the lines stored with a ban, if any.
+func (s *Store) Evidence(ban BanKey) (lines []string, err error) {
+	err = s.view(func(tx *bbolt.Tx) error {
+		if value := tx.Bucket(evidenceBucket).Get(ban.key()); value != nil {
+			return decode(value, &lines)
+		}
+		return nil
+	})
+	return lines, err
+}
+
+// Close lets another process have the store.
+func (s *Store) Close() error { return errors.Join(s.db.Close(), s.lock.Close()) }
+
+func (s *Store) update(change func(*bbolt.Tx) error) error {
+	return guarded(func() error { return s.db.Update(change) })
+}
+
+func (s *Store) view(read func(*bbolt.Tx) error) error {
+	return guarded(func() error { return s.db.View(read) })
+}
+
+// guarded turns what bbolt does on a damaged file, a panic or a memory fault, into an error.
+func guarded(use func() error) (err error) {
+	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
+	defer func() {
+		if r := recover(); r != nil {
+			err = fmt.Errorf("%v", r)
+		}
+	}()
+	return use()
+}
+
+// clientKey has one length for both families, so that no key begins another.
+func clientKey(client netip.Prefix) []byte {
+	addr := client.Addr().As16()
+	return append(addr[:], byte(client.Bits()))
+}
+
+func (b BanKey) key() []byte { return append(append(clientKey(b.Client), '/'), b.Jail...) }
+
+func put[T any](bucket *bbolt.Bucket, key []byte, value T) error {
+	text, err := json.Marshal(value)
+	if err != nil {
+		return err
+	}
+	sealed := binary.BigEndian.AppendUint32(make([]byte, 0, crc32.Size+len(text)), crc32.ChecksumIEEE(text))
+	return bucket.Put(key, append(sealed, text...))
+}
+
+// decode checks the sum, which bbolt does not: one flipped bit could name another client.
+func decode[T any](sealed []byte, value *T) error {
+	if len(sealed) < crc32.Size || binary.BigEndian.Uint32(sealed) != crc32.ChecksumIEEE(sealed[crc32.Size:]) {
+		return errors.New("a value fails its checksum")
+	}
+	return json.Unmarshal(sealed[crc32.Size:], value)
+}
