@@ -1,0 +1,143 @@
+package lab
+
+import (
+	"bytes"
+	"errors"
+	"os/exec"
+	"strconv"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+	"time"
+)
+
+// A Result is what a finished command left.
+type Result struct {
+	Stdout, Stderr string
+	Status         int
+}
+
+// Execute runs a command to its end. A program that is missing fails the test.
+func Execute(t testing.TB, stdin string, args ...string) Result {
+	t.Helper()
+	return execute(t, func(do func() error) error { return do() }, stdin, args)
+}
+
+// Execute runs a command on the host, to its end.
+func (h *Host) Execute(stdin string, args ...string) Result {
+	h.t.Helper()
+	return execute(h.t, h.Do, stdin, args)
+}
+
+func execute(t testing.TB, within func(func() error) error, stdin string, args []string) Result {
+	t.Helper()
+	var stdout, stderr bytes.Buffer
+	command := exec.CommandContext(t.Context(), args[0], args[1:]...)
+	command.Stdin, command.Stdout, command.Stderr = strings.NewReader(stdin), &stdout, &stderr
+	Must(t, within(command.Start))
+	if err := command.Wait(); !errors.As(err, new(*exec.ExitError)) {
+		Must(t, err)
+	}
+	return Result{stdout.String(), stderr.String(), command.ProcessState.ExitCode()}
+}
+
+// Run runs a command that must succeed, and returns its output.
+func (h *Host) Run(args ...string) string {
+	h.t.Helper()
+	result := h.Execute("", args...)
+	if result.Status != 0 {
+		h.t.Fatalf("%q: exit status %d\n%s", args, result.Status, result.Stderr)
+	}
+	return result.Stdout
+}
+
+// A Process runs until it is stopped or the test ends.
+type Process struct {
+	t       testing.TB
+	command *exec.Cmd
+	done    chan struct{}
+
+	mu     sync.Mutex
+	output bytes.Buffer
+}
+
+// Start starts a command on the host. Its output is shown if the test fails.
+func (h *Host) Start(args ...string) *Process {
+	h.t.Helper()
+	p := &Process{t: h.t, command: exec.Command(args[0], args[1:]...), done: make(chan struct{})}
+	p.command.Stdout, p.command.Stderr, p.command.SysProcAttr = p, p, &syscall.SysProcAttr{Setpgid: true}
+	Must(h.t, h.Do(p.command.Start))
+	go func() {
+		_ = p.command.Wait() // the status is in ProcessState
+		close(p.done)
+	}()
+	h.t.Cleanup(func() {
+		p.Kill()
+		if output := p.Output(); h.t.Failed() || strings.Contains(output, "DATA RACE") {
+			h.t.Errorf("output of %q on %s:\n%s", args, h.Addr, output[max(len(output)-6000, 0):])
+		}
+	})
+	return p
+}
+
+func (p *Process) Write(text []byte) (int, error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.output.Write(text)
+}
+
+// Output is all that the process has printed.
+func (p *Process) Output() string {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.output.String()
+}
+
+// PID is the process's id.
+func (p *Process) PID() int { return p.command.Process.Pid }
+
+// Signal sends a signal.
+func (p *Process) Signal(signal syscall.Signal) { Must(p.t, p.command.Process.Signal(signal)) }
+
+// Running reports whether the process has not ended.
+func (p *Process) Running() bool {
+	select {
+	case <-p.done:
+		return false
+	default:
+		return true
+	}
+}
+
+// Kill ends the process and its children without warning.
+func (p *Process) Kill() {
+	if p.Running() {
+		_ = syscall.Kill(-p.PID(), syscall.SIGKILL) // it may just have ended
+	}
+	<-p.done
+}
+
+// Stop asks the process to end, which it must do cleanly.
+func (p *Process) Stop() {
+	p.t.Helper()
+	p.Signal(syscall.SIGTERM)
+	select {
+	case <-p.done:
+	case <-time.After(Patience):
+		p.t.Fatal("the process ignores SIGTERM")
+	}
+	if !p.command.ProcessState.Success() {
+		p.t.Fatalf("the process ended with %v", p.command.ProcessState)
+	}
+}
+
+// Pause freezes the process.
+func (p *Process) Pause() {
+	p.t.Helper()
+	p.Signal(syscall.SIGSTOP)
+	Eventually(p.t, "the process is stopped", func() bool { return strings.Contains(Read(p.t, "/proc/"+strconv.Itoa(p.PID())+"/stat"), ") T ") })
+}
+
+// Resume undoes Pause.
+func (p *Process) Resume() { p.Signal(syscall.SIGCONT) }
