@@ -77,6 +77,12 @@ func (r Record) Validate() error {
 		return nil
 	case r.Kind != Ban:
 		return fmt.Errorf("unknown kind %q", r.Kind)
+	}
+	return r.validateBan()
+}
+
+func (r Record) validateBan() error {
+	switch {
 	case r.Enforce != Drop && r.Enforce != HTTP && r.Enforce != Observe:
 		return fmt.Errorf("unknown enforcement %q", r.Enforce)
 	case r.Jail == "" || r.Rung < 0 || r.Offences < 0 || !r.Until.After(r.At):

@@ -56,6 +56,20 @@ func (l editList) add(e edit) {
 	l[key] = append(l[key], e)
 }
 
+// addNAT64 repeats each IPv4 edit for the address as a translator presents it, within 64:ff9b::/96.
+// A rule on the embedded address would save the elements, but nft cannot load its own listing of one.
+func (l editList) addNAT64() {
+	for _, key := range l.order() {
+		for _, e := range l[key] {
+			if ipv4 := e.addr.As16(); e.addr.Is4() {
+				e.set.ipv6, e.set.bits = true, e.set.bits+96
+				e.addr = netip.AddrFrom16([16]byte{1: 0x64, 0xff, 0x9b, 12: ipv4[12], ipv4[13], ipv4[14], ipv4[15]})
+				l.add(e)
+			}
+		}
+	}
+}
+
 func (l editList) order() []batchKey {
 	return slices.SortedFunc(maps.Keys(l), func(a, b batchKey) int { return cmp.Compare(a.set.role, b.set.role) })
 }

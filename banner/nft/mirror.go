@@ -25,6 +25,7 @@ type Mirror struct {
 	ledger *banner.Ledger
 	feed   *banner.Feed
 	status atomic.Pointer[Status]
+	nat64  atomic.Bool
 
 	mu        sync.Mutex
 	ruleset   *ruleset       // nil when the kernel's state is unknown
@@ -50,6 +51,10 @@ func New(ledger *banner.Ledger) *Mirror {
 
 // Status never waits for the kernel.
 func (m *Mirror) Status() Status { return *m.status.Load() }
+
+// CoverNAT64 makes IPv4 bans also cover packets that a translator delivers from 64:ff9b::/96.
+// It doubles the elements, so it is for hosts that have seen such a client.
+func (m *Mirror) CoverNAT64() { m.nat64.Store(true) }
 
 // Run follows the ledger and repairs the table until ctx ends. It leaves the bans in place.
 func (m *Mirror) Run(ctx context.Context) {
@@ -79,7 +84,7 @@ func (m *Mirror) Sync() error {
 	defer m.mu.Unlock()
 	status, guard := m.Status(), m.ledger.Guard()
 	status.Err = nil
-	if !slices.Equal(guard.Prefixes(), m.protected) {
+	if m.ruleset != nil && (m.ruleset.nat64 != m.nat64.Load() || !slices.Equal(guard.Prefixes(), m.protected)) {
 		m.discardLocked()
 	}
 	if m.ruleset != nil && m.ruleset.write(edits(m.feed.Take(), guard, time.Now())) != nil {
@@ -115,7 +120,7 @@ func (m *Mirror) rebuildLocked(guard banner.Guard) (err error) {
 	if m.ruleset, err = createRuleset(m.wipe); err != nil {
 		return err
 	}
-	m.protected = guard.Prefixes()
+	m.protected, m.ruleset.nat64 = guard.Prefixes(), m.nat64.Load()
 	all := edits(m.feed.Restart(), guard, time.Now())
 	for _, prefix := range m.protected {
 		all.add(edit{set: setOf(prefix, protect, ""), addr: prefix.Addr(), permanent: true})

@@ -33,6 +33,7 @@ type ruleset struct {
 	probe      *netlink.Conn
 	handle     uint64 // the kernel's number for the table, which a reload changes
 	suffix     string // the generation, at the end of every name
+	nat64      bool   // IPv4 elements have an IPv6 twin
 	prerouting *nftables.Chain
 	verdict    *nftables.Chain
 	ports      map[banner.Ports]*nftables.Chain

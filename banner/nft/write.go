@@ -13,6 +13,9 @@ import (
 const maxElements = 1000
 
 func (r *ruleset) write(list editList) error {
+	if r.nat64 {
+		list.addNAT64()
+	}
 	for _, key := range list.order() {
 		set, err := r.set(key.set)
 		if err != nil {

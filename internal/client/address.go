@@ -3,7 +3,6 @@ package client
 import (
 	"fmt"
 	"net/netip"
-	"strings"
 )
 
 var nat64 = netip.MustParsePrefix("64:ff9b::/96")
@@ -33,15 +32,6 @@ func ParsePrefix(text string) (netip.Prefix, error) {
 		prefix = netip.PrefixFrom(addr, prefix.Bits()-nat64.Bits())
 	}
 	return prefix.Masked(), nil
-}
-
-// Parse reads a client as an operator names it: an address stands for the prefix that it is counted by.
-func (r *Rules) Parse(text string) (netip.Prefix, error) {
-	prefix, err := ParsePrefix(text)
-	if err != nil || strings.Contains(text, "/") {
-		return prefix, err
-	}
-	return r.Prefix(prefix.Addr()), nil
 }
 
 // Name is how a client is shown: an address alone, or a prefix with its length.

@@ -126,11 +126,13 @@ func (d *daemon) assemble(state *store.Store, contents store.Contents) {
 	}
 	d.saver = store.NewSaver(state, d.ledger.Follow(), func() tailer.State { return d.tailer.State() })
 	d.ledger.Prune(d.started)
+	options := pipeline.Options{KeepEvidence: true, OnBan: d.onBan}
 	if !d.DryRun {
 		d.mirror = nft.New(d.ledger)
+		options.Enforced, options.OnNAT64 = true, d.mirror.CoverNAT64
 	}
 	d.metrics = newMetrics(d)
-	d.pipeline = pipeline.New(current.Config, current.rules, d.ledger, pipeline.Options{Enforced: !d.DryRun, KeepEvidence: true, OnBan: d.onBan})
+	d.pipeline = pipeline.New(current.Config, current.rules, d.ledger, options)
 	d.tailer = tailer.New(contents.Tail, current.Patterns(), func(batch tailer.Batch) { d.pipeline.Read(batch, time.Now()) })
 }
 

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/edgeban/edgeban/banner"
@@ -55,9 +56,13 @@ func (d *daemon) newOrder(kind banner.Kind, user string, request control.Order) 
 		o.template.Keep = o.template.Until.Add(endedMemory)
 	}
 	for _, text := range request.Clients {
-		prefix, err := current.rules.Parse(text)
+		prefix, err := client.ParsePrefix(text)
 		if err != nil {
 			return nil, err
+		}
+		// An address stands for the prefix that it is counted by, unless that would get round its protection.
+		if _, spared := d.ledger.Spared(prefix, now); !strings.Contains(text, "/") && (kind != banner.Ban || !spared) {
+			prefix = current.rules.Prefix(prefix.Addr())
 		}
 		wide := prefix.Addr().Is4() && prefix.Bits() < widestIPv4 || prefix.Addr().Is6() && prefix.Bits() < widestIPv6
 		if wide && kind != banner.Unban && !request.Force {

@@ -49,6 +49,9 @@ func (l *Line) Addr() netip.Addr {
 // OverUnixSocket reports whether the peer has no address because it is a local proxy.
 func (l *Line) OverUnixSocket() bool { return string(l.addr) == "unix:" }
 
+// OverNAT64 reports whether the peer is an IPv4 client that came through a translator.
+func (l *Line) OverNAT64() bool { return hasAt(l.addr, 0, "64:ff9b::") }
+
 // TimeIn is the line's time, with zone standing in if the stamp has none.
 func (l *Line) TimeIn(zone *time.Location) time.Time {
 	if l.Kind == Access {

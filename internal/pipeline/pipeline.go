@@ -12,6 +12,7 @@ import (
 	"github.com/edgeban/edgeban/banner"
 	"github.com/edgeban/edgeban/internal/client"
 	"github.com/edgeban/edgeban/internal/config"
+	"github.com/edgeban/edgeban/internal/nginxlog"
 	"github.com/edgeban/edgeban/internal/tailer"
 )
 
@@ -29,6 +30,8 @@ type Ban struct {
 type Options struct {
 	// Enforced is true if bans bite, so that a request served during one is a leak.
 	Enforced bool
+	// OnNAT64 must be set if Enforced is. It is told of IPv4 clients whose packets arrive as IPv6.
+	OnNAT64 func()
 	// KeepEvidence fills Ban.Evidence.
 	KeepEvidence bool
 	// OnBan is called with the pipeline locked.
@@ -97,7 +100,9 @@ func (p *Pipeline) Read(batch tailer.Batch, now time.Time) {
 	s.Load(batch)
 	for s.advance() {
 		if p.options.Enforced {
-			p.noticeLeakLocked(s, now)
+			if p.noticeLeakLocked(s, now); s.kind == nginxlog.Access && s.line.OverNAT64() {
+				p.options.OnNAT64()
+			}
 		}
 		if s.relevant() {
 			p.judgeLocked(s, now)

@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"os"
 	"strings"
+	"syscall"
 	"time"
 )
 
@@ -95,16 +96,24 @@ func (c *Client) Dropped(to string) bool {
 	ctx, cancel := context.WithTimeout(context.Background(), silence)
 	defer cancel()
 	conn, err := c.host.Dial(ctx, "tcp", c.Addr, to)
-	if err == nil {
+	switch {
+	case errors.Is(err, context.DeadlineExceeded), errors.Is(err, os.ErrDeadlineExceeded):
+		return true
+	case err == nil:
 		Must(c.host.t, conn.Close())
+	case !errors.Is(err, syscall.ECONNREFUSED):
+		c.host.t.Fatal(err)
 	}
-	return errors.Is(err, context.DeadlineExceeded) || os.IsTimeout(err)
+	return false
 }
 
 // AwaitDrop waits until the client's packets to an address are dropped.
 func (c *Client) AwaitDrop(to string) {
 	c.host.t.Helper()
-	Eventually(c.host.t, fmt.Sprintf("%s is dropped at %s", c.Addr, to), func() bool { return c.Dropped(to) && c.Dropped(to) })
+	Eventually(c.host.t, fmt.Sprintf("%s is dropped at %s", c.Addr, to), func() bool {
+		first := c.Dropped(to) // one silence may be a slow machine
+		return first && c.Dropped(to)
+	})
 }
 
 // AwaitPass waits until the client's packets to an address get through.

@@ -1,0 +1,32 @@
+PREFIX ?= /usr/local
+DESTDIR ?=
+GOLANGCI_LINT ?= golangci-lint
+
+.PHONY: build install lint test demo clean
+
+build:
+	CGO_ENABLED=0 go build -trimpath -ldflags=-s -o bin/edgeban ./cmd/edgeban
+
+# Only built if missing, so that "sudo make install" needs no Go in root's PATH.
+bin/edgeban:
+	$(MAKE) build
+
+install: bin/edgeban
+	install -D -m 755 bin/edgeban $(DESTDIR)$(PREFIX)/bin/edgeban
+	install -d $(DESTDIR)$(PREFIX)/lib/systemd/system
+	sed 's|/usr/bin/edgeban|$(PREFIX)/bin/edgeban|' systemd/edgeban.service > $(DESTDIR)$(PREFIX)/lib/systemd/system/edgeban.service
+
+lint:
+	go vet ./...
+	$(GOLANGCI_LINT) run ./...
+
+test:
+	@test/needs.sh nginx nftables iproute2 logrotate systemd
+	test/privileged.sh go test -count=1 -parallel 4 $(TESTFLAGS) ./...
+
+demo: build
+	@test/needs.sh nginx nftables iproute2 curl
+	@test/privileged.sh test/demo.sh bin/edgeban
+
+clean:
+	rm -rf bin dist

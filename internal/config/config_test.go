@@ -1,0 +1,109 @@
+package config_test
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/edgeban/edgeban/internal/config"
+)
+
+type files map[string]string
+
+func load(t *testing.T, all files) (*config.Config, error) {
+	t.Helper()
+	dir := t.TempDir()
+	for name, text := range all {
+		path := filepath.Join(dir, name)
+		if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+			t.Fatal(err)
+		}
+		if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	return config.Load(dir)
+}
+
+func mustLoad(t *testing.T, all files) *config.Config {
+	t.Helper()
+	cfg, err := load(t, all)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return cfg
+}
+
+func wantAll(t *testing.T, got string, parts ...string) {
+	t.Helper()
+	for _, part := range parts {
+		if !strings.Contains(got, part) {
+			t.Errorf("%q is missing from:\n%s", part, got)
+		}
+	}
+}
+
+func TestLayersAmendInOrder(t *testing.T) {
+	j := mustLoad(t, files{
+		"jail.d/a.conf":  "[nginx-429]\nmaxretry = 1\nfindtime = 1\nbantime = 1",
+		"jail.local":     "[nginx-429]\nmaxretry = 2\nfindtime = 2",
+		"jail.d/a.local": "[nginx-429]\nmaxretry = 3\n[DEFAULT]\nmaxretry = 4\nport = ssh",
+	}).Jails[0]
+	if got := fmt.Sprint(j.Policy.Ladder, j.Policy.Window, " ", j.Ports); got != "[{3 1s}] 2s 22" {
+		t.Fatal(got)
+	}
+	if jails := mustLoad(t, files{"jail.conf": "[own]\nenabled = false"}).Jails; len(jails) != 1 {
+		t.Fatalf("a jail.conf on disk leaves %d jails", len(jails))
+	}
+}
+
+func TestFilesAsPeopleSaveThemReadAlike(t *testing.T) {
+	const settings, jails = "[clients]\nallow = 203.0.113.7 2001:db8::/48\nban_private = true\n", "[nginx-429]\nlockout = 5:1m 10:1h\nport = http 8080\n"
+	for name, save := range map[string]*strings.Replacer{
+		"clean": strings.NewReplacer(), "CRLF and BOM": strings.NewReplacer("\n", "\r\n", "[", "\uFEFF["), "CR": strings.NewReplacer("\n", "\r"),
+		"blank lines": strings.NewReplacer("\n", " \n\n# note\n"), "commas": strings.NewReplacer(" = ", "=", " ", ", "),
+		"continued": strings.NewReplacer(" = ", ":\n\t", " ", "\n\n\t"), "indented": strings.NewReplacer("\n", "\n  "),
+		"capitals": strings.NewReplacer("clients", "Clients", "allow", "ALLOW", "true", "True", "nginx", "NGINX", "1h", "1H", "http", "HTTP", "db8", "DB8"),
+	} {
+		cfg := mustLoad(t, files{"edgeban.conf": save.Replace(settings), "jail.local": save.Replace(jails)})
+		got := fmt.Sprint(cfg.Clients.Allow, cfg.Clients.BanPrivate, cfg.Jails[0].Policy.Ladder, cfg.Jails[0].Ports)
+		if got != "[203.0.113.7/32 2001:db8::/48] true [{5 1m0s} {10 1h0m0s}]80,8080" {
+			t.Errorf("%s: %s", name, got)
+		}
+	}
+}
+
+func TestAllMistakesAreReportedWithLineAndFix(t *testing.T) {
+	_, err := load(t, files{
+		"edgeban.conf":      "[clients]\ntrusted_proxies = 0.0.0.0/0\nallow = example.com\n[lisen]\n",
+		"jail.local":        "[nginx-429]\nbantime = 1h # an hour\nport = 80\nport = 81\n[a]\nenabled = true\nfilter = nginx-492\nlockout = 9:1h 5:1m",
+		"jail.d/b.conf":     "[b]\nenabled = true\nlogpath = /x\n[nginx-login]\nlogformat = $remote_addr $status",
+		"jail.d/wide.conf":  "\xff\xfe[\x00a\x00]\x00",
+		"jail.d/large.conf": strings.Repeat("#", 2<<20),
+		"filter.d/b.conf":   "[Definition]\nstatus = 4299",
+	})
+	wantAll(t, fmt.Sprint(err),
+		"edgeban.conf:2: trusted_proxies: trusting every", "edgeban.conf:3: allow", `edgeban.conf:4: unknown section [lisen]: did you mean "listen"`,
+		"jail.local:2: bantime", "line of its own", `jail.local:4: "port" is set on line 3`, "jail.local:5: [a] reads no log", `did you mean "nginx-429"`,
+		"jail.local:8: lockout", "b.conf:5: logformat has no $request", "UTF-16", "larger than 1 MiB", `b.conf:2: status: "4299"`)
+}
+
+func TestWhatWillNotWorkAsMeantIsWarnedOf(t *testing.T) {
+	cfg := mustLoad(t, files{"jail.d/login": "", "jail.local": "[nginx-limit-req]\nwitness =\n[idle]\n[nginx-429]\nlogformat = $remote_addr $request $status $http_user_agent"})
+	wantAll(t, fmt.Sprint(cfg.Warnings), "must end in .conf", "has no witness", "[idle] does not run", "can make $status unreadable", "no $time_local")
+}
+
+func TestDurations(t *testing.T) {
+	for text, want := range map[string]time.Duration{
+		"3600": time.Hour, "1M": time.Minute, "1h30m": 90 * time.Minute, "1h 30m": 90 * time.Minute, "2 days": 48 * time.Hour, "1w": 168 * time.Hour,
+		"24*60*60": 24 * time.Hour, "1.5h": 90 * time.Minute,
+		"": 0, "1 000": 0, "1,5h": 0, "-5": 0, "5x": 0, "2*": 0, "101y": 0, "0": 0,
+	} {
+		if got, err := config.ParseBanTime(text); got != want || (err != nil) != (want == 0) {
+			t.Errorf("%q: got %v, %v; want %v", text, got, err, want)
+		}
+	}
+}

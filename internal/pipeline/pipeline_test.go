@@ -1,0 +1,120 @@
+package pipeline_test
+
+import (
+	"fmt"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/edgeban/edgeban/banner"
+	"github.com/edgeban/edgeban/internal/client"
+	"github.com/edgeban/edgeban/internal/config"
+	"github.com/edgeban/edgeban/internal/pipeline"
+	"github.com/edgeban/edgeban/internal/tailer"
+)
+
+const abuser, accessLog, errorLog = "203.0.113.9", "/var/log/nginx/access.log", "/var/log/nginx/error.log"
+
+var start = time.Unix(1_800_000_000, 0).UTC()
+
+type rig struct {
+	*pipeline.Pipeline
+	t      *testing.T
+	ledger *banner.Ledger
+	bans   []string
+}
+
+func newRig(t *testing.T, jails string) *rig {
+	t.Helper()
+	dir := t.TempDir()
+	if err := os.WriteFile(filepath.Join(dir, "jail.local"), []byte(jails), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	cfg, err := config.Load(dir)
+	if err != nil {
+		t.Fatal(err)
+	}
+	rules := client.NewRules(cfg.Clients, nil)
+	r := &rig{t: t, ledger: banner.New(rules)}
+	r.Pipeline = pipeline.New(cfg, rules, r.ledger, pipeline.Options{Enforced: true, OnNAT64: func() {}, OnBan: func(ban pipeline.Ban) {
+		r.bans = append(r.bans, fmt.Sprint(ban.Jail, " ", ban.At.Sub(start), "+", ban.Until.Sub(ban.At)))
+	}})
+	return r
+}
+
+func accessLines(n, status int, at time.Duration) tailer.Batch {
+	line := fmt.Sprintf("%s - - [%s] \"GET / HTTP/1.1\" %d 1 \"-\" \"-\"\n", abuser, start.Add(at).Format("02/Jan/2006:15:04:05 -0700"), status)
+	return tailer.Batch{Path: accessLog, Patterns: []string{accessLog}, Data: []byte(strings.Repeat(line, n))}
+}
+
+func errorLines(n int, message string) tailer.Batch {
+	line := "2001/01/01 00:00:00 [error] 1#1: *1 " + message + ` by zone "z", client: ` + abuser + ", server: a\n"
+	return tailer.Batch{Path: errorLog, Patterns: []string{errorLog}, Data: []byte(strings.Repeat(line, n))}
+}
+
+func (r *rig) log(n, status int, at time.Duration) { r.Read(accessLines(n, status, at), start.Add(at)) }
+
+func (r *rig) want(bans string) {
+	r.t.Helper()
+	if got := strings.Join(r.bans, ", "); got != bans {
+		r.t.Fatalf("bans: got %q, want %q", got, bans)
+	}
+}
+
+func TestAnErrorLineAndARefusalAreOneStrikeInEitherOrder(t *testing.T) {
+	r := newRig(t, "")
+	r.Read(errorLines(100, "limiting requests, dry run, excess: 1.0"), start)
+	r.log(15, 503, 0)
+	r.Read(errorLines(100, "limiting requests, excess: 1.0"), start)
+	r.log(14, 503, time.Second)
+	r.log(50, 404, time.Second)
+	r.want("")
+	r.log(1, 503, 2*time.Second)
+	r.want("nginx-limit-req 2s+1h0m0s")
+}
+
+func TestABansOwnAnswersAreNoStrikes(t *testing.T) {
+	r := newRig(t, "[nginx-429]\nlockout = 5:1m 10:1h\nfindtime = 1h")
+	r.log(7, 429, 0)
+	r.log(50, 429, time.Second)
+	r.log(2, 429, time.Minute)
+	r.want("nginx-429 0s+1m0s")
+	r.log(1, 429, time.Minute)
+	r.want("nginx-429 0s+1m0s, nginx-429 1m0s+1h0m0s")
+}
+
+func TestALineCountsAtItsOwnTimeButNeverInTheFuture(t *testing.T) {
+	r := newRig(t, "")
+	r.Read(accessLines(29, 429, -time.Minute), start)
+	r.log(1, 429, 0)
+	r.want("")
+	r.Read(accessLines(29, 429, time.Hour), start)
+	r.want("nginx-429 0s+1h0m0s")
+}
+
+func TestAnUnbanClearsHistoryAndVoidsEarlierLines(t *testing.T) {
+	r := newRig(t, "")
+	r.log(30, 429, 0)
+	at := start.Add(10 * time.Second)
+	if _, err := r.ledger.Decree(banner.Record{Kind: banner.Unban, Client: netip.MustParsePrefix("203.0.113.0/24"), At: at, Keep: at.Add(time.Hour)}, at); err != nil {
+		t.Fatal(err)
+	}
+	r.Read(accessLines(30, 429, 9*time.Second), at)
+	r.log(30, 429, 11*time.Second)
+	r.want("nginx-429 0s+1h0m0s, nginx-429 11s+1h0m0s")
+}
+
+func TestALineThatMatchesNothingAllocatesNothing(t *testing.T) {
+	r := newRig(t, "")
+	batches := []tailer.Batch{accessLines(50, 200, 0), accessLines(50, 401, time.Second), errorLines(50, "delaying request")}
+	if n := testing.AllocsPerRun(10, func() {
+		for _, batch := range batches {
+			r.Read(batch, start)
+		}
+	}); n != 0 {
+		t.Fatalf("%v allocations", n)
+	}
+}

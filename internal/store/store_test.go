@@ -1,0 +1,87 @@
+package store
+
+import (
+	"bytes"
+	"errors"
+	"math/rand/v2"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"slices"
+	"testing"
+	"time"
+
+	"go.etcd.io/bbolt"
+
+	"github.com/edgeban/edgeban/banner"
+)
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// written returns the path of a closed store, and the records in it.
+func written(t *testing.T) (path string, records []banner.Record) {
+	t.Helper()
+	path = filepath.Join(t.TempDir(), "state.db")
+	s, _, err := Open(path)
+	must(t, err)
+	update, at := Update{Clients: map[netip.Prefix][]banner.Record{}}, time.Unix(1_800_000_000, 0).UTC()
+	for i := range byte(100) {
+		r := banner.Record{
+			Kind: banner.Ban, Client: netip.PrefixFrom(netip.AddrFrom4([4]byte{203, 0, 113, i}), 32),
+			At: at, Until: at.Add(time.Hour), Keep: at.Add(time.Hour), Jail: "a", Ports: banner.WebPorts, Enforce: banner.Drop,
+		}
+		update.Clients[r.Client], records = []banner.Record{r}, append(records, r)
+	}
+	must(t, errors.Join(s.Write(update), s.Close()))
+	return path, records
+}
+
+func TestDamageNeverYieldsARecordThatWasNotWritten(t *testing.T) {
+	path, records := written(t)
+	sound, err := os.ReadFile(path)
+	must(t, err)
+	random, noticed := rand.New(rand.NewPCG(9, 10)), 0
+	for round := range 60 {
+		damaged := bytes.Clone(sound)
+		if round%10 == 1 {
+			damaged = damaged[:random.IntN(len(damaged)/2)]
+		} else if round > 0 {
+			damaged[8192+random.IntN(len(damaged)-8192)] ^= 1 << random.IntN(8)
+		}
+		path := filepath.Join(t.TempDir(), "state.db")
+		must(t, os.WriteFile(path, damaged, 0o600))
+		s, contents, err := Open(path)
+		must(t, err)
+		must(t, s.Close())
+		if slices.ContainsFunc(contents.Records, func(r banner.Record) bool { return !slices.Contains(records, r) }) ||
+			contents.Damage == "" && len(contents.Records) != len(records) {
+			t.Fatalf("round %d: %d records, damage %q", round, len(contents.Records), contents.Damage)
+		}
+		if contents.Damage != "" {
+			noticed++
+			aside, _ := filepath.Glob(path + ".damaged-*")
+			if kept, err := os.ReadFile(aside[0]); err != nil || !bytes.Equal(kept, damaged) {
+				t.Fatalf("round %d: the damaged file was changed (%v)", round, err)
+			}
+		}
+	}
+	if noticed < 10 {
+		t.Fatalf("damage was noticed only %d times", noticed)
+	}
+}
+
+func TestANewerFormatIsLeftAlone(t *testing.T) {
+	path, _ := written(t)
+	db, err := bbolt.Open(path, 0, nil)
+	must(t, err)
+	must(t, db.Update(func(tx *bbolt.Tx) error { return put(tx.Bucket(metaBucket), versionKey, version+1) }))
+	must(t, db.Close())
+	if _, _, err := Open(path); !errors.Is(err, errNewer) {
+		t.Fatal(err)
+	}
+}

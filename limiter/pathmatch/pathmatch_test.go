@@ -1,0 +1,31 @@
+package pathmatch_test
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/edgeban/edgeban/limiter/pathmatch"
+)
+
+func TestPatterns(t *testing.T) {
+	for _, c := range []struct{ pattern, fit, misfit string }{
+		{"/login", `/login //login /./login /%6cogin /x%2f..%2flogin /LOGIN /login/ /login;x /login?a=/b /../login /x/..;/login \login http://a.example/login`,
+			"/logins /x/login /login/x /%256cogin /x?/../login /"},
+		{"/api/*", "/api /api/ /api/a/b /API//a", "/apis /x/api/a /api/../b"},
+		{"/api/*/session", "/api/v1/session", "/api/session /api/a/b/session /api/v1/sessions"},
+		{"/*.php", "/a.php /a.php.php", "/a/b.php /a.phps"},
+		{"/*", "/ /a/b *", ""},
+	} {
+		pattern, err := pathmatch.Compile(c.pattern)
+		if err != nil {
+			t.Fatal(err)
+		}
+		for want, targets := range map[bool]string{true: c.fit, false: c.misfit} {
+			for target := range strings.FieldsSeq(targets) {
+				if path := pathmatch.AppendNormal(nil, []byte(target)); pattern.Match(path) != want {
+					t.Errorf("%s against %s (%s): want %v", c.pattern, target, path, want)
+				}
+			}
+		}
+	}
+}
