@@ -2,7 +2,7 @@ PREFIX ?= /usr/local
 DESTDIR ?=
 GOLANGCI_LINT ?= golangci-lint
 
-.PHONY: build install lint test demo clean
+.PHONY: build install lint test bench demo clean
 
 build:
 	CGO_ENABLED=0 go build -trimpath -ldflags=-s -o bin/edgeban ./cmd/edgeban
@@ -23,6 +23,11 @@ lint:
 test:
 	@test/needs.sh nginx nftables iproute2 logrotate systemd
 	test/privileged.sh go test -count=1 -parallel 4 $(TESTFLAGS) ./...
+
+BENCH ?= .
+bench:
+	@test/needs.sh nginx nftables iproute2
+	test/privileged.sh go test -run '^$$' -bench '$(BENCH)' -benchtime 5x -timeout 1h ./test/bench
 
 demo: build
 	@test/needs.sh nginx nftables iproute2 curl

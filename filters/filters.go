@@ -1,5 +1,5 @@
 // Package filters embeds the built-in jails and filters. Each filter has lines from a real nginx
-// under samples: some that it must match, and near misses that it must not.
+// under samples: NAME.match that it must match, and near misses in NAME.miss that it must not.
 package filters
 
 import "embed"

@@ -16,6 +16,7 @@ import (
 type Result struct {
 	Stdout, Stderr string
 	Status         int
+	CPU            time.Duration
 }
 
 // Execute runs a command to its end. A program that is missing fails the test.
@@ -39,7 +40,8 @@ func execute(t testing.TB, within func(func() error) error, stdin string, args [
 	if err := command.Wait(); !errors.As(err, new(*exec.ExitError)) {
 		Must(t, err)
 	}
-	return Result{stdout.String(), stderr.String(), command.ProcessState.ExitCode()}
+	state := command.ProcessState
+	return Result{stdout.String(), stderr.String(), state.ExitCode(), state.UserTime() + state.SystemTime()}
 }
 
 // Run runs a command that must succeed, and returns its output.
