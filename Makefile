@@ -21,12 +21,12 @@ lint:
 	$(GOLANGCI_LINT) run ./...
 
 test:
-	@test/needs.sh nginx nftables iproute2 logrotate systemd
+	@test/needs.sh nginx nftables iproute2 logrotate systemd redis-server
 	test/privileged.sh go test -count=1 -parallel 4 $(TESTFLAGS) ./...
 
 BENCH ?= .
 bench:
-	@test/needs.sh nginx nftables iproute2
+	@test/needs.sh nginx nftables iproute2 redis-server
 	test/privileged.sh go test -run '^$$' -bench '$(BENCH)' -benchtime 5x -timeout 1h ./test/bench
 
 demo: build

@@ -5,6 +5,7 @@
 package banner
 
 import (
+	"cmp"
 	"errors"
 	"net/netip"
 	"slices"
@@ -60,6 +61,22 @@ func (l *Ledger) Merge(record Record, now time.Time) (bool, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return l.mergeLocked(record, now)
+}
+
+// MergeAll adds valid records, and returns those that were news. It leaves out a jail's ban that only
+// takes the place of another host's for the same offence. An error does not stop the others.
+func (l *Ledger) MergeAll(records []Record, now time.Time) (news []Record, err error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, record := range records {
+		before, _ := l.clients.Get(record.Client)
+		twin := func(r Record) bool { return record.Rung > 0 && rivals(r, record) && r.InForce(record.At) }
+		merged, refusal := l.mergeLocked(record, now)
+		if err = cmp.Or(err, refusal); merged && !slices.ContainsFunc(before, twin) {
+			news = append(news, record)
+		}
+	}
+	return news, err
 }
 
 // Restore puts back a record of a ledger that was stored, without judging it again.

@@ -97,9 +97,9 @@ func (r Record) validateBan() error {
 }
 
 // rivals reports whether two records of one client compete for one place in the ledger.
-// Rungs and port sets do not compete, or a short late ban would displace a long one.
+// Rungs, port sets and enforcements do not compete, or a lesser late ban would displace a greater one.
 func rivals(a, b Record) bool {
-	return a.Kind == b.Kind && a.Jail == b.Jail && a.Rung == b.Rung && a.Ports == b.Ports
+	return a.Kind == b.Kind && a.Jail == b.Jail && a.Rung == b.Rung && a.Ports == b.Ports && a.Enforce == b.Enforce
 }
 
 // precedence orders rivals: the later decision wins. Every other field breaks ties,
@@ -113,6 +113,6 @@ func precedence(a, b Record) int {
 	}
 	return cmp.Or(
 		a.At.Compare(b.At), a.Until.Compare(b.Until), cmp.Compare(a.Offences, b.Offences), a.Keep.Compare(b.Keep),
-		cmp.Compare(a.Node, b.Node), cmp.Compare(a.Enforce, b.Enforce), cmp.Compare(a.User, b.User), cmp.Compare(a.Reason, b.Reason), top,
+		cmp.Compare(a.Node, b.Node), cmp.Compare(a.User, b.User), cmp.Compare(a.Reason, b.Reason), top,
 	)
 }

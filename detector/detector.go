@@ -44,6 +44,8 @@ type tally struct {
 	offences int32
 	rung     int16
 	top      bool
+	// own is true if some of the strikes were seen here, and not only heard of.
+	own bool
 }
 
 // New returns a Detector that tracks at most maxKeys keys. The policy must be valid.
@@ -57,6 +59,16 @@ func (d *Detector[K]) SetPolicy(policy Policy) { d.policy = policy }
 // Strike counts n strikes at one moment, and returns the verdict that they earn, if any.
 // Strikes may come out of order; the window always ends at the key's newest.
 func (d *Detector[K]) Strike(key K, at time.Time, n int) (Verdict, bool) {
+	return d.count(key, at, n, true)
+}
+
+// Hear counts strikes that another Detector saw. They earn a verdict only if this one saw some of the
+// key's strikes itself, so that among many detectors only the few that are concerned decide.
+func (d *Detector[K]) Hear(key K, at time.Time, n int) (Verdict, bool) {
+	return d.count(key, at, n, false)
+}
+
+func (d *Detector[K]) count(key K, at time.Time, n int, own bool) (Verdict, bool) {
 	t, known := d.tallies[key]
 	stamp := at.UnixNano()
 	if n <= 0 || t.top && stamp < t.until {
@@ -75,6 +87,7 @@ func (d *Detector[K]) Strike(key K, at time.Time, n int) (Verdict, bool) {
 
 	t.strikes = d.live(t, newest)
 	before := len(t.strikes)
+	t.own = own || t.own && before > 0
 	place, _ := slices.BinarySearch(t.strikes, stamp+1)
 	for range min(n, d.policy.top().Strikes) {
 		t.strikes = slices.Insert(t.strikes, place, stamp)
@@ -82,7 +95,8 @@ func (d *Detector[K]) Strike(key K, at time.Time, n int) (Verdict, bool) {
 
 	rung := d.crossed(before, len(t.strikes))
 	top := rung == len(d.policy.Ladder)
-	if rung == 0 || !top && newest < t.until && rung <= int(t.rung) {
+	if rung == 0 || !t.own || !top && newest < t.until && rung <= int(t.rung) {
+		t.strikes = t.strikes[max(len(t.strikes)-d.policy.top().Strikes, 0):]
 		d.tallies[key] = t
 		return Verdict{}, false
 	}

@@ -119,7 +119,7 @@ func TestProtectedAddressesAreNeverBanned(t *testing.T) {
 	contains(t, d.Run("explain", "203.0.113.20"), "is not banned", "load test", "by root")
 	fails(t, d.Try("unban", bystanderAddr), 1, "still banned as a part of 203.0.113.0/24")
 	fails(t, d.Try("ban", "203.0.0.0/15"), 1, "--force")
-	fails(t, edge.Execute("", append([]string{"env", "SSH_CONNECTION=198.51.100.5 1 2 22"}, d.Command("ban", "198.51.100.0/24", "--port", "all")...)...), 1, "logged in from")
+	fails(t, edge.Execute("", append([]string{"env", "SSH_CONNECTION=198.51.100.5 1 2 22", "sh", "-c", `env -i "$@"; exit`, "as-sudo-does"}, d.Command("ban", "198.51.100.0/24", "--port", "all")...)...), 1, "logged in from")
 }
 
 func TestAnAllowlistEntryLiftsADropAtReload(t *testing.T) {

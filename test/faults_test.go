@@ -77,6 +77,7 @@ func TestOddLinesChangeNothing(t *testing.T) {
 	d.Log(strike[40:])
 	d.AwaitBanned(abuserAddr)
 	d.AwaitMetric("edgeban_log_unparsed_total", 2)
+	contains(t, d.AwaitProblem(health.LogUnparsed), "2 lines", "longer than 64 KiB")
 	d.AwaitMetric(`edgeban_strikes_total{jail="nginx-429"}`, 30)
 }
 

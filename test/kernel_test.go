@@ -100,14 +100,15 @@ func TestTheKernelFollowsTheLedger(t *testing.T) {
 	equal(t, "bans after a kill", d.Start().Bans(), before)
 	equal(t, "dropped once it is ready", abuser.Dropped(web4), true)
 
+	d.Run("ban", bystanderAddr, "--for", "2h") // the longest ban is the one that is probed
 	d.Run("unban", bystanderAddr)
 	for i, sabotage := range []func() string{
-		func() string { return "flush ruleset" },
-		func() string { return "flush table inet edgeban" },
-		func() string { return "add table inet edgeban { flags dormant; }" },
 		func() string {
 			return "flush set inet edgeban " + regexp.MustCompile(`banned4_\w+`).FindString(edge.Run("nft", "list", "ruleset"))
 		},
+		func() string { return "flush ruleset" },
+		func() string { return "flush table inet edgeban" },
+		func() string { return "add table inet edgeban { flags dormant; }" },
 		func() string { return "flush ruleset\n" + saved }, // a firewall restored from an old dump
 	} {
 		equal(t, "nft's complaint", edge.Execute(sabotage(), "nft", "-f", "-").Stderr, "")

@@ -86,6 +86,20 @@ func TestLinesThatCopytruncateMovedAreRead(t *testing.T) {
 	d.AwaitMetric("edgeban_log_lines_total", 80)
 }
 
+func TestACopyOfALogIsNotCountedAgain(t *testing.T) {
+	_, edge := newEdge(t)
+	d := edge.Edgeban(lab.Files{"jail.local": "[nginx-429]\nlogpath = DIR/access*.log"})
+	d.Log(lab.AccessLines(17, bystanderAddr, 429))
+	d.AwaitMetric("edgeban_log_lines_total", 17)
+	time.Sleep(2500 * time.Millisecond) // younger lines could have been written twice
+	edge.Run("cp", d.Path("access.log"), d.Path("access-backup.log"))
+	edge.Run("sed", "-i", "$d", d.Path("access.log"))
+	time.Sleep(time.Second) // for a scan
+	d.Log(lab.AccessLines(30, abuserAddr, 429))
+	d.AwaitBanned(abuserAddr)
+	d.AwaitMetric("edgeban_log_lines_total", 47)
+}
+
 func TestARestartResumesAcrossOneRotation(t *testing.T) {
 	for _, how := range []string{"create", "copytruncate", "create\ndateext", "create\ncompress\ndelaycompress"} {
 		t.Run(how, func(t *testing.T) {

@@ -24,6 +24,7 @@ const checkInterval = 500 * time.Millisecond
 type Mirror struct {
 	ledger *banner.Ledger
 	feed   *banner.Feed
+	now    func() time.Time
 	status atomic.Pointer[Status]
 	nat64  atomic.Bool
 
@@ -42,9 +43,9 @@ type Status struct {
 	LastRepair        time.Time
 }
 
-// New returns a mirror of ledger. It writes nothing before Sync or Run.
-func New(ledger *banner.Ledger) *Mirror {
-	m := &Mirror{ledger: ledger, feed: ledger.Follow()}
+// New returns a mirror of ledger, whose times are those of the clock now. It writes nothing before Sync or Run.
+func New(ledger *banner.Ledger, now func() time.Time) *Mirror {
+	m := &Mirror{ledger: ledger, feed: ledger.Follow(), now: now}
 	m.status.Store(&Status{})
 	return m
 }
@@ -87,7 +88,7 @@ func (m *Mirror) Sync() error {
 	if m.ruleset != nil && (m.ruleset.nat64 != m.nat64.Load() || !slices.Equal(guard.Prefixes(), m.protected)) {
 		m.discardLocked()
 	}
-	if m.ruleset != nil && m.ruleset.write(edits(m.feed.Take(), guard, time.Now())) != nil {
+	if m.ruleset != nil && m.ruleset.write(edits(m.feed.Take(), guard, m.now())) != nil {
 		status.Failures++
 		m.discardLocked()
 	}
@@ -110,18 +111,20 @@ func (m *Mirror) check() {
 		m.discardLocked()
 		status := m.Status()
 		status.Repairs++
-		status.LastRepair = time.Now()
+		status.LastRepair = m.now()
 		m.status.Store(&status)
+	} else if m.ruleset != nil {
+		m.ruleset.resample(m.ledger)
 	}
 }
 
 // rebuildLocked fills a new ruleset beside the old one and then removes that, so no ban lapses.
 func (m *Mirror) rebuildLocked(guard banner.Guard) (err error) {
-	if m.ruleset, err = createRuleset(m.wipe); err != nil {
+	if m.ruleset, err = createRuleset(m.wipe, m.now); err != nil {
 		return err
 	}
 	m.protected, m.ruleset.nat64 = guard.Prefixes(), m.nat64.Load()
-	all := edits(m.feed.Restart(), guard, time.Now())
+	all := edits(m.feed.Restart(), guard, m.now())
 	for _, prefix := range m.protected {
 		all.add(edit{set: setOf(prefix, protect, ""), addr: prefix.Addr(), permanent: true})
 	}

@@ -3,12 +3,16 @@ package nft
 import (
 	"encoding/binary"
 	"errors"
+	"maps"
 	"net/netip"
+	"slices"
 	"time"
 
 	"github.com/google/nftables"
 	"github.com/mdlayher/netlink"
 	"golang.org/x/sys/unix"
+
+	"github.com/edgeban/edgeban/banner"
 )
 
 // tableHandleAttribute is NFTA_TABLE_HANDLE, which x/sys lacks.
@@ -20,6 +24,8 @@ type kernelSet struct {
 	*nftables.Set
 	sample      netip.Addr
 	sampleUntil time.Time
+	// stale is true if the sample was cut short, so that another member may outlive it.
+	stale bool
 }
 
 func (s *kernelSet) remember(addr netip.Addr, until time.Time, permanent bool) {
@@ -27,7 +33,28 @@ func (s *kernelSet) remember(addr netip.Addr, until time.Time, permanent bool) {
 		until = time.Now().AddDate(100, 0, 0)
 	}
 	if addr == s.sample || until.After(s.sampleUntil) {
+		s.stale = s.stale || s.sampleUntil.Sub(until) > time.Second
 		s.sample, s.sampleUntil = addr, until
+	}
+}
+
+// resample finds new samples for the sets that lost theirs. The ledger's changes must be written next.
+func (r *ruleset) resample(ledger *banner.Ledger) {
+	if !slices.ContainsFunc(slices.Collect(maps.Values(r.sets)), func(s *kernelSet) bool { return s.stale }) {
+		return
+	}
+	guard, skew := ledger.Guard(), time.Since(r.now())
+	for record := range ledger.Records() {
+		for _, e := range elements(nil, []banner.Record{record}) {
+			if set := r.sets[e.set]; set != nil && set.stale && e.until.Add(skew).After(set.sampleUntil) {
+				if _, protected := guard.Protects(record.Client); !protected {
+					set.remember(e.addr, e.until.Add(skew), e.permanent)
+				}
+			}
+		}
+	}
+	for _, set := range r.sets {
+		set.stale = false
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"net"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/google/nftables"
 	"github.com/google/nftables/binaryutil"
@@ -31,6 +32,7 @@ const hookPriority = -310
 type ruleset struct {
 	conn       *nftables.Conn
 	probe      *netlink.Conn
+	now        func() time.Time
 	handle     uint64 // the kernel's number for the table, which a reload changes
 	suffix     string // the generation, at the end of every name
 	nat64      bool   // IPv4 elements have an IPv6 twin
@@ -42,12 +44,12 @@ type ruleset struct {
 }
 
 // createRuleset adds an empty generation. The result must be closed even after an error, unless it is nil.
-func createRuleset(wipe bool) (*ruleset, error) {
+func createRuleset(wipe bool, now func() time.Time) (*ruleset, error) {
 	conn, err := nftables.New(nftables.AsLasting())
 	if err != nil {
 		return nil, err
 	}
-	r := &ruleset{conn: conn, ports: map[banner.Ports]*nftables.Chain{}, sets: map[setKey]*kernelSet{}, ruleCounts: map[*nftables.Chain]int{}}
+	r := &ruleset{conn: conn, now: now, ports: map[banner.Ports]*nftables.Chain{}, sets: map[setKey]*kernelSet{}, ruleCounts: map[*nftables.Chain]int{}}
 	if r.probe, err = netlink.Dial(unix.NETLINK_NETFILTER, nil); err != nil {
 		return r, err
 	}

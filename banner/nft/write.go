@@ -31,7 +31,7 @@ func (r *ruleset) write(list editList) error {
 }
 
 func (r *ruleset) writeChunk(set *kernelSet, chunk []edit, replaces bool) error {
-	now := time.Now()
+	now, monotonic := r.now(), time.Now()
 	var old []nftables.SetElement
 	wanted := make([]nftables.SetElement, 0, len(chunk))
 	for _, e := range chunk {
@@ -40,7 +40,7 @@ func (r *ruleset) writeChunk(set *kernelSet, chunk []edit, replaces bool) error 
 			old = append(old, element)
 		}
 		left := e.until.Sub(now)
-		set.remember(e.addr, now.Add(left), e.permanent)
+		set.remember(e.addr, monotonic.Add(left), e.permanent)
 		if !e.permanent {
 			// The kernel would take a timeout under a millisecond for none at all.
 			if left < time.Millisecond {

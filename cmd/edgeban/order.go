@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"strings"
 
 	"github.com/edgeban/edgeban/banner"
@@ -31,7 +30,7 @@ func give(in invocation, endpoint control.Endpoint[control.Order, control.Outcom
 	if order.Clients, err = readClients(in); err != nil {
 		return err
 	}
-	order.Operator, _, _ = strings.Cut(os.Getenv("SSH_CONNECTION"), " ")
+	order.Operator = operatorAddr()
 	outcome, err := ask(in, endpoint, order)
 	if err != nil {
 		return err
@@ -45,6 +44,8 @@ func give(in invocation, endpoint control.Endpoint[control.Order, control.Outcom
 		case i > maxShown:
 		case e.Kind == banner.Ban:
 			in.linef("banned %s on ports %s %s", e.Client, e.Ports, showEnd(e))
+		case e.Kind == banner.Exemption && order.For == 0:
+			in.linef("ended the exemption of %s", e.Client)
 		case e.Kind == banner.Exemption:
 			in.linef("exempted %s %s", e.Client, showEnd(e))
 		default:

@@ -33,7 +33,7 @@ func newReplay() *cobra.Command {
 	}
 	command.Flags().StringSliceVar(&jails, "jail", nil, "run only the jail of this `name`, even if it is disabled; may be repeated")
 	return action(command, true, func(in invocation) error {
-		cfg, err := config.Load(in.configDir, jails...)
+		cfg, err := config.LoadJails(in.configDir, jails...)
 		if err != nil {
 			return err
 		}

@@ -51,6 +51,13 @@ func printStatus(p *printer, s control.Status) {
 		p.row(log.Path, cmp.Or(string(log.Kind), "-"), fmt.Sprint(log.Lines), fmt.Sprint(log.Unparsed), fmt.Sprint(log.Lag))
 	}
 	p.row()
+	if s.Cluster != nil {
+		p.row("HOST", "VERSION", "LAST CONTACT", "CLOCK OFFSET")
+		for _, host := range s.Cluster.Hosts {
+			p.row(host.Node, host.Version, config.FormatDuration(max(time.Since(host.Seen)-time.Second, 0))+" ago", fmt.Sprintf("%+.3f s", host.Offset))
+		}
+		p.row()
+	}
 	if s.Healthy {
 		p.linef("no problems")
 	}

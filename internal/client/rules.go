@@ -15,6 +15,7 @@ const (
 	LinkLocal      = "link-local"
 	OwnAddress     = "an address of this host"
 	Gateway        = "a gateway of this host"
+	RedisServer    = "a Redis server of this host"
 	TrustedProxy   = "a trusted proxy"
 	Allowlisted    = "on the allowlist"
 	CloudflareEdge = "a Cloudflare proxy"

@@ -26,6 +26,8 @@ type Config struct {
 	Node     string
 	Listen   Listen
 	Clients  client.Policy
+	// Redis is nil on a host that stands alone.
+	Redis *Redis
 	// Jails holds the disabled ones too, whose Filter is nil unless they were asked for.
 	Jails []*Jail
 	// Warnings name what is valid but will not work as meant.
@@ -57,12 +59,19 @@ func (m Mistakes) Error() string {
 	return strings.Join(lines, "\n")
 }
 
-// Load reads the folder dir. Jails named in only are enabled, and all others disabled.
-func Load(dir string, only ...string) (*Config, error) {
+// Load reads the folder dir.
+func Load(dir string) (*Config, error) { return load(dir, false, nil) }
+
+// LoadJails is for reading logs offline, which takes no secrets. If only names any jails,
+// those are enabled and all others disabled.
+func LoadJails(dir string, only ...string) (*Config, error) { return load(dir, true, only) }
+
+func load(dir string, withoutSecrets bool, only []string) (*Config, error) {
 	l, err := newLoader(dir)
 	if err != nil {
 		return nil, err
 	}
+	l.withoutSecrets = withoutSecrets
 	c := l.settings()
 	c.Jails = l.jails(c, only)
 	c.Warnings = l.warnings
@@ -72,7 +81,7 @@ func Load(dir string, only ...string) (*Config, error) {
 // LoadFilter reads one filter by its name, or from a file if name is a path. It comes in a jail
 // that reads logs as the filter's own jail does, or else as the first one.
 func LoadFilter(dir, name string) (*Config, *Jail, error) {
-	c, err := Load(dir)
+	c, err := LoadJails(dir)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -97,6 +106,7 @@ func ControlSocket(dir string) (string, error) {
 	if err != nil {
 		return "", err
 	}
+	l.withoutSecrets = true
 	return l.settings().Listen.Control, nil
 }
 
@@ -107,9 +117,10 @@ func (c *Config) Enabled() []*Jail {
 
 // A loader gathers findings while it reads.
 type loader struct {
-	dir      string
-	mistakes Mistakes
-	warnings []Finding
+	dir            string
+	withoutSecrets bool
+	mistakes       Mistakes
+	warnings       []Finding
 }
 
 func newLoader(dir string) (*loader, error) {
@@ -126,7 +137,7 @@ func newLoader(dir string) (*loader, error) {
 
 // mistake and warn drop repeats, which arise when several jails inherit one default.
 func (l *loader) mistake(at ini.Position, message string) {
-	if f := (Finding{at, message}); !slices.Contains(l.mistakes, f) {
+	if f := (Finding{at, urlPassword.ReplaceAllString(message, "://…@")}); !slices.Contains(l.mistakes, f) {
 		l.mistakes = append(l.mistakes, f)
 	}
 }

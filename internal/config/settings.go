@@ -19,7 +19,7 @@ const maxSocketPath = 107
 func (l *loader) settings() *Config {
 	doc := &ini.Document{Comment: ini.HashComment}
 	l.addLayers(doc, "edgeban")
-	l.refuseUnknownSections(doc, "daemon", "listen", "clients")
+	l.refuseUnknownSections(doc, "daemon", "listen", "clients", "redis")
 
 	c := &Config{
 		Dir:      l.dir,
@@ -39,6 +39,7 @@ func (l *loader) settings() *Config {
 	listen.refuseUnknown()
 
 	c.Clients = readClients(&section{loader: l, own: doc.Section("clients")})
+	c.Redis = readRedis(&section{loader: l, own: doc.Section("redis")})
 	return c
 }
 
@@ -79,5 +80,9 @@ func (c *Config) Inherit(running *Config) {
 	keep("state_dir", c.StateDir != running.StateDir)
 	keep("node", c.Node != running.Node)
 	keep("[listen]", c.Listen != running.Listen)
+	if now, before := c.Redis, running.Redis; (now == nil) != (before == nil) || now != nil && now.RedisServers != before.RedisServers {
+		keep("url, mode or prefix in [redis]", true)
+		c.Redis = before
+	}
 	c.StateDir, c.Node, c.Listen = running.StateDir, running.Node, running.Listen
 }

@@ -5,6 +5,7 @@ import (
 
 	"github.com/edgeban/edgeban/banner"
 	"github.com/edgeban/edgeban/internal/client"
+	"github.com/edgeban/edgeban/internal/cluster"
 	"github.com/edgeban/edgeban/internal/health"
 	"github.com/edgeban/edgeban/internal/pipeline"
 )
@@ -30,11 +31,13 @@ type Status struct {
 	Started time.Time `json:"started"`
 	DryRun  bool      `json:"dry_run"`
 	// Bans counts the enforced bans in force, and Observed those of jails that only observe.
-	Bans     int              `json:"bans"`
-	Observed int              `json:"observed"`
-	Leaks    uint64           `json:"leaks"`
-	Jails    []JailStatus     `json:"jails"`
-	Logs     []LogStatus      `json:"logs"`
+	Bans     int          `json:"bans"`
+	Observed int          `json:"observed"`
+	Leaks    uint64       `json:"leaks"`
+	Jails    []JailStatus `json:"jails"`
+	Logs     []LogStatus  `json:"logs"`
+	// Cluster is absent on a host without Redis.
+	Cluster  *cluster.Status  `json:"cluster,omitempty"`
 	Healthy  bool             `json:"healthy"`
 	Problems []health.Problem `json:"problems"`
 }

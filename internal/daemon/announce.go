@@ -6,6 +6,7 @@ import (
 
 	"github.com/edgeban/edgeban/banner"
 	"github.com/edgeban/edgeban/internal/client"
+	"github.com/edgeban/edgeban/internal/clock"
 	"github.com/edgeban/edgeban/internal/config"
 	"github.com/edgeban/edgeban/internal/pipeline"
 	"github.com/edgeban/edgeban/internal/store"
@@ -17,34 +18,39 @@ type origin string
 const (
 	byJail     origin = "local"
 	byOperator origin = "manual"
+	byCluster  origin = "cluster"
 )
 
-// maxLogged is how many records of one batch get a log line each.
+// maxLogged is the largest batch whose records get a log line each.
 const maxLogged = 100
 
 func (d *daemon) onBan(ban pipeline.Ban) {
 	d.saver.AddEvidence(store.BanKey{Client: ban.Client, Jail: ban.Jail}, ban.Evidence)
+	d.share(ban.Record)
 	d.announce(byJail, ban.Record)
 }
 
 // announce counts and logs records that were news to the ledger.
 func (d *daemon) announce(from origin, records ...banner.Record) {
-	now := time.Now()
-	for i, r := range records {
+	now := clock.Now()
+	for _, r := range records {
 		if r.Kind == banner.Ban && r.InForce(now) {
 			d.metrics.countBan(r, from)
 		}
-		if i < maxLogged {
+		if len(records) <= maxLogged {
 			d.Log.Info(d.headline(r, now), slog.GroupAttrs("", describe(r)...))
 		}
 	}
 	if len(records) > maxLogged {
-		d.Log.Info("more records of the same batch are not logged one by one", "count", len(records)-maxLogged, "origin", from)
+		d.Log.Info("took a batch of records, too many to log one by one", "count", len(records), "origin", from)
 	}
 }
 
 func (d *daemon) headline(r banner.Record, now time.Time) string {
+	_, spared := d.ledger.Spared(r.Client, now)
 	switch {
+	case r.Kind == banner.Ban && spared:
+		return "not enforced, since this host never bans that client"
 	case r.Kind == banner.Unban:
 		return "unbanned"
 	case r.Kind == banner.Exemption:

@@ -17,6 +17,8 @@ import (
 	"github.com/edgeban/edgeban/banner"
 	"github.com/edgeban/edgeban/banner/nft"
 	"github.com/edgeban/edgeban/internal/client"
+	"github.com/edgeban/edgeban/internal/clock"
+	"github.com/edgeban/edgeban/internal/cluster"
 	"github.com/edgeban/edgeban/internal/config"
 	"github.com/edgeban/edgeban/internal/pipeline"
 	"github.com/edgeban/edgeban/internal/store"
@@ -44,6 +46,9 @@ type daemon struct {
 	pipeline *pipeline.Pipeline
 	tailer   *tailer.Tailer
 	metrics  *metrics
+	// These are nil on a host that stands alone.
+	redis   *cluster.Connection
+	cluster *cluster.Cluster
 
 	// reloading lets one goroutine at a time replace the settings.
 	reloading sync.Mutex
@@ -61,13 +66,19 @@ type settings struct {
 
 // Run serves until ctx ends. Bans stay in the kernel and expire by themselves.
 func Run(ctx context.Context, cfg *config.Config, options Options) error {
-	d := &daemon{Options: options, started: time.Now()}
+	d := &daemon{Options: options, started: clock.Now()}
 	if !d.DryRun {
 		if err := nft.CheckAccess(); err != nil {
 			return fmt.Errorf("%w; edgeban run --dry-run needs no privileges", err)
 		}
 	}
-	vitals, err := client.HostVitals()
+	if cfg.Redis != nil && d.DryRun {
+		d.Log.Info("a dry run stays out of the cluster")
+	} else if cfg.Redis != nil {
+		d.redis = cluster.Connect(cfg.Redis)
+		defer d.redis.Close()
+	}
+	vitals, err := d.vitals()
 	if err != nil {
 		return err
 	}
@@ -128,12 +139,16 @@ func (d *daemon) assemble(state *store.Store, contents store.Contents) {
 	d.ledger.Prune(d.started)
 	options := pipeline.Options{KeepEvidence: true, OnBan: d.onBan}
 	if !d.DryRun {
-		d.mirror = nft.New(d.ledger)
+		d.mirror = nft.New(d.ledger, clock.Now)
 		options.Enforced, options.OnNAT64 = true, d.mirror.CoverNAT64
+	}
+	if d.redis != nil {
+		d.cluster = d.join(current.Node)
+		options.OnStrike = d.cluster.ShareStrike
 	}
 	d.metrics = newMetrics(d)
 	d.pipeline = pipeline.New(current.Config, current.rules, d.ledger, options)
-	d.tailer = tailer.New(contents.Tail, current.Patterns(), func(batch tailer.Batch) { d.pipeline.Read(batch, time.Now()) })
+	d.tailer = tailer.New(contents.Tail, current.Patterns(), func(batch tailer.Batch) { d.pipeline.Read(batch, clock.Now()) })
 }
 
 // serve stops the parts in the order of the data: those that ban first, those that follow the ledger last.
@@ -144,6 +159,9 @@ func (d *daemon) serve(ctx context.Context, servers *servers) error {
 	followers.Go(func() { d.saver.Run(following) })
 	if d.mirror != nil {
 		followers.Go(func() { d.mirror.Run(following) })
+	}
+	if d.cluster != nil {
+		deciders.Go(func() { d.cluster.Run(ctx) })
 	}
 	deciders.Go(func() { d.tailer.Run(ctx) })
 	deciders.Go(func() { d.keepHouse(ctx) })

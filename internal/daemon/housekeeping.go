@@ -6,6 +6,7 @@ import (
 
 	sd "github.com/coreos/go-systemd/v22/daemon"
 
+	"github.com/edgeban/edgeban/internal/clock"
 	"github.com/edgeban/edgeban/internal/health"
 )
 
@@ -22,8 +23,12 @@ func (d *daemon) keepHouse(ctx context.Context) {
 	defer vitals.Stop()
 	defer sweeps.Stop()
 	watchdog, _ := sd.SdWatchdogEnabled(false) // zero without one
+	var redisMoved <-chan struct{}
+	if d.redis != nil {
+		redisMoved = d.redis.ServersChanged()
+	}
 	journal := health.Journal{Log: d.Log}
-	journal.Update(d.inspect(time.Now()).problems)
+	journal.Update(d.inspect(clock.Now()).problems)
 	for {
 		select {
 		case <-ctx.Done():
@@ -32,15 +37,17 @@ func (d *daemon) keepHouse(ctx context.Context) {
 			_, _ = d.reload() // logged, and kept for status
 		case <-vitals.C:
 			d.refreshVitals()
-		case now := <-checks.C:
+		case <-redisMoved:
+			d.refreshVitals()
+		case <-checks.C:
 			// inspect takes the locks of the tailer and the pipeline, so it does not return if they are stuck.
-			found := d.inspect(now)
+			found := d.inspect(clock.Now())
 			journal.Update(found.problems)
-			if watchdog > 0 && now.Sub(found.tail.LastScan) < watchdog {
+			if watchdog > 0 && time.Since(found.tail.LastScan) < watchdog {
 				d.notify(sd.SdNotifyWatchdog)
 			}
-		case now := <-sweeps.C:
-			d.pipeline.Sweep(now)
+		case <-sweeps.C:
+			d.pipeline.Sweep(clock.Now())
 			followed := d.tailer.Status().Lag
 			d.pipeline.Retain(func(path string) bool { _, is := followed[path]; return is })
 		}

@@ -3,8 +3,9 @@ package daemon
 import (
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
-	"time"
+	"sync/atomic"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
@@ -12,6 +13,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/edgeban/edgeban/banner"
+	"github.com/edgeban/edgeban/internal/clock"
+	"github.com/edgeban/edgeban/internal/cluster"
 	"github.com/edgeban/edgeban/internal/config"
 	"github.com/edgeban/edgeban/internal/health"
 )
@@ -21,6 +24,8 @@ import (
 type metrics struct {
 	registry       *prometheus.Registry
 	bans, observed *prometheus.CounterVec
+	// jails are the names that may be labels. Other hosts could bring any number of others.
+	jails atomic.Pointer[[]string]
 }
 
 func newMetrics(d *daemon) *metrics {
@@ -40,17 +45,24 @@ func newMetrics(d *daemon) *metrics {
 
 // declare starts each series at zero, without which a rate misses its first ban.
 func (m *metrics) declare(cfg *config.Config) {
+	jails := []string{config.ManualJail}
 	m.bans.WithLabelValues(config.ManualJail, string(byOperator))
 	for _, j := range cfg.Enabled() {
-		if j.Enforce == banner.Observe {
+		if jails = append(jails, j.Name); j.Enforce == banner.Observe {
 			m.observed.WithLabelValues(j.Name)
-		} else {
-			m.bans.WithLabelValues(j.Name, string(byJail))
+			continue
+		}
+		if m.bans.WithLabelValues(j.Name, string(byJail)); cfg.Redis != nil {
+			m.bans.WithLabelValues(j.Name, string(byCluster))
 		}
 	}
+	m.jails.Store(&jails)
 }
 
 func (m *metrics) countBan(r banner.Record, from origin) {
+	if !slices.Contains(*m.jails.Load(), r.Jail) {
+		r.Jail = "other"
+	}
 	if r.Enforce == banner.Observe {
 		m.observed.WithLabelValues(r.Jail).Inc()
 	} else {
@@ -62,7 +74,7 @@ func (d *daemon) metricsRoutes() *http.ServeMux {
 	mux := http.NewServeMux()
 	mux.Handle("GET /metrics", promhttp.HandlerFor(d.metrics.registry, promhttp.HandlerOpts{}))
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) {
-		if d.inspect(time.Now()).firewall.Err != nil {
+		if d.inspect(clock.Now()).firewall.Err != nil {
 			http.Error(w, "bans do not reach the kernel", http.StatusServiceUnavailable)
 			return
 		}
@@ -88,7 +100,7 @@ func (c statusCollector) Collect(out chan<- prometheus.Metric) {
 		}
 		out <- prometheus.MustNewConstMetric(prometheus.NewDesc(name, help, nil, constant), kind, value)
 	}
-	now := time.Now()
+	now := clock.Now()
 	found := c.inspect(now)
 	status := c.statusFrom(found, now)
 
@@ -105,6 +117,18 @@ func (c statusCollector) Collect(out chan<- prometheus.Metric) {
 		emit("edgeban_log_lines_total", "Lines read, understood or not.", float64(log.Lines), "path", log.Path)
 		emit("edgeban_log_unparsed_total", "Lines that were not understood, or were too long.", float64(log.Unparsed), "path", log.Path)
 		emit("edgeban_log_lag_bytes", "Bytes written but not read yet.", float64(log.Lag), "path", log.Path)
+	}
+	if c := status.Cluster; c != nil {
+		emit("edgeban_cluster_connected", "Whether this host is in step with Redis.", map[bool]float64{true: 1}[c.Connected])
+		emit("edgeban_cluster_clock_offset_seconds", "How far this host's clock is ahead of Redis's.", c.Offset)
+		emit("edgeban_cluster_queued", "Records and strikes that wait for Redis.", float64(c.Queued))
+		emit("edgeban_cluster_resyncs_total", "Times that the ledger was compared with Redis.", float64(c.Resyncs))
+		for outcome, n := range map[string]uint64{"sent": c.StrikesSent, "received": c.StrikesHeard, "dropped": c.StrikesDropped} {
+			emit("edgeban_cluster_strikes_total", "Strikes shared between hosts.", float64(n), "outcome", outcome)
+		}
+		for _, why := range cluster.Refusals {
+			emit("edgeban_cluster_refused_total", "Messages and stored records that were not believed.", float64(c.Refused[why]), "reason", string(why))
+		}
 	}
 	problems := map[health.Kind]int{}
 	for _, p := range status.Problems {

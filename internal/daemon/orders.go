@@ -12,6 +12,7 @@ import (
 	"github.com/edgeban/edgeban/banner"
 	"github.com/edgeban/edgeban/detector"
 	"github.com/edgeban/edgeban/internal/client"
+	"github.com/edgeban/edgeban/internal/clock"
 	"github.com/edgeban/edgeban/internal/config"
 	"github.com/edgeban/edgeban/internal/control"
 	"github.com/edgeban/edgeban/internal/safetext"
@@ -41,7 +42,7 @@ type order struct {
 
 // newOrder checks all of a request, so that a mistake in it changes nothing.
 func (d *daemon) newOrder(kind banner.Kind, user string, request control.Order) (*order, error) {
-	current, now := d.settings.Load(), time.Now()
+	current, now := d.settings.Load(), clock.Now()
 	if len(request.Reason) > maxReason {
 		return nil, fmt.Errorf("the reason is longer than %d bytes: shorten it", maxReason)
 	}
@@ -94,10 +95,19 @@ func (d *daemon) ban(user string, request control.Order) (control.Outcome, error
 		} else if mayLockOut && prefix.Contains(operator) {
 			o.Failures = append(o.Failures, fmt.Sprintf("%s holds the address that you are logged in from: add --force if you mean it", client.Name(prefix)))
 		} else {
+			o.noteShortening(prefix)
 			o.enter(o.template, prefix)
 		}
 	}
 	return o.finish(), nil
+}
+
+func (o *order) noteShortening(prefix netip.Prefix) {
+	for _, r := range o.ledger.Overlapping(prefix) {
+		if r.Client == prefix && r.Jail == config.ManualJail && r.Ports == o.template.Ports && r.Until.Sub(o.template.Until) > time.Second {
+			o.Notes = append(o.Notes, fmt.Sprintf("this shortens the ban of %s, which had %s left", client.Name(prefix), config.FormatDuration(r.Until.Sub(o.now))))
+		}
+	}
 }
 
 func (d *daemon) unban(user string, request control.Order) (control.Outcome, error) {
@@ -136,10 +146,14 @@ func (d *daemon) allow(user string, request control.Order) (control.Outcome, err
 			if lifted {
 				o.enter(unban, prefix)
 			} else {
-				_, _ = d.ledger.Decree(unban, o.now) // clears the counts; only a ban can be refused
+				unban, _ = d.ledger.Decree(unban, o.now) // clears the counts; only a ban can be refused
+				d.share(unban)
 			}
 		}
 		o.enter(o.template, prefix)
+		if reason, spared := d.ledger.Spared(prefix, clock.Now()); spared && request.For == 0 {
+			o.Notes = append(o.Notes, fmt.Sprintf("%s is still never banned: it is %s", client.Name(prefix), reason))
+		}
 	}
 	return o.finish(), nil
 }
@@ -172,7 +186,11 @@ func (o *order) enter(record banner.Record, prefix netip.Prefix) {
 
 // finish confirms an order only once the kernel and the disk have it.
 func (o *order) finish() control.Outcome {
+	o.share(o.entered...)
 	o.announce(byOperator, o.entered...)
+	if o.cluster != nil && !o.cluster.Status().Connected {
+		o.Notes = append(o.Notes, "Redis is out of reach, so the other hosts learn of this only once it is back")
+	}
 	saved := make(chan error)
 	go func() { saved <- o.saver.Sync() }()
 	if o.mirror == nil {

@@ -1,12 +1,13 @@
 package daemon
 
 import (
+	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/edgeban/edgeban/banner"
 	"github.com/edgeban/edgeban/internal/client"
+	"github.com/edgeban/edgeban/internal/clock"
 	"github.com/edgeban/edgeban/internal/control"
 	"github.com/edgeban/edgeban/internal/store"
 )
@@ -15,7 +16,7 @@ import (
 const maxExplained = 100
 
 func (d *daemon) list(_ string, request control.ListRequest) ([]control.Entry, error) {
-	now := time.Now()
+	now := clock.Now()
 	var entries []control.Entry
 	if request.Exemptions {
 		for r := range d.ledger.Records() {
@@ -30,6 +31,10 @@ func (d *daemon) list(_ string, request control.ListRequest) ([]control.Entry, e
 			entries = append(entries, control.EntryOf(r))
 		}
 	}
+	named := func(jail string) bool { return strings.EqualFold(jail, request.Jail) }
+	if jails := *d.metrics.jails.Load(); len(entries) == 0 && request.Jail != "" && !slices.ContainsFunc(jails, named) {
+		return nil, fmt.Errorf("no jail named %q runs: choose from %s", request.Jail, strings.Join(jails, ", "))
+	}
 	return entries, nil
 }
 
@@ -38,7 +43,7 @@ func (d *daemon) explain(text string) (control.Explanation, error) {
 	if err != nil {
 		return control.Explanation{}, err
 	}
-	now, counted := time.Now(), d.settings.Load().rules.Prefix(asked.Addr())
+	now, counted := clock.Now(), d.settings.Load().rules.Prefix(asked.Addr())
 	e := control.Explanation{Client: client.Name(asked), Current: []control.Entry{}, Past: []control.Entry{}}
 	if asked.Bits() >= counted.Bits() {
 		e.Client, e.Counts = client.Name(counted), d.pipeline.Counts(asked.Addr(), now)
@@ -54,7 +59,7 @@ func (d *daemon) explain(text string) (control.Explanation, error) {
 		}
 		entry := control.EntryOf(r)
 		sameBan := func(later banner.Record) bool { return later.Client == r.Client && later.Jail == r.Jail }
-		if r.Kind == banner.Ban && r.Node == d.settings.Load().Node && !slices.ContainsFunc(records[:i], sameBan) {
+		if r.Kind == banner.Ban && !slices.ContainsFunc(records[:i], sameBan) {
 			if entry.Lines, err = d.saver.Evidence(store.BanKey{Client: r.Client, Jail: r.Jail}); err != nil {
 				entry.Lines = []string{"(the lines cannot be read: " + err.Error() + ")"}
 			}

@@ -3,7 +3,9 @@ package daemon
 import (
 	"fmt"
 	"slices"
+	"strings"
 
+	"github.com/edgeban/edgeban/banner"
 	"github.com/edgeban/edgeban/internal/client"
 	"github.com/edgeban/edgeban/internal/config"
 	"github.com/edgeban/edgeban/internal/control"
@@ -20,19 +22,26 @@ func (d *daemon) reload() (control.Outcome, error) {
 		d.Log.Error("reload refused; the old configuration keeps running", "error", err)
 		return control.Outcome{}, fmt.Errorf("%w\nthe old configuration keeps running", err)
 	}
-	cfg.Inherit(next.Config)
+	previous := next.Config
+	cfg.Inherit(previous)
 	next.Config, next.rules = cfg, client.NewRules(cfg.Clients, next.vitals)
 	d.settings.Store(&next)
 	d.ledger.SetGuard(next.rules)
 	d.pipeline.Configure(cfg, next.rules)
 	d.tailer.SetPatterns(cfg.Patterns())
 	d.metrics.declare(cfg)
+	if d.cluster != nil {
+		d.cluster.Configure(cfg.Redis)
+	}
 	d.logWarnings(cfg)
 	d.Log.Info("reloaded", "jails", len(cfg.Enabled()))
 
 	var outcome control.Outcome
 	for _, warning := range cfg.Warnings {
 		outcome.Notes = append(outcome.Notes, warning.String())
+	}
+	if changed := changedTerms(previous, cfg); len(changed) > 0 {
+		outcome.Notes = append(outcome.Notes, "bans in force keep their terms, so use unban for any that should not stand in: "+strings.Join(changed, ", "))
 	}
 	if d.mirror != nil {
 		if err := d.mirror.Sync(); err != nil {
@@ -42,15 +51,28 @@ func (d *daemon) reload() (control.Outcome, error) {
 	return outcome, nil
 }
 
+// changedTerms names the jails that have stopped, or would no longer ban as they did.
+func changedTerms(before, after *config.Config) (names []string) {
+	for _, old := range before.Enabled() {
+		same := func(j *config.Jail) bool {
+			return j.Name == old.Name && j.Ports == old.Ports && j.Enforce == old.Enforce && slices.Equal(j.Ignore, old.Ignore)
+		}
+		if old.Enforce != banner.Observe && !slices.ContainsFunc(after.Enabled(), same) {
+			names = append(names, old.Name)
+		}
+	}
+	return names
+}
+
 func (d *daemon) logWarnings(cfg *config.Config) {
 	for _, warning := range cfg.Warnings {
 		d.Log.Warn(warning.String())
 	}
 }
 
-// refreshVitals protects the addresses and gateways that the host has gained.
+// refreshVitals protects the addresses, gateways and Redis servers that the host has gained.
 func (d *daemon) refreshVitals() {
-	vitals, err := client.HostVitals()
+	vitals, err := d.vitals()
 	d.reloading.Lock()
 	defer d.reloading.Unlock()
 	next := *d.settings.Load()

@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/edgeban/edgeban/internal/clock"
 	"github.com/edgeban/edgeban/internal/config"
 	"github.com/edgeban/edgeban/internal/control"
 )
@@ -57,7 +58,7 @@ func (d *daemon) listen(cfg *config.Config) (*servers, error) {
 
 func (d *daemon) controlRoutes() *http.ServeMux {
 	mux := http.NewServeMux()
-	control.GetStatus.Handle(mux, func(string, control.None) (control.Status, error) { return d.status(time.Now()), nil })
+	control.GetStatus.Handle(mux, func(string, control.None) (control.Status, error) { return d.status(clock.Now()), nil })
 	control.List.Handle(mux, d.list)
 	control.Explain.Handle(mux, func(_, text string) (control.Explanation, error) { return d.explain(text) })
 	control.Ban.Handle(mux, d.ban)

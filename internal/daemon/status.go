@@ -8,6 +8,7 @@ import (
 
 	"github.com/edgeban/edgeban/banner"
 	"github.com/edgeban/edgeban/banner/nft"
+	"github.com/edgeban/edgeban/internal/cluster"
 	"github.com/edgeban/edgeban/internal/control"
 	"github.com/edgeban/edgeban/internal/health"
 	"github.com/edgeban/edgeban/internal/pipeline"
@@ -22,6 +23,7 @@ type inspection struct {
 	tail     tailer.Status
 	pipeline pipeline.Status
 	firewall nft.Status
+	cluster  *cluster.Status
 	problems []health.Problem
 }
 
@@ -31,6 +33,10 @@ func (d *daemon) inspect(now time.Time) inspection {
 		found.firewall = d.mirror.Status()
 	}
 	found.problems = append(append([]health.Problem{}, found.tail.Problems...), found.pipeline.Problems...)
+	if d.cluster != nil {
+		found.cluster = new(d.cluster.Status())
+		found.problems = append(found.problems, found.cluster.Problems...)
+	}
 	report := func(kind health.Kind, err error, consequence string) {
 		if err != nil {
 			found.problems = append(found.problems, health.Problem{Kind: kind, Message: fmt.Sprintf("%s: %v", consequence, err)})
@@ -51,12 +57,16 @@ func (d *daemon) inspect(now time.Time) inspection {
 	return found
 }
 
-func (d *daemon) status(now time.Time) control.Status { return d.statusFrom(d.inspect(now), now) }
+func (d *daemon) status(now time.Time) control.Status {
+	status := d.statusFrom(d.inspect(now), now)
+	d.addHosts(&status)
+	return status
+}
 
 func (d *daemon) statusFrom(found inspection, now time.Time) control.Status {
 	status := control.Status{
 		Version: d.Version, Node: d.settings.Load().Node, Started: d.started.UTC().Truncate(time.Second), DryRun: d.DryRun,
-		Leaks: found.pipeline.Leaks, Problems: found.problems, Healthy: len(found.problems) == 0,
+		Cluster: found.cluster, Leaks: found.pipeline.Leaks, Problems: found.problems, Healthy: len(found.problems) == 0,
 		Jails: []control.JailStatus{}, Logs: []control.LogStatus{},
 	}
 	bans := map[string]int{}

@@ -23,12 +23,16 @@ const (
 	Store         Kind = "store"
 	Reload        Kind = "reload"
 	Host          Kind = "host"
+	Alone         Kind = "cluster_alone"
+	Refused       Kind = "cluster_refused"
+	Namesake      Kind = "cluster_name"
+	Clock         Kind = "clock"
 )
 
 // Kinds lists them all, so that a metric exists before its first problem.
 var Kinds = []Kind{
 	LogMissing, LogUnreadable, LogUnparsed, LogMismatch, LogGap, NoWitness, NoClient, BanLeak,
-	TableFull, Firewall, Repaired, Store, Reload, Host,
+	TableFull, Firewall, Repaired, Store, Reload, Host, Alone, Refused, Namesake, Clock,
 }
 
 // A Problem is one thing that is wrong now. Its message says what to do.

@@ -133,7 +133,7 @@ func (p *parser) line(at Position, line string) (mistake string) {
 	case m == nil:
 		return "expected key = value: to continue the line above, indent this one"
 	}
-	p.value = &Value{Position: at, Key: strings.ToLower(m[1]), Text: m[2], Layer: p.document.layers}
+	p.value = &Value{Position: at, Key: strings.ToLower(strings.TrimSpace(m[1])), Text: strings.TrimSpace(m[2]), Layer: p.document.layers}
 	if p.section == nil {
 		return fmt.Sprintf("%q stands before any section: put a [section] heading above it", p.value.Key)
 	}

@@ -69,7 +69,8 @@ func (l *layout) parse(raw []byte, line *Line) error {
 		}
 		at = end + len(g.after)
 	}
-	if at < len(raw) && !l.openEnd {
+	// nginx escapes a CR, so one among further fields means that lines have run together.
+	if at < len(raw) && (!l.openEnd || bytes.IndexByte(raw[at:], '\r') >= 0) {
 		return ErrMismatch
 	}
 	return line.readEssentials()

@@ -33,8 +33,8 @@ func newJailState(settings *config.Jail) *jailState {
 }
 
 func (j *jailState) configure(settings *config.Jail) {
-	// Bans that were only observed must not shield a client, or lengthen its first real ban.
-	if j.Jail != nil && (j.Enforce == banner.Observe) != (settings.Enforce == banner.Observe) {
+	// Bans that were only observed, or were on the wrong ports, must not shield a client from one that bites.
+	if j.Jail != nil && (j.Enforce != settings.Enforce || j.Ports != settings.Ports) {
 		j.forgetFunc(func(client.Key) bool { return true })
 	}
 	j.Jail = settings
@@ -57,7 +57,7 @@ func (j *jailState) forgetFunc(match func(client.Key) bool) {
 }
 
 func (j *jailState) adopt(r banner.Record) {
-	if (r.Enforce == banner.Observe) == (j.Enforce == banner.Observe) {
+	if r.Enforce == j.Enforce && r.Ports == j.Ports {
 		j.detector.Adopt(client.KeyOf(r.Client), detector.Verdict{At: r.At, Until: r.Until, Rung: r.Rung, Top: r.Top, Offences: r.Offences})
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/edgeban/edgeban/banner"
+	"github.com/edgeban/edgeban/detector"
 	"github.com/edgeban/edgeban/internal/client"
 	"github.com/edgeban/edgeban/internal/nginxlog"
 	"github.com/edgeban/edgeban/internal/safetext"
@@ -44,13 +45,13 @@ func (p *Pipeline) judgeLocked(s *Source, now time.Time) {
 			}
 			j.unconfirmed = notice{}
 		}
-		p.strikeLocked(j, who.prefix, at, 1, now)
+		p.strikeLocked(j, who.prefix, at, !s.backlog, now)
 	}
 	for _, j := range s.confirmed {
 		at := s.timeFor(j, now)
 		if _, counts := p.countsLocked(j, who, &s.line, at); counts && j.witness.Confirm(who.key, at) {
 			j.unconfirmed = notice{}
-			p.strikeLocked(j, who.prefix, at, 1, now)
+			p.strikeLocked(j, who.prefix, at, !s.backlog, now)
 		}
 	}
 }
@@ -75,8 +76,8 @@ func (p *Pipeline) suspectLocked(s *Source, now time.Time) (suspect, bool) {
 		return suspect{addr, prefix, client.KeyOf(prefix)}, true
 	}
 	// A refusal of one of these most likely stands for a client whom the log does not name.
-	proxy := !found && (addr.IsValid() || s.line.OverUnixSocket()) || reason == client.CloudflareEdge || reason == client.Private
-	if proxy && s.kind == nginxlog.Access && len(s.matched) > 0 && s.noClient.note(now) {
+	proxy := (addr.IsValid() || s.line.OverUnixSocket()) && reason != client.Allowlisted
+	if proxy && len(s.matched) > 0 && s.noClient.note(now) {
 		s.noClient.detail = "a Unix socket"
 		if addr.IsValid() {
 			s.noClient.detail = addr.String() + " (" + reason + ")"
@@ -103,12 +104,35 @@ func (p *Pipeline) countsLocked(j *jailState, who suspect, line *nginxlog.Line, 
 	return standing, !mayBeOwnAnswer && !standing.Exempt && at.After(standing.UnbannedAt) && !j.ignores(who.addr)
 }
 
-func (p *Pipeline) strikeLocked(j *jailState, prefix netip.Prefix, at time.Time, n int, now time.Time) {
-	j.strikes += uint64(n)
-	key, evicted := client.KeyOf(prefix), j.detector.Evicted()
-	verdict, earned := j.detector.Strike(key, at, n)
-	if j.detector.Evicted() > evicted {
-		j.evicting.note(now)
+// strikeLocked passes on only fresh strikes: those of a backlog may have gone out before a crash.
+func (p *Pipeline) strikeLocked(j *jailState, prefix netip.Prefix, at time.Time, fresh bool, now time.Time) {
+	if j.strikes++; fresh && p.options.OnStrike != nil {
+		p.options.OnStrike(j.Name, prefix, at)
+	}
+	verdict, earned := j.detector.Strike(client.KeyOf(prefix), at, 1)
+	p.concludeLocked(j, prefix, verdict, earned, now)
+}
+
+// Hear counts another host's strikes, if this host's own rules would have.
+func (p *Pipeline) Hear(jail string, counted netip.Prefix, at time.Time, n int, now time.Time) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.catchUpLocked()
+	addr := client.Canonical(counted.Addr())
+	j, prefix := p.jailLocked(jail), p.rules.Prefix(addr)
+	if at.After(now) {
+		at = now
+	}
+	if _, spared := p.ledger.Spared(counted, now); j == nil || spared || counted.Bits() < prefix.Bits() || j.ignores(addr) || !at.After(p.ledger.Standing(addr, at).UnbannedAt) {
+		return
+	}
+	verdict, earned := j.detector.Hear(client.KeyOf(prefix), at, n)
+	p.concludeLocked(j, prefix, verdict, earned, now)
+}
+
+func (p *Pipeline) concludeLocked(j *jailState, prefix netip.Prefix, verdict detector.Verdict, earned bool, now time.Time) {
+	if evicted := j.detector.Evicted(); evicted > j.evicting.count {
+		j.evicting.count, j.evicting.last = evicted, now
 	}
 	if !earned {
 		return
@@ -120,7 +144,7 @@ func (p *Pipeline) strikeLocked(j *jailState, prefix netip.Prefix, at time.Time,
 		p.full.detail = err.Error()
 	}
 	if news {
-		ban.Evidence = j.evidence.of(key, verdict.At.Add(-j.Policy.Window))
+		ban.Evidence = j.evidence.of(client.KeyOf(prefix), verdict.At.Add(-j.Policy.Window))
 		p.options.OnBan(ban)
 	}
 }

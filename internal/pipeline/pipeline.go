@@ -34,8 +34,9 @@ type Options struct {
 	OnNAT64 func()
 	// KeepEvidence fills Ban.Evidence.
 	KeepEvidence bool
-	// OnBan is called with the pipeline locked.
-	OnBan func(Ban)
+	// OnBan and OnStrike are called with the pipeline locked. OnStrike may be nil.
+	OnBan    func(Ban)
+	OnStrike func(jail string, client netip.Prefix, at time.Time)
 }
 
 // A Pipeline is safe for concurrent use.

@@ -1,6 +1,7 @@
 package pipeline_test
 
 import (
+	"bytes"
 	"fmt"
 	"net/netip"
 	"os"
@@ -12,6 +13,7 @@ import (
 	"github.com/edgeban/edgeban/banner"
 	"github.com/edgeban/edgeban/internal/client"
 	"github.com/edgeban/edgeban/internal/config"
+	"github.com/edgeban/edgeban/internal/health"
 	"github.com/edgeban/edgeban/internal/pipeline"
 	"github.com/edgeban/edgeban/internal/tailer"
 )
@@ -105,6 +107,27 @@ func TestAnUnbanClearsHistoryAndVoidsEarlierLines(t *testing.T) {
 	r.Read(accessLines(30, 429, 9*time.Second), at)
 	r.log(30, 429, 11*time.Second)
 	r.want("nginx-429 0s+1h0m0s, nginx-429 11s+1h0m0s")
+}
+
+func TestRefusalsOfAnyKindOfProxyAreReported(t *testing.T) {
+	for _, proxy := range []string{"127.0.0.1", "10.0.0.1", "104.16.0.1"} {
+		for _, batch := range []tailer.Batch{accessLines(1, 429, 0), errorLines(1, "limiting requests, excess: 1.0")} {
+			r := newRig(t, "")
+			batch.Data = bytes.ReplaceAll(batch.Data, []byte(abuser), []byte(proxy))
+			r.Read(batch, start)
+			if problems := r.Status(start).Problems; len(problems) != 1 || problems[0].Kind != health.NoClient {
+				t.Errorf("%s: %v", batch.Data, problems)
+			}
+		}
+	}
+}
+
+func TestOnlyAHostThatSawAStrikeDecides(t *testing.T) {
+	r, prefix := newRig(t, ""), netip.MustParsePrefix(abuser+"/32")
+	r.Hear("nginx-429", prefix, start, 40, start)
+	r.want("")
+	r.log(1, 429, time.Second)
+	r.want("nginx-429 1s+1h0m0s")
 }
 
 func TestALineThatMatchesNothingAllocatesNothing(t *testing.T) {

@@ -1,6 +1,7 @@
 package pipeline
 
 import (
+	"errors"
 	"slices"
 	"time"
 
@@ -35,6 +36,18 @@ type Source struct {
 	misfit   int
 	sample   []byte
 	noClient notice
+	// evasive is the lines that client text made unreadable. They are stamped when status first sees them.
+	evasive notice
+}
+
+const (
+	tooLong   = "longer than 64 KiB: lower nginx's large_client_header_buffers to 4k, or log fewer headers"
+	ambiguous = "readable in two ways: put each variable that holds client text, $host too, in double quotes"
+)
+
+func (s *Source) skip(lines int, why string) {
+	s.unparsed += uint64(lines)
+	s.evasive.count, s.evasive.last, s.evasive.detail = s.evasive.count+uint64(lines), time.Time{}, why
 }
 
 const (
@@ -69,8 +82,9 @@ func (s *Source) Load(batch tailer.Batch) {
 		s.kind = nginxlog.Error
 	}
 	s.rest, s.backlog = batch.Data, batch.Backlog
-	s.lines += uint64(batch.Dropped)
-	s.unparsed += uint64(batch.Dropped)
+	if s.lines += uint64(batch.Dropped); batch.Dropped > 0 {
+		s.skip(batch.Dropped, tooLong)
+	}
 }
 
 // Kind is empty until a line was understood.
@@ -113,9 +127,16 @@ func (s *Source) advance() bool {
 			continue
 		}
 		s.lines++
-		if len(raw) <= tailer.MaxLine && s.parse(raw) {
+		if len(raw) > tailer.MaxLine {
+			s.skip(1, tooLong)
+			continue
+		}
+		if err := s.parse(raw); err == nil {
 			s.misfit = max(s.misfit-1, -maxMisfit)
 			return true
+		} else if errors.Is(err, nginxlog.ErrAmbiguous) {
+			s.skip(1, ambiguous)
+			continue
 		}
 		s.unparsed++
 		s.misfit = min(s.misfit+1, maxMisfit)
@@ -124,15 +145,15 @@ func (s *Source) advance() bool {
 	return false
 }
 
-func (s *Source) parse(raw []byte) bool {
+func (s *Source) parse(raw []byte) error {
 	if s.kind == nginxlog.Error {
-		return nginxlog.ParseError(raw, &s.line) == nil
+		return nginxlog.ParseError(raw, &s.line)
 	}
-	if nginxlog.ParseAccess(s.formats, raw, &s.line) != nil {
-		return false
+	err := nginxlog.ParseAccess(s.formats, raw, &s.line)
+	if err == nil {
+		s.kind = nginxlog.Access
 	}
-	s.kind = nginxlog.Access
-	return true
+	return err
 }
 
 func (s *Source) relevant() bool {

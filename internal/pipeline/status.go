@@ -70,7 +70,7 @@ func (p *Pipeline) Status(now time.Time) Status {
 	}
 	if p.leaks.current(now) {
 		report(health.BanLeak, "", "a ban is leaking: a banned client was served. Behind a CDN or load balancer a packet filter cannot stop it, "+
-			"so use the gate; otherwise add the site's port to the jail. "+p.leaks.detail)
+			"so use the gate; otherwise add the site's port to the jail. Without $request_time in the log, a download that the ban cut off looks the same. "+p.leaks.detail)
 	}
 	if p.full.current(now) {
 		report(health.TableFull, "", p.full.detail+", so new clients are not banned: shorten bantime, or unban some")
@@ -80,6 +80,8 @@ func (p *Pipeline) Status(now time.Time) Status {
 
 func (s *Source) reportProblems(report func(kind health.Kind, subject, message string), now time.Time) {
 	switch {
+	case len(s.formats) == 0: // no jail reads it any more
+		return
 	case s.kind == nginxlog.Error && len(s.errorJails) == 0:
 		report(health.LogMismatch, s.path, s.path+" is an error log, but only jails for access logs read it: leave it out of their logpath and witness")
 	case s.kind == nginxlog.Access && len(s.accessJails)+len(s.witnessed) == 0:
@@ -91,7 +93,14 @@ func (s *Source) reportProblems(report func(kind health.Kind, subject, message s
 	}
 	if s.noClient.current(now) {
 		report(health.NoClient, s.path, fmt.Sprintf("%s shows %s where a client should be, so those lines are no strikes: "+
-			"if it is a proxy, set up nginx's realip module (set_real_ip_from), or log its header and list it in trusted_proxies", s.path, s.noClient.detail))
+			"if it is a proxy, set up nginx's realip module (set_real_ip_from). For an access log it also does to log its header, "+
+			"name it in logformat, and list the proxy in trusted_proxies. If it is a client of your own, add it to allow", s.path, s.noClient.detail))
+	}
+	if s.evasive.last.IsZero() {
+		s.evasive.last = now
+	}
+	if s.evasive.current(now) {
+		report(health.LogUnparsed, s.path+" (client text)", fmt.Sprintf("%d lines of %s were skipped, and so are no strikes, since client text made them %s", s.evasive.count, s.path, s.evasive.detail))
 	}
 }
 

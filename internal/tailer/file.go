@@ -31,6 +31,8 @@ type file struct {
 	target   string // path without symbolic links, which is what inotify speaks of
 	patterns []string
 	head     []byte
+	// headSince is when the head was first seen.
+	headSince time.Time
 
 	offset, size int64
 	backlogEnd   int64
@@ -121,6 +123,9 @@ func (f *file) keepsHead() bool {
 	n, _ := f.handle.ReadAt(current[:], 0) // a failure shows as a short head, or in read
 	if !bytes.HasPrefix(current[:n], f.head) {
 		return false
+	}
+	if len(f.head) == 0 {
+		f.headSince = time.Now()
 	}
 	f.head = append(f.head, current[len(f.head):n]...)
 	return true

@@ -97,6 +97,7 @@ func (t *Tailer) followLocked(path string, p Position, now time.Time) bool {
 		return false
 	}
 	f.path, f.patterns, f.offset = p.Path, p.Patterns, p.Offset
+	delete(t.starts, f.id.inode)
 	successor := slices.IndexFunc(t.files, func(other *file) bool { return other.path == p.Path && !other.rotated })
 	if f.rotated = path != p.Path; successor < 0 || !f.rotated {
 		successor = len(t.files)

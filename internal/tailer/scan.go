@@ -1,9 +1,11 @@
 package tailer
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -69,6 +71,12 @@ func (t *Tailer) scanLocked(now time.Time) {
 			t.openLocked(m, now)
 		}
 	}
+	// An inode is reused, so what was settled for a file must go with it.
+	if len(t.problems) == 0 {
+		maps.DeleteFunc(t.starts, func(inode uint64, _ int64) bool {
+			return !slices.ContainsFunc(matches, func(m *match) bool { return idOf(m.info).inode == inode })
+		})
+	}
 	t.scanned = t.patterns
 }
 
@@ -121,12 +129,33 @@ func (t *Tailer) openLocked(m *match, now time.Time) {
 		f.close()
 		return
 	}
+	if original := t.originalLocked(f, now); original != nil {
+		// A copy waits until it outgrows its original or takes its place, and then begins at its end.
+		if _, waited := t.starts[id.inode]; !waited || !original.rotated && f.size <= original.size {
+			t.starts[id.inode] = f.size
+		}
+		if !original.rotated && f.size <= original.size {
+			f.close()
+			return
+		}
+	}
 	f.patterns, f.offset = m.patterns, t.starts[id.inode]
 	delete(t.starts, id.inode)
 	if f.size-f.offset > chunkSize { // more than nginx wrote since the last scan: an old file was moved here
 		f.backlogEnd = f.size
 	}
 	t.files = append(t.files, f)
+}
+
+// originalLocked finds the followed file of which a new one is a copy. Lines hold their time,
+// so nginx cannot write again a head that was there seconds ago.
+func (t *Tailer) originalLocked(f *file, now time.Time) *file {
+	for _, other := range t.files {
+		if n := min(len(f.head), len(other.head)); n > 0 && now.Sub(other.headSince) > 2*time.Second && bytes.Equal(f.head[:n], other.head[:n]) {
+			return other
+		}
+	}
+	return nil
 }
 
 // retireLocked closes a file that is no longer wanted, or was rotated and has been quiet.

@@ -2,11 +2,14 @@ package lab
 
 import (
 	"encoding/json"
+	"errors"
+	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/edgeban/edgeban/internal/control"
 	"github.com/edgeban/edgeban/internal/health"
@@ -70,6 +73,12 @@ func (d *Daemon) Start(flags ...string) *Daemon {
 		return strings.Contains(d.Output(), "msg=running")
 	})
 	return d
+}
+
+// SetClock makes the daemon's clock wrong by so much. The first call must come before Start.
+func (d *Daemon) SetClock(offset time.Duration) {
+	d.Prefix = []string{"env", "EDGEBAN_LAB_CLOCK=" + d.Path("clock")}
+	Must(d.Host.t, errors.Join(os.Symlink(offset.String(), d.Path("clock.new")), os.Rename(d.Path("clock.new"), d.Path("clock"))))
 }
 
 // Command is the command line for this daemon's configuration.

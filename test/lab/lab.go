@@ -51,7 +51,7 @@ func isolate() (int, error) {
 	}
 	defer func() { _ = os.RemoveAll(dir) }()
 	binary := filepath.Join(dir, "edgeban")
-	build := exec.Command("go", "build", "-buildvcs=false", "-o", binary)
+	build := exec.Command("go", "build", "-buildvcs=false", "-tags=lab", "-o", binary)
 	if info, _ := debug.ReadBuildInfo(); slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
 		build.Args = append(build.Args, "-race")
 	} else {

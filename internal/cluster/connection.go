@@ -1,0 +1,101 @@
+package cluster
+
+import (
+	"context"
+	"crypto/tls"
+	"net"
+	"net/netip"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+	"github.com/redis/go-redis/v9/logging"
+	"github.com/redis/go-redis/v9/maintnotifications"
+
+	"github.com/edgeban/edgeban/internal/config"
+)
+
+const (
+	dialTimeout = time.Second
+	callTimeout = 2 * time.Second
+	// maxServers bounds the addresses remembered of a Redis that keeps moving. The oldest loses its protection.
+	maxServers = 256
+)
+
+// A Connection is a Redis client that knows the addresses it depends on.
+type Connection struct {
+	redis.UniversalClient
+	settings atomic.Pointer[config.Redis]
+
+	mu      sync.Mutex
+	servers []netip.Addr
+	changed chan struct{}
+}
+
+// Connect does not wait for Redis.
+func Connect(settings *config.Redis) *Connection {
+	logging.Disable() // it would repeat at each retry what status says once
+	c := &Connection{changed: make(chan struct{}, 1)}
+	c.settings.Store(settings)
+	addrs := strings.Fields(settings.Addrs)
+	for _, addr := range addrs {
+		c.note(addr)
+	}
+	c.UniversalClient = redis.NewUniversalClient(&redis.UniversalOptions{
+		Addrs: addrs, MasterName: settings.MasterName, DB: settings.DB, IsClusterMode: settings.Mode == config.RedisCluster,
+		SentinelUsername: settings.SentinelUsername, SentinelPassword: settings.SentinelPassword,
+		CredentialsProvider: func() (username, password string) {
+			current := c.settings.Load()
+			return current.Username, current.Password
+		},
+		Dialer: c.dial, DialTimeout: dialTimeout, DialerRetries: 1,
+		ReadTimeout: callTimeout, WriteTimeout: callTimeout, ContextTimeoutEnabled: true,
+		MaxRetries: -1, // a retry could run a script twice
+		PoolSize:   64, Protocol: 2, DisableIdentity: true,
+		MaintNotificationsConfig: &maintnotifications.Config{Mode: maintnotifications.ModeDisabled},
+	})
+	return c
+}
+
+func (c *Connection) dial(ctx context.Context, network, addr string) (net.Conn, error) {
+	// Noting the address before connecting lifts a ban that would keep this very attempt from succeeding.
+	dialer := &net.Dialer{Timeout: dialTimeout, Control: func(_, resolved string, _ syscall.RawConn) error {
+		c.note(resolved)
+		return nil
+	}}
+	if trust := c.settings.Load().TLS; trust != nil {
+		return (&tls.Dialer{NetDialer: dialer, Config: trust}).DialContext(ctx, network, addr)
+	}
+	return dialer.DialContext(ctx, network, addr)
+}
+
+func (c *Connection) note(hostAndPort string) {
+	server, err := netip.ParseAddrPort(hostAndPort)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if err == nil && !slices.Contains(c.servers, server.Addr()) {
+		c.servers = append(c.servers[max(len(c.servers)+1-maxServers, 0):], server.Addr())
+		signal(c.changed)
+	}
+}
+
+// Servers lists the addresses of the Redis servers and Sentinels met so far.
+func (c *Connection) Servers() []netip.Addr {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return slices.Clone(c.servers)
+}
+
+// ServersChanged receives when Servers has news.
+func (c *Connection) ServersChanged() <-chan struct{} { return c.changed }
+
+func signal(c chan struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}

@@ -1,0 +1,105 @@
+package cluster
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/edgeban/edgeban/internal/clock"
+)
+
+const (
+	// hostMemory is how long a host that has gone is still listed.
+	hostMemory = 24 * time.Hour
+	// clockPrecision is the longest round trip from which the offset is taken, once there is one.
+	clockPrecision = 500 * time.Millisecond
+)
+
+// A Host is a member as it last reported itself.
+type Host struct {
+	Node     string    `json:"node"`
+	Version  string    `json:"version"`
+	Instance string    `json:"instance"`
+	Seen     time.Time `json:"last_contact"`
+	// Offset is how many seconds its clock is ahead of Redis's.
+	Offset float64 `json:"clock_offset_seconds"`
+}
+
+// beatScript takes a node and its report. It fails if Redis is full, but first frees what it can.
+var beatScript = redis.NewScript(`
+local spent = redis.call('ZCOUNT', KEYS[1], '-inf', redis.call('TIME')[1])
+if spent > 0 then redis.call('ZREMRANGEBYRANK', KEYS[1], 0, math.min(spent, 10000) - 1) end
+` + openSequence + `
+local previous = redis.call('HGET', KEYS[3], ARGV[1]) or ''
+redis.call('HSET', KEYS[3], ARGV[1], ARGV[2])
+return {micros, redis.call('GET', sequence), previous}`)
+
+// beat reports this host, reads Redis's clock, and returns the number of the latest change.
+func (c *Cluster) beat(ctx context.Context) (change int64, err error) {
+	offset := time.Duration(c.offset.Load())
+	report, err := json.Marshal(Host{c.Node, c.Version, c.instance, c.redisNow().UTC(), offset.Round(time.Millisecond).Seconds()})
+	if err != nil {
+		return 0, err
+	}
+	seal, asked := c.seal(c.hostsKey), time.Now()
+	reply, err := beatScript.Run(ctx, c.redis, []string{c.recordsKey, c.sequenceKey, c.hostsKey}, c.Node, seal.close(report)).StringSlice()
+	if err != nil {
+		return 0, err
+	}
+	if len(reply) != 3 {
+		return 0, fmt.Errorf("%d values in answer to a heartbeat", len(reply))
+	}
+	micros, _ := strconv.ParseInt(reply[0], 10, 64) // the script made it
+	if took := time.Since(asked); took < clockPrecision || offset == 0 {
+		c.offset.Store(int64(clock.Now().Add(-took / 2).Sub(time.UnixMicro(micros))))
+	}
+	// Only the first beat may find another process's report: that of the one before a restart.
+	previous, sound := openHost(seal, reply[2])
+	c.update(func(s *state) {
+		if s.beats++; s.beats > 1 && sound && previous.Instance != c.instance && c.redisNow().Sub(previous.Seen) < min(time.Since(c.started), 3*beatInterval) {
+			s.lastNamesake = time.Now()
+		}
+	})
+	if change, err = strconv.ParseInt(reply[1], 10, 64); err != nil {
+		return 0, fmt.Errorf("%s is no number: delete that key, or choose another prefix", c.sequenceKey)
+	}
+	return change, nil
+}
+
+func openHost(seal seal, sealed string) (host Host, sound bool) {
+	body, _, refusal := seal.open(sealed)
+	sound = refusal == "" && json.Unmarshal(body, &host) == nil
+	return host, sound
+}
+
+// Hosts asks Redis for the members, with their last contact in this host's time. If that fails,
+// it returns those that it last knew. Only operators ask, since all hosts asking would cost their number squared.
+func (c *Cluster) Hosts(ctx context.Context) ([]Host, error) {
+	reports, err := c.redis.HGetAll(ctx, c.hostsKey).Result()
+	var hosts []Host
+	for node, sealed := range reports {
+		host, sound := openHost(c.seal(c.hostsKey), sealed)
+		switch {
+		case !sound || host.Node != node:
+		case c.redisNow().Sub(host.Seen) > hostMemory:
+			err = cmp.Or(err, c.redis.HDel(ctx, c.hostsKey, node).Err())
+		default:
+			host.Seen = host.Seen.Add(time.Duration(c.offset.Load())).Truncate(time.Second)
+			hosts = append(hosts, host)
+		}
+	}
+	slices.SortFunc(hosts, func(a, b Host) int { return cmp.Compare(a.Node, b.Node) })
+	c.update(func(s *state) {
+		if err == nil {
+			s.hosts = hosts
+		}
+		hosts = s.hosts
+	})
+	return hosts, err
+}

@@ -1,0 +1,102 @@
+package cluster
+
+import (
+	"context"
+	"encoding/json"
+	"slices"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/edgeban/edgeban/banner"
+)
+
+// recordsPerCall keeps each script short, so that Redis stays quick for the limiter.
+const recordsPerCall = 1000
+
+// A message is published behind the number of its change and a space; the number is 0 for strikes.
+type message struct {
+	Instance string `json:"instance"`
+	Number   uint64 `json:"number"`
+	// Sent is by Redis's clock, and Offset is how far the sender's is ahead of that.
+	Sent    time.Time         `json:"sent"`
+	Offset  time.Duration     `json:"offset"`
+	Records []json.RawMessage `json:"records,omitempty"`
+	Strikes []Strike          `json:"strikes,omitempty"`
+}
+
+// openSequence begins the numbering afresh, far from any earlier number, if either key was lost.
+// Every host then finds that it has missed something. The empty member keeps the set in being.
+const openSequence = `
+local records, sequence = KEYS[1], KEYS[2]
+local time = redis.call('TIME')
+local micros = time[1] .. string.format('%06d', time[2])
+if redis.call('ZADD', records, '+inf', '') == 1 or redis.call('EXISTS', sequence) == 0 then
+	redis.call('SET', sequence, micros)
+end
+`
+
+// storeScript takes a channel, a message (or none) and pairs of score and member. It can run twice.
+var storeScript = redis.NewScript(openSequence + `
+if redis.call('ZADD', records, unpack(ARGV, 3)) > 0 then
+	local number = redis.call('INCR', sequence)
+	if ARGV[2] ~= '' then
+		redis.call('PUBLISH', ARGV[1], string.format('%.0f', number) .. ' ' .. ARGV[2])
+	end
+end
+return 0`)
+
+func (c *Cluster) sendRecords(ctx context.Context) error {
+	return c.store(ctx, c.outbox.takeRecords(), true)
+}
+
+// store adds records to Redis. Unless they are published too, other hosts find them by the sequence.
+func (c *Cluster) store(ctx context.Context, records []banner.Record, publish bool) error {
+	seal := c.seal(c.recordsKey)
+	for chunk := range slices.Chunk(records, recordsPerCall) {
+		var m message
+		args := []any{c.channel, ""}
+		for _, record := range chunk {
+			body, err := json.Marshal(record)
+			if err != nil {
+				return err
+			}
+			m.Records, args = append(m.Records, body), append(args, record.Keep.Unix(), seal.close(body))
+		}
+		var err error
+		if publish {
+			if args[1], err = c.sealMessage(m); err != nil {
+				return err
+			}
+		}
+		if err := storeScript.Run(ctx, c.redis, []string{c.recordsKey, c.sequenceKey}, args...).Err(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// sendStrikes never sends a batch again: it may have arrived, and counting twice could ban the innocent.
+func (c *Cluster) sendStrikes(ctx context.Context) error {
+	strikes, total := c.outbox.takeStrikes()
+	if total == 0 {
+		return nil
+	}
+	sealed, err := c.sealMessage(message{Strikes: strikes})
+	if err == nil {
+		err = c.redis.Publish(ctx, c.channel, "0 "+sealed).Err()
+	}
+	if err != nil {
+		c.outbox.drop(total)
+		return err
+	}
+	c.update(func(s *state) { s.strikesSent += total })
+	return nil
+}
+
+func (c *Cluster) sealMessage(m message) (string, error) {
+	c.sent++
+	m.Instance, m.Number, m.Sent, m.Offset = c.instance, c.sent, c.redisNow().UTC(), time.Duration(c.offset.Load())
+	body, err := json.Marshal(m)
+	return c.seal(c.channel).close(body), err
+}

@@ -1,0 +1,144 @@
+package cluster
+
+import (
+	"context"
+	"encoding/json"
+	"maps"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/edgeban/edgeban/banner"
+	"github.com/edgeban/edgeban/internal/clock"
+)
+
+const (
+	// messageLife is how old a message may be. Within it, its number shows whether it came before.
+	messageLife = 30 * time.Second
+	// maxSenders bounds what an unsigned cluster can be made to remember.
+	maxSenders = 100_000
+	// maxAhead keeps one wild clock from dating an unban so late that it voids every ban to come.
+	maxAhead      = 24 * time.Hour
+	maxRecordSize = 16 << 10
+)
+
+// A sender is the last message of another process.
+type sender struct {
+	number uint64
+	sent   time.Time
+}
+
+// receive pings when it is quiet, since a half-open connection is quiet too.
+func (c *Cluster) receive(ctx context.Context, subscription *redis.PubSub) error {
+	for pinged := false; ; {
+		event, err := subscription.ReceiveTimeout(ctx, callTimeout)
+		quiet := os.IsTimeout(err) && !pinged
+		if pinged = quiet; quiet {
+			err = subscription.Ping(ctx)
+		}
+		if err != nil {
+			return err
+		}
+		if m, isMessage := event.(*redis.Message); isMessage {
+			c.hear(m.Payload)
+		}
+	}
+}
+
+func (c *Cluster) hear(payload string) {
+	change, sealed, _ := strings.Cut(payload, " ")
+	m, refusal := c.openMessage(sealed)
+	if refusal != "" {
+		c.refuse(refusal)
+	} else if m.Instance != c.instance {
+		c.apply(m)
+	}
+	// A message that only came too late is stored all the same, and the gap that it leaves fetches it.
+	if number, _ := strconv.ParseInt(change, 10, 64); number > 0 && refusal != Replayed {
+		c.heard.CompareAndSwap(number-1, number)
+	}
+}
+
+func (c *Cluster) openMessage(sealed string) (m message, refusal Refusal) {
+	body, _, refusal := c.seal(c.channel).open(sealed)
+	if refusal != "" {
+		return m, refusal
+	}
+	if json.Unmarshal(body, &m) != nil || len(m.Instance) > 64 {
+		return m, Malformed
+	}
+	now := c.redisNow()
+	last, known := c.senders[m.Instance]
+	// What was sent before this process began may have been counted by the one before it.
+	if age := now.Sub(m.Sent); age.Abs() > messageLife || age > time.Since(c.started) || m.Number <= last.number {
+		return m, Replayed
+	}
+	if !known && len(c.senders)%1024 == 1023 {
+		maps.DeleteFunc(c.senders, func(_ string, s sender) bool { return now.Sub(s.sent) > messageLife || len(c.senders) > maxSenders })
+	}
+	c.senders[m.Instance] = sender{m.Number, m.Sent}
+	return m, ""
+}
+
+func (c *Cluster) apply(m message) {
+	var records []banner.Record
+	for _, body := range m.Records {
+		if record, sound := c.decodeRecord(body); sound {
+			records = append(records, record)
+		}
+	}
+	c.merge(records)
+
+	skew, total := int64((time.Duration(c.offset.Load())-m.Offset).Round(time.Second)/time.Second), uint64(0)
+	strikes := m.Strikes[:0]
+	for _, strike := range m.Strikes {
+		if strike.Unix += skew; !strike.Client.IsValid() || strike.Count < 1 || strike.Unix < 0 || strike.Unix > 1<<32 {
+			c.refuse(Malformed)
+			continue
+		}
+		strikes, total = append(strikes, strike), total+uint64(strike.Count)
+	}
+	if total > 0 {
+		c.OnStrikes(strikes)
+		c.update(func(s *state) { s.strikesHeard += total })
+	}
+}
+
+func (c *Cluster) decodeRecord(body []byte) (record banner.Record, sound bool) {
+	if len(body) > maxRecordSize || json.Unmarshal(body, &record) != nil || record.Validate() != nil || record.At.Sub(c.redisNow()) > maxAhead {
+		c.refuse(Malformed)
+		return record, false
+	}
+	return record, true
+}
+
+// merge takes the bans last, so that one which an unban voids is not enforced even for a moment.
+func (c *Cluster) merge(records []banner.Record) (complete bool) {
+	complete = true
+	for chunk := range slices.Chunk(bansLast(records), recordsPerCall) {
+		news, err := c.Ledger.MergeAll(chunk, clock.Now())
+		if len(news) > 0 {
+			c.OnRecords(news)
+		}
+		if err != nil {
+			complete = false
+			c.update(func(s *state) { s.lastFull = time.Now() })
+		}
+	}
+	return complete
+}
+
+func bansLast(records []banner.Record) []banner.Record {
+	others := 0
+	for i := range records {
+		if records[i].Kind != banner.Ban {
+			records[i], records[others] = records[others], records[i]
+			others++
+		}
+	}
+	return records
+}

@@ -1,0 +1,118 @@
+package cluster
+
+import (
+	"fmt"
+	"maps"
+	"math"
+	"strings"
+	"time"
+
+	"github.com/edgeban/edgeban/banner"
+	"github.com/edgeban/edgeban/internal/health"
+)
+
+const (
+	maxOffset = 5 * time.Second
+	// noticeTime is how long something that went wrong once is reported.
+	noticeTime = 10 * time.Minute
+)
+
+type state struct {
+	connected bool
+	err       error // nil until the first attempt has ended
+	hosts     []Host
+
+	beats, resyncs, strikesSent, strikesHeard uint64
+	refused                                   map[Refusal]uint64
+	lastRefused                               map[Refusal]time.Time
+	lastNamesake, lastFull, lastDropped       time.Time
+	dropped                                   uint64
+}
+
+// Status says how this host fares in the cluster.
+type Status struct {
+	Connected bool `json:"connected"`
+	Signed    bool `json:"signed"`
+	// Hosts is left for the caller to fill.
+	Hosts          []Host             `json:"hosts"`
+	Offset         float64            `json:"clock_offset_seconds"`
+	Queued         int                `json:"queued"`
+	Resyncs        uint64             `json:"resyncs"`
+	StrikesSent    uint64             `json:"strikes_sent"`
+	StrikesHeard   uint64             `json:"strikes_received"`
+	StrikesDropped uint64             `json:"strikes_dropped"`
+	Refused        map[Refusal]uint64 `json:"refused"`
+	Problems       []health.Problem   `json:"-"`
+}
+
+var refusalAdvice = map[Refusal]string{
+	Unsigned:  "were not signed: give every host the secret_file",
+	Altered:   "had a wrong signature: check that every host has the same secret_file, and who else can write to Redis",
+	Replayed:  "came twice or too late: unless Redis was slow, check who else can write to it",
+	Newer:     "came from a newer edgeban: upgrade this host",
+	Malformed: "were malformed, of an unknown kind or dated over a day ahead: check the hosts' versions and clocks, and who else can write to Redis",
+}
+
+func (c *Cluster) update(change func(*state)) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	change(&c.state)
+}
+
+func (c *Cluster) refuse(why Refusal) {
+	c.update(func(s *state) {
+		s.refused[why]++
+		s.lastRefused[why] = time.Now()
+	})
+}
+
+// Status never waits for Redis.
+func (c *Cluster) Status() Status {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	s, settings := &c.state, c.redis.settings.Load()
+	status := Status{
+		Connected: s.connected, Signed: len(settings.Keys) > 0, Offset: time.Duration(c.offset.Load()).Round(time.Millisecond).Seconds(),
+		Resyncs: s.resyncs, StrikesSent: s.strikesSent, StrikesHeard: s.strikesHeard, Refused: maps.Clone(s.refused),
+	}
+	if status.Queued, status.StrikesDropped = c.outbox.status(); status.StrikesDropped > s.dropped {
+		s.dropped, s.lastDropped = status.StrikesDropped, time.Now()
+	}
+	report := func(last time.Time, kind health.Kind, subject, message string) {
+		if time.Since(last) < noticeTime {
+			status.Problems = append(status.Problems, health.Problem{Kind: kind, Subject: subject, Message: message})
+		}
+	}
+	if s.err != nil {
+		report(time.Now(), health.Alone, "", fmt.Sprintf("this host is alone: it keeps banning, but shares nothing until Redis at %s works again: %s", settings.Addrs, advise(s.err)))
+	}
+	for _, why := range Refusals {
+		report(s.lastRefused[why], health.Refused, string(why), fmt.Sprintf("%d messages or records in Redis were refused because they %s", s.refused[why], refusalAdvice[why]))
+	}
+	report(s.lastNamesake, health.Namesake, "", "another host is also named "+c.Node+": set node in [daemon], so that their bans can be told apart")
+	report(s.lastFull, health.TableFull, "cluster", banner.ErrFull.Error()+", so bans from other hosts are refused")
+	report(s.lastDropped, health.TableFull, "strikes", fmt.Sprintf("%d strikes could not be sent to Redis in time, and count only on this host", s.dropped))
+	status.Problems = append(status.Problems, Host{Node: c.Node, Offset: status.Offset}.Problems()...)
+	return status
+}
+
+// Problems reports a clock that is far enough off to make bans end at different moments.
+func (h Host) Problems() []health.Problem {
+	if math.Abs(h.Offset) <= maxOffset.Seconds() {
+		return nil
+	}
+	return []health.Problem{{Kind: health.Clock, Subject: h.Node, Message: fmt.Sprintf(
+		"the clock of %s is %+.0f s off Redis's, so bans do not end there when they do elsewhere: run NTP on both", h.Node, h.Offset)}}
+}
+
+func advise(err error) string {
+	switch code, _, _ := strings.Cut(err.Error(), " "); code {
+	case "MOVED":
+		return "it is a Redis Cluster, so set mode = cluster"
+	case "NOAUTH", "WRONGPASS":
+		return "it refuses the user or password, so check url and password_file"
+	case "OOM":
+		return "it is full, so raise its maxmemory"
+	}
+	return err.Error()
+}
