@@ -13,6 +13,8 @@ bin/edgeban:
 
 install: bin/edgeban
 	install -D -m 755 bin/edgeban $(DESTDIR)$(PREFIX)/bin/edgeban
+	install -D -m 644 -t $(DESTDIR)$(PREFIX)/share/edgeban/nginx systemd/nginx/*
+	install -D -m 644 -t $(DESTDIR)$(PREFIX)/share/edgeban/limit.d systemd/limit.d/*
 	install -d $(DESTDIR)$(PREFIX)/lib/systemd/system
 	sed 's|/usr/bin/edgeban|$(PREFIX)/bin/edgeban|' systemd/edgeban.service > $(DESTDIR)$(PREFIX)/lib/systemd/system/edgeban.service
 
@@ -26,7 +28,7 @@ test:
 
 BENCH ?= .
 bench:
-	@test/needs.sh nginx nftables iproute2 redis-server
+	@test/needs.sh nginx nftables iproute2 redis-server wrk libnginx-mod-http-lua lua-nginx-redis
 	test/privileged.sh go test -run '^$$' -bench '$(BENCH)' -benchtime 5x -timeout 1h ./test/bench
 
 demo: build

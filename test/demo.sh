@@ -7,8 +7,10 @@ if [ "$$ ${2:-}" != "1 inside" ]; then
 	[ "$(id -u)" = 0 ] || user=--map-root-user
 	exec unshare ${user:-} --net --mount --pid --fork --kill-child --mount-proc "$0" "$(realpath "$1")" inside
 fi
-binary=$1
+binary=$1 snippets=$(realpath "$(dirname "$0")/../systemd/nginx")
 mount -t tmpfs tmpfs /run
+mount -t tmpfs tmpfs /var/log
+mkdir /var/log/nginx
 cd /run
 trap 'exit 130' INT TERM
 
@@ -53,6 +55,8 @@ mkdir etc
 cat >etc/edgeban.conf <<-EOF
 	[daemon]
 	state_dir = /run/state
+	[listen]
+	proxy = 127.0.0.1:8429
 EOF
 cat >etc/jail.local <<-EOF
 	[nginx-429]
@@ -62,6 +66,12 @@ cat >etc/jail.local <<-EOF
 	enabled = false
 	[nginx-limit-req]
 	enabled = false
+EOF
+cat >etc/limit.conf <<-EOF
+	[route login]
+	match = POST /login
+	upstream = http://127.0.0.1:8000
+	lockout = 5:1m 10:15m 20:1h
 EOF
 echo welcome >index.html
 cat >nginx.conf <<-EOF
@@ -74,9 +84,16 @@ cat >nginx.conf <<-EOF
 		access_log /run/access.log;
 		limit_req_zone \$binary_remote_addr zone=site:1m rate=1r/s;
 		limit_req_status 429;
+		include $snippets/edgeban-http.conf;
+		server {
+			listen 127.0.0.1:8000;
+			access_log off;
+			return 401;
+		}
 		server {
 			listen 80;
 			root /run;
+			include $snippets/edgeban-proxy.conf;
 			location / { limit_req zone=site burst=5 nodelay; }
 		}
 	}
@@ -101,3 +118,9 @@ await 200 $bystander /index.html
 say "The kernel ends the ban by itself"
 await 200 $abuser /index.html
 show list
+
+say "$abuser guesses passwords, and the proxy locks it out after five"
+await 429 $abuser /login --data 'username=alice&password=guess'
+ip netns exec clients curl --disable --silent --noproxy '*' --interface $abuser --data username=alice "http://$site/login"
+show unlock $abuser
+await 401 $abuser /login --data 'username=alice&password=guess'

@@ -42,6 +42,7 @@ type Vital struct {
 type Rules struct {
 	Policy
 	proxies   bart.Lite
+	allowed   bart.Lite
 	protected bart.Table[string]
 	prefixes  []netip.Prefix
 }
@@ -51,6 +52,9 @@ func NewRules(policy Policy, vitals []Vital) *Rules {
 	r := &Rules{Policy: policy}
 	for _, prefix := range policy.TrustedProxies {
 		r.proxies.Insert(prefix)
+	}
+	for _, prefix := range policy.Allow {
+		r.allowed.Insert(prefix)
 	}
 	// Where two reasons name the same prefix, the later one is given.
 	r.protect(CloudflareEdge, Cloudflare...)
@@ -101,6 +105,9 @@ func (r *Rules) Prefix(addr netip.Addr) netip.Prefix {
 
 // Trusts reports whether a canonical address is a trusted proxy.
 func (r *Rules) Trusts(addr netip.Addr) bool { return r.proxies.Contains(addr) && addr != workers }
+
+// Allows reports whether a canonical address is on the allowlist.
+func (r *Rules) Allows(addr netip.Addr) bool { return r.allowed.Contains(addr) }
 
 // Forwarded finds the client in the header that a trusted proxy sent. Each proxy appends its peer,
 // so it is the last address that is no trusted proxy; all that stands before it is that client's word.

@@ -3,6 +3,7 @@
 package config
 
 import (
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -30,6 +31,10 @@ type Config struct {
 	Redis *Redis
 	// Jails holds the disabled ones too, whose Filter is nil unless they were asked for.
 	Jails []*Jail
+	// Routes is left empty by LoadJails.
+	Routes []Route
+	// ProxyCertificates is empty if the proxy speaks plain HTTP.
+	ProxyCertificates []tls.Certificate
 	// Warnings name what is valid but will not work as meant.
 	Warnings []Finding
 }
@@ -38,6 +43,9 @@ type Config struct {
 type Listen struct {
 	Control string
 	Metrics string
+	// Gate and Proxy may also be the paths of sockets.
+	Gate, Proxy string
+	ProxyTLS    bool
 }
 
 // A Finding is a mistake or a warning.
@@ -73,7 +81,9 @@ func load(dir string, withoutSecrets bool, only []string) (*Config, error) {
 	}
 	l.withoutSecrets = withoutSecrets
 	c := l.settings()
-	c.Jails = l.jails(c, only)
+	if c.Jails = l.jails(c, only); !withoutSecrets {
+		c.Routes = l.routes(c)
+	}
 	c.Warnings = l.warnings
 	return c, l.err()
 }

@@ -2,6 +2,7 @@ package config
 
 import (
 	"fmt"
+	"net"
 	"net/netip"
 	"slices"
 	"strings"
@@ -14,8 +15,12 @@ import (
 	"github.com/edgeban/edgeban/internal/nginxlog"
 )
 
-// ManualJail is the jail of bans that an operator asked for.
-const ManualJail = "manual"
+const (
+	// ManualJail is the jail of bans that an operator asked for.
+	ManualJail = "manual"
+	// LimiterJail counts the proxy's refusals. It has no filter and no logs.
+	LimiterJail = "limiter"
+)
 
 const defaultAccessLog = "/var/log/nginx/access.log"
 
@@ -60,8 +65,13 @@ func (l *loader) jails(c *Config, only []string) []*Jail {
 		} else if s.value("enabled") == nil {
 			l.warn(own.Position, fmt.Sprintf("[%s] does not run: add enabled = true", j.Name))
 		}
-		if j.Enabled {
+		if strings.EqualFold(j.Name, LimiterJail) {
+			completeLimiterJail(s, j, c)
+		} else if j.Enabled {
 			completeJail(s, j, c)
+		}
+		if j.Enabled && j.Enforce == banner.HTTP && c.Listen.Gate+c.Listen.Proxy == "" {
+			l.warn(s.at("enforce"), "enforce = http does nothing without the gate or the proxy: add gate = 127.0.0.1:8430 to [listen], and its snippet to nginx")
 		}
 		jails, names = append(jails, j), append(names, j.Name)
 	}
@@ -69,6 +79,9 @@ func (l *loader) jails(c *Config, only []string) []*Jail {
 		if doc.Section(name) == nil || doc.Section(name) == defaults {
 			l.mistake(ini.Position{File: l.dir}, fmt.Sprintf("no jail is named %q: %s", name, suggest(name, names)))
 		}
+	}
+	if c.Listen.Proxy != "" && doc.Section(LimiterJail) == nil {
+		l.warn(ini.Position{File: l.dir}, "there is no jail [limiter], so the proxy's refusals lead to no ban: add it, with enabled = true")
 	}
 	if !slices.ContainsFunc(jails, func(j *Jail) bool { return j.Enabled }) {
 		l.warn(ini.Position{File: l.dir}, "no jail is enabled, so only bans by hand take effect")
@@ -102,6 +115,16 @@ func readJail(s *section) *Jail {
 	j.logsAt, j.witnessesAt = s.at("logpath"), s.at("witness")
 	s.refuseUnknown()
 	return j
+}
+
+func completeLimiterJail(s *section, j *Jail, c *Config) {
+	j.Name, j.Logs, j.Witnesses = LimiterJail, nil, nil
+	j.Enabled = j.Enabled && c.Listen.Proxy != "" && !s.withoutSecrets
+	if _, port, err := net.SplitHostPort(c.Listen.Proxy); err == nil {
+		if ports, err := banner.ParsePorts(string(j.Ports) + "," + port); err == nil {
+			j.Ports = ports
+		}
+	}
 }
 
 // completeJail loads the filter of a jail that runs, and checks that its parts fit together.

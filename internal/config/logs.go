@@ -56,8 +56,10 @@ func (c *Config) InspectLogs() []Finding {
 		}
 	}
 	for _, j := range c.Enabled() {
-		inspect(j.logsAt, j.Logs, j.Filter.Log)
-		inspect(j.witnessesAt, j.Witnesses, nginxlog.Access)
+		if j.Filter != nil {
+			inspect(j.logsAt, j.Logs, j.Filter.Log)
+			inspect(j.witnessesAt, j.Witnesses, nginxlog.Access)
+		}
 	}
 	return l.warnings
 }

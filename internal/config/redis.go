@@ -82,15 +82,17 @@ func readRedis(s *section) *Redis {
 func readRedisTLS(s *section) *tls.Config {
 	trust := &tls.Config{MinVersion: tls.VersionTLS12}
 	read(s, "tls_server_name", &trust.ServerName, parseName)
-	read(s, "ca_file", &trust.RootCAs, secretFile(s.loader, func(content string) (*x509.CertPool, error) {
-		pool := x509.NewCertPool()
-		if !pool.AppendCertsFromPEM([]byte(content)) {
-			return nil, errors.New("the file holds no PEM certificate")
-		}
-		return pool, nil
-	}))
+	read(s, "ca_file", &trust.RootCAs, secretFile(s.loader, parseAuthorities))
 	trust.Certificates = readCertificate(s, "cert_file", "key_file")
 	return trust
+}
+
+func parseAuthorities(content string) (*x509.CertPool, error) {
+	pool := x509.NewCertPool()
+	if !pool.AppendCertsFromPEM([]byte(content)) {
+		return nil, errors.New("the file holds no PEM certificate")
+	}
+	return pool, nil
 }
 
 // readCertificate returns nothing if neither key is set.

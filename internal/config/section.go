@@ -92,5 +92,8 @@ func suggest(given string, choices []string) string {
 	if best != "" {
 		return fmt.Sprintf("did you mean %q?", best)
 	}
+	if len(choices) == 0 {
+		return "define it"
+	}
 	return "choose from " + strings.Join(slices.Compact(slices.Sorted(slices.Values(choices))), ", ")
 }

@@ -36,6 +36,10 @@ func (l *loader) settings() *Config {
 	listen := &section{loader: l, own: doc.Section("listen")}
 	read(listen, "control", &c.Listen.Control, parseSocketPath)
 	read(listen, "metrics", &c.Listen.Metrics, parseListener)
+	read(listen, "gate", &c.Listen.Gate, parseListenerOrSocket)
+	read(listen, "proxy", &c.Listen.Proxy, parseListenerOrSocket)
+	c.ProxyCertificates = readCertificate(listen, "proxy_cert_file", "proxy_key_file")
+	c.Listen.ProxyTLS = c.ProxyCertificates != nil
 	listen.refuseUnknown()
 
 	c.Clients = readClients(&section{loader: l, own: doc.Section("clients")})
@@ -70,6 +74,13 @@ func parseSocketPath(text string) (string, error) {
 	return parsePath(text)
 }
 
+func parseListenerOrSocket(text string) (string, error) {
+	if path := strings.TrimPrefix(text, "unix:"); strings.HasPrefix(path, "/") {
+		return parseSocketPath(path)
+	}
+	return parseListener(text)
+}
+
 // Inherit keeps from a running configuration what only a restart can change, and warns of each difference.
 func (c *Config) Inherit(running *Config) {
 	keep := func(name string, differs bool) {
@@ -83,6 +94,9 @@ func (c *Config) Inherit(running *Config) {
 	if now, before := c.Redis, running.Redis; (now == nil) != (before == nil) || now != nil && now.RedisServers != before.RedisServers {
 		keep("url, mode or prefix in [redis]", true)
 		c.Redis = before
+	}
+	if !c.Listen.ProxyTLS {
+		c.ProxyCertificates = running.ProxyCertificates
 	}
 	c.StateDir, c.Node, c.Listen = running.StateDir, running.Node, running.Listen
 }

@@ -18,6 +18,7 @@ const (
 	Ban       Endpoint[Order, Outcome]       = "/ban"
 	Unban     Endpoint[Order, Outcome]       = "/unban"
 	Allow     Endpoint[Order, Outcome]       = "/allow"
+	Unlock    Endpoint[[]string, Unlocked]   = "/unlock"
 	Reload    Endpoint[None, Outcome]        = "/reload"
 )
 
@@ -113,6 +114,11 @@ type Order struct {
 	Force   bool          `json:"force"`
 	// Operator is the address that the operator is logged in from, if known.
 	Operator string `json:"operator"`
+}
+
+// Unlocked names the routes on which a lock was lifted.
+type Unlocked struct {
+	Routes []string `json:"routes"`
 }
 
 // An Outcome says what became of an order. It is a failure if there are any Failures.

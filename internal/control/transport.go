@@ -85,11 +85,11 @@ func (e Endpoint[Request, Reply]) Call(ctx context.Context, socket string, reque
 
 // Listen opens the socket for its owner and group alone, in place of one that a dead daemon left.
 func Listen(socket string) (net.Listener, error) {
-	if err := os.MkdirAll(filepath.Dir(socket), 0o750); err != nil {
+	if err := os.MkdirAll(filepath.Dir(socket), 0o755); err != nil {
 		return nil, err
 	}
 	if conn, err := net.Dial("unix", socket); err == nil {
-		return nil, errors.Join(fmt.Errorf("another edgeban is already running on %s: stop it, or give this one another socket with control in [listen]", socket), conn.Close())
+		return nil, errors.Join(fmt.Errorf("another edgeban is already running on %s: stop it, or give this one another socket", socket), conn.Close())
 	}
 	if info, err := os.Lstat(socket); err == nil && info.Mode().Type() == fs.ModeSocket {
 		if err := os.Remove(socket); err != nil {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net/http"
 	"os"
 	"path/filepath"
 	"sync"
@@ -20,9 +21,11 @@ import (
 	"github.com/edgeban/edgeban/internal/clock"
 	"github.com/edgeban/edgeban/internal/cluster"
 	"github.com/edgeban/edgeban/internal/config"
+	"github.com/edgeban/edgeban/internal/health"
 	"github.com/edgeban/edgeban/internal/pipeline"
 	"github.com/edgeban/edgeban/internal/store"
 	"github.com/edgeban/edgeban/internal/tailer"
+	"github.com/edgeban/edgeban/limiter"
 )
 
 // Options are what the command line decides.
@@ -45,7 +48,9 @@ type daemon struct {
 	saver    *store.Saver
 	pipeline *pipeline.Pipeline
 	tailer   *tailer.Tailer
+	limiter  *limiter.Limiter
 	metrics  *metrics
+	notices  health.Notices
 	// These are nil on a host that stands alone.
 	redis   *cluster.Connection
 	cluster *cluster.Cluster
@@ -53,6 +58,7 @@ type daemon struct {
 	// reloading lets one goroutine at a time replace the settings.
 	reloading sync.Mutex
 	settings  atomic.Pointer[settings]
+	proxies   map[config.Upstream]http.Handler
 }
 
 // settings is what a reload or a change of the host's addresses replaces.
@@ -90,6 +96,9 @@ func Run(ctx context.Context, cfg *config.Config, options Options) error {
 	}
 	defer closeState()
 	d.assemble(state, contents)
+	if err := d.configureLimiter(cfg); err != nil {
+		return err
+	}
 
 	servers, err := d.listen(cfg)
 	defer servers.close()
@@ -146,7 +155,7 @@ func (d *daemon) assemble(state *store.Store, contents store.Contents) {
 		d.cluster = d.join(current.Node)
 		options.OnStrike = d.cluster.ShareStrike
 	}
-	d.metrics = newMetrics(d)
+	d.limiter, d.metrics = d.newLimiter(current.Config), newMetrics(d)
 	d.pipeline = pipeline.New(current.Config, current.rules, d.ledger, options)
 	d.tailer = tailer.New(contents.Tail, current.Patterns(), func(batch tailer.Batch) { d.pipeline.Read(batch, clock.Now()) })
 }

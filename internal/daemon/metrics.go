@@ -1,6 +1,7 @@
 package daemon
 
 import (
+	"cmp"
 	"fmt"
 	"net/http"
 	"slices"
@@ -17,6 +18,7 @@ import (
 	"github.com/edgeban/edgeban/internal/cluster"
 	"github.com/edgeban/edgeban/internal/config"
 	"github.com/edgeban/edgeban/internal/health"
+	"github.com/edgeban/edgeban/limiter"
 )
 
 // metrics counts events as they happen, and reads the rest off the daemon's status at each scrape.
@@ -24,6 +26,8 @@ import (
 type metrics struct {
 	registry       *prometheus.Registry
 	bans, observed *prometheus.CounterVec
+
+	requests, exceeded, failedLogins, gate *prometheus.CounterVec
 	// jails are the names that may be labels. Other hosts could bring any number of others.
 	jails atomic.Pointer[[]string]
 }
@@ -38,6 +42,11 @@ func newMetrics(d *daemon) *metrics {
 		registry: registry,
 		bans:     counter("edgeban_bans_total", "Enforced bans, by where they were decided.", "jail", "origin"),
 		observed: counter("edgeban_observed_bans_total", "Bans that observing jails would have made.", "jail"),
+
+		requests:     counter("edgeban_requests_total", "Requests to the proxy.", "route", "outcome"),
+		exceeded:     counter("rate_limit_exceeded_total", "Requests that the proxy answered with 429, or would have but for a dry run.", "route", "zone", "code"),
+		failedLogins: counter("edgeban_failed_logins_total", "Answers with a route's failure status.", "route"),
+		gate:         counter("edgeban_gate_requests_total", "Questions to the gate.", "outcome"),
 	}
 	m.declare(d.settings.Load().Config)
 	return m
@@ -57,6 +66,53 @@ func (m *metrics) declare(cfg *config.Config) {
 		}
 	}
 	m.jails.Store(&jails)
+	for _, r := range cfg.Routes {
+		for _, outcome := range []outcome{allowed, refused, denied, failed} {
+			m.requests.WithLabelValues(r.Name, string(outcome))
+		}
+		for _, z := range r.Zones {
+			m.exceeded.WithLabelValues(r.Name, z.Name, string(limiter.RateLimitExceeded))
+		}
+		if r.Lockout != nil {
+			m.failedLogins.WithLabelValues(r.Name)
+		}
+	}
+}
+
+// An outcome is what became of a request to the proxy.
+type outcome string
+
+const (
+	allowed outcome = "allowed"
+	// refused is a 429 of the proxy's own, denied any other 4xx and failed a 5xx.
+	refused outcome = "refused"
+	denied  outcome = "denied"
+	failed  outcome = "failed"
+)
+
+func outcomeOf(e limiter.Event) outcome {
+	switch {
+	case e.Code == "":
+		return allowed
+	case e.Status == http.StatusTooManyRequests:
+		return refused
+	case e.Status < http.StatusInternalServerError:
+		return denied
+	}
+	return failed
+}
+
+func (m *metrics) countRequest(e limiter.Event) {
+	route, outcome := cmp.Or(e.Route, "(none)"), outcomeOf(e)
+	if m.requests.WithLabelValues(route, string(outcome)).Inc(); outcome == refused {
+		m.exceeded.WithLabelValues(route, e.Zone, string(e.Code)).Inc()
+	}
+	for _, zone := range e.DryRuns {
+		m.exceeded.WithLabelValues(route, zone, "DRY_RUN").Inc()
+	}
+	if e.FailedLogin {
+		m.failedLogins.WithLabelValues(route).Inc()
+	}
 }
 
 func (m *metrics) countBan(r banner.Record, from origin) {

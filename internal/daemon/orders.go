@@ -129,6 +129,7 @@ func (d *daemon) unban(user string, request control.Order) (control.Outcome, err
 			o.Notes = append(o.Notes, name+" was not banned; its counts and history are cleared")
 		}
 	}
+	o.unlockClients()
 	return o.finish(), nil
 }
 

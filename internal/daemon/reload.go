@@ -17,6 +17,9 @@ func (d *daemon) reload() (control.Outcome, error) {
 	defer d.reloading.Unlock()
 	next := *d.settings.Load()
 	cfg, err := config.Load(next.Dir)
+	if err == nil {
+		err = d.configureLimiter(cfg)
+	}
 	if next.reloadErr = err; err != nil {
 		d.settings.Store(&next)
 		d.Log.Error("reload refused; the old configuration keeps running", "error", err)

@@ -2,25 +2,25 @@ package daemon
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"log/slog"
 	"net"
 	"net/http"
+	"os"
+	"path/filepath"
 	"sync"
 	"time"
 
 	"github.com/edgeban/edgeban/internal/clock"
 	"github.com/edgeban/edgeban/internal/config"
 	"github.com/edgeban/edgeban/internal/control"
+	"github.com/edgeban/edgeban/limiter"
 )
 
-const (
-	headerTimeout = 10 * time.Second
-	idleTimeout   = 2 * time.Minute
-	// shutdownGrace is how long requests under way may take once the daemon is told to stop.
-	shutdownGrace = 5 * time.Second
-)
+// shutdownGrace is how long requests under way may take once the daemon is told to stop.
+const shutdownGrace = 5 * time.Second
 
 // servers are the daemon's listeners. All are opened before any serves, so a start fails whole.
 type servers struct {
@@ -30,14 +30,15 @@ type servers struct {
 
 func (d *daemon) listen(cfg *config.Config) (*servers, error) {
 	s := &servers{log: d.Log, listeners: map[*http.Server]net.Listener{}}
-	listenTCP := func(address string) (net.Listener, error) { return net.Listen("tcp", address) }
 	for _, wanted := range []struct {
 		key, address string
 		listen       func(string) (net.Listener, error)
 		server       *http.Server
 	}{
 		{"control", cfg.Listen.Control, control.Listen, control.NewServer(d.controlRoutes())},
-		{"metrics", cfg.Listen.Metrics, listenTCP, &http.Server{Handler: d.metricsRoutes(), ReadHeaderTimeout: headerTimeout, IdleTimeout: idleTimeout}},
+		{"metrics", cfg.Listen.Metrics, listenPublicly, limiter.NewServer(d.metricsRoutes())},
+		{"gate", cfg.Listen.Gate, listenPublicly, limiter.NewServer(d.gateRoutes())},
+		{"proxy", cfg.Listen.Proxy, d.listenAsProxy, limiter.NewServer(d.limiter.Wrap(nil))},
 	} {
 		if wanted.address == "" {
 			continue
@@ -46,6 +47,9 @@ func (d *daemon) listen(cfg *config.Config) (*servers, error) {
 		switch {
 		case err == nil:
 			wanted.server.ErrorLog = slog.NewLogLogger(d.Log.Handler(), slog.LevelWarn)
+			if wanted.key == "proxy" && cfg.Listen.ProxyTLS {
+				wanted.server.ErrorLog = slog.NewLogLogger(d.Log.Handler(), slog.LevelDebug) // any scanner could fill the log with failed handshakes
+			}
 			s.listeners[wanted.server] = listener
 		case d.DryRun: // which may run beside the real daemon, and as any user
 			d.Log.Warn("this dry run goes without its "+wanted.key+" listener", "error", err)
@@ -56,6 +60,29 @@ func (d *daemon) listen(cfg *config.Config) (*servers, error) {
 	return s, nil
 }
 
+// listenPublicly opens a socket to every user, as a port on loopback is. Its folder can keep them out.
+func listenPublicly(address string) (net.Listener, error) {
+	if !filepath.IsAbs(address) {
+		return net.Listen("tcp", address)
+	}
+	listener, err := control.Listen(address)
+	if err != nil {
+		return nil, err
+	}
+	return listener, os.Chmod(address, 0o666)
+}
+
+func (d *daemon) listenAsProxy(address string) (net.Listener, error) {
+	listener, err := listenPublicly(address)
+	if err != nil || !d.settings.Load().Listen.ProxyTLS {
+		return listener, err
+	}
+	current := func(*tls.ClientHelloInfo) (*tls.Certificate, error) {
+		return &d.settings.Load().ProxyCertificates[0], nil
+	}
+	return tls.NewListener(listener, &tls.Config{MinVersion: tls.VersionTLS12, GetCertificate: current}), nil
+}
+
 func (d *daemon) controlRoutes() *http.ServeMux {
 	mux := http.NewServeMux()
 	control.GetStatus.Handle(mux, func(string, control.None) (control.Status, error) { return d.status(clock.Now()), nil })
@@ -64,6 +91,7 @@ func (d *daemon) controlRoutes() *http.ServeMux {
 	control.Ban.Handle(mux, d.ban)
 	control.Unban.Handle(mux, d.unban)
 	control.Allow.Handle(mux, d.allow)
+	control.Unlock.Handle(mux, d.unlock)
 	control.Reload.Handle(mux, func(string, control.None) (control.Outcome, error) { return d.reload() })
 	return mux
 }

@@ -37,6 +37,7 @@ func (d *daemon) inspect(now time.Time) inspection {
 		found.cluster = new(d.cluster.Status())
 		found.problems = append(found.problems, found.cluster.Problems...)
 	}
+	found.problems = append(append(found.problems, d.limiterProblems()...), d.notices.Problems()...)
 	report := func(kind health.Kind, err error, consequence string) {
 		if err != nil {
 			found.problems = append(found.problems, health.Problem{Kind: kind, Message: fmt.Sprintf("%s: %v", consequence, err)})

@@ -27,12 +27,13 @@ const (
 	Refused       Kind = "cluster_refused"
 	Namesake      Kind = "cluster_name"
 	Clock         Kind = "clock"
+	Upstream      Kind = "upstream"
 )
 
 // Kinds lists them all, so that a metric exists before its first problem.
 var Kinds = []Kind{
 	LogMissing, LogUnreadable, LogUnparsed, LogMismatch, LogGap, NoWitness, NoClient, BanLeak,
-	TableFull, Firewall, Repaired, Store, Reload, Host, Alone, Refused, Namesake, Clock,
+	TableFull, Firewall, Repaired, Store, Reload, Host, Alone, Refused, Namesake, Clock, Upstream,
 }
 
 // A Problem is one thing that is wrong now. Its message says what to do.

@@ -39,10 +39,10 @@ func (f *Filter) Set(key, value string) (err error) {
 	c := condition{key: key, want: strings.Join(items, " or ")}
 	switch key {
 	case "status":
-		f.statuses, err = parseStatuses(items)
+		f.statuses, err = parseStatusSet(value)
 		return err
 	case "witness_status":
-		f.refusals, err = parseStatuses(items)
+		f.refusals, err = parseStatusSet(value)
 		return err
 	case "method":
 		c.field = methodField

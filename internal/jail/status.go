@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+
+	"github.com/edgeban/edgeban/internal/ini"
 )
 
 // A statusSet has room for all that three digits can spell.
@@ -12,10 +14,18 @@ type statusSet struct {
 	text string
 }
 
-// parseStatuses reads codes (429), ranges (400-403) and classes (4xx).
-func parseStatuses(items []string) (*statusSet, error) {
-	set := &statusSet{text: strings.Join(items, " or ")}
-	for _, item := range items {
+func parseStatusSet(text string) (*statusSet, error) {
+	set := &statusSet{text: strings.Join(ini.List(text), " or ")}
+	statuses, err := ParseStatuses(text)
+	for _, status := range statuses {
+		set.has[status] = true
+	}
+	return set, err
+}
+
+// ParseStatuses reads a list of codes (429), ranges (400-403) and classes (4xx).
+func ParseStatuses(text string) (statuses []int, err error) {
+	for _, item := range ini.List(text) {
 		from, to, isRange := strings.Cut(item, "-")
 		if class, isClass := strings.CutSuffix(strings.ToLower(item), "xx"); isClass {
 			from, to = class+"00", class+"99"
@@ -24,12 +34,12 @@ func parseStatuses(items []string) (*statusSet, error) {
 		}
 		first, firstErr := strconv.Atoi(from)
 		last, lastErr := strconv.Atoi(to)
-		if firstErr != nil || lastErr != nil || first < 100 || last < first || last >= len(set.has) {
+		if firstErr != nil || lastErr != nil || first < 100 || last < first || last > 999 {
 			return nil, fmt.Errorf("%q is no status: write 429, 400-403 or 4xx", item)
 		}
 		for status := first; status <= last; status++ {
-			set.has[status] = true
+			statuses = append(statuses, status)
 		}
 	}
-	return set, nil
+	return statuses, nil
 }

@@ -113,6 +113,22 @@ func (p *Pipeline) strikeLocked(j *jailState, prefix netip.Prefix, at time.Time,
 	p.concludeLocked(j, prefix, verdict, earned, now)
 }
 
+// Strike counts a strike that comes from no log, unless the client is one that is never banned.
+func (p *Pipeline) Strike(jail string, addr netip.Addr, evidence []byte, now time.Time) (reason string, spared bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.catchUpLocked()
+	if !addr.IsValid() {
+		return "a Unix socket", true
+	}
+	reason, spared = p.ledger.Spared(client.Single(addr), now)
+	if j, prefix := p.jailLocked(jail), p.rules.Prefix(addr); j != nil && !spared && !j.ignores(addr) {
+		j.evidence.add(client.KeyOf(prefix), now, evidence)
+		p.strikeLocked(j, prefix, now, true, now)
+	}
+	return reason, spared
+}
+
 // Hear counts another host's strikes, if this host's own rules would have.
 func (p *Pipeline) Hear(jail string, counted netip.Prefix, at time.Time, n int, now time.Time) {
 	p.mu.Lock()

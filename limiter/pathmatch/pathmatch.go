@@ -13,7 +13,12 @@ import (
 
 // AppendNormal appends the normal form of a request target to dst: without scheme, host and query,
 // percent-decoded, in lower case, and without dot segments, parameters or spare slashes.
-func AppendNormal(dst, target []byte) []byte {
+func AppendNormal(dst, target []byte) []byte { return appendPath(dst, target, true) }
+
+// AppendUnresolved is AppendNormal for an application to which ".." is a name like any other.
+func AppendUnresolved(dst, target []byte) []byte { return appendPath(dst, target, false) }
+
+func appendPath(dst, target []byte, resolve bool) []byte {
 	if end := bytes.IndexAny(target, "?#"); end >= 0 {
 		target = target[:end]
 	}
@@ -34,7 +39,7 @@ func AppendNormal(dst, target []byte) []byte {
 		}
 		switch {
 		case c[0] == '/' || c[0] == '\\':
-			dst = closeSegment(dst, root, segment)
+			dst = closeSegment(dst, root, segment, resolve)
 			segment = len(dst)
 			dst = append(dst, '/')
 		case 'A' <= c[0] && c[0] <= 'Z':
@@ -43,19 +48,19 @@ func AppendNormal(dst, target []byte) []byte {
 			dst = append(dst, c[0])
 		}
 	}
-	if dst = closeSegment(dst, root, segment); len(dst) == root {
+	if dst = closeSegment(dst, root, segment, resolve); len(dst) == root {
 		dst = append(dst, '/')
 	}
 	return dst
 }
 
 // closeSegment finishes the segment whose slash is at path[start].
-func closeSegment(path []byte, root, start int) []byte {
+func closeSegment(path []byte, root, start int, resolve bool) []byte {
 	name, _, _ := bytes.Cut(path[start+1:], []byte(";"))
-	switch string(name) {
-	case "", ".":
+	switch {
+	case len(name) == 0 || string(name) == ".":
 		return path[:start]
-	case "..":
+	case string(name) == ".." && resolve:
 		return path[:root+max(bytes.LastIndexByte(path[root:start], '/'), 0)]
 	}
 	return path[:start+1+len(name)]

@@ -10,6 +10,8 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 // A Result is what a finished command left.
@@ -143,3 +145,19 @@ func (p *Process) Pause() {
 
 // Resume undoes Pause.
 func (p *Process) Resume() { p.Signal(syscall.SIGCONT) }
+
+// CPU is what the process, its threads and its children have used so far.
+func (p *Process) CPU() (total time.Duration) {
+	var add func(pid string)
+	add = func(pid string) {
+		id, _ := strconv.Atoi(pid)
+		var spent unix.Timespec
+		Must(p.t, unix.ClockGettime(int32(^id<<3|2), &spent)) // as clock_getcpuclockid names it
+		total += time.Duration(spent.Nano())
+		for child := range strings.FieldsSeq(Read(p.t, "/proc/"+pid+"/task/"+pid+"/children")) {
+			add(child)
+		}
+	}
+	add(strconv.Itoa(p.PID()))
+	return total
+}

@@ -1,0 +1,224 @@
+package config
+
+import (
+	"cmp"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"maps"
+	"net/url"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/edgeban/edgeban/detector"
+	"github.com/edgeban/edgeban/internal/ini"
+	"github.com/edgeban/edgeban/internal/jail"
+	"github.com/edgeban/edgeban/limiter"
+)
+
+// A Route is a route of the proxy, whose Handler is left for the daemon to set.
+type Route struct {
+	limiter.Route
+	Upstream Upstream
+}
+
+// An Upstream is comparable, so that one which a reload leaves alone can keep its connections.
+type Upstream struct {
+	URL     string
+	Timeout time.Duration
+	// Authorities is the PEM certificates that it is checked against, in place of the system's.
+	Authorities string
+}
+
+// Settings is the upstream as the limiter takes it.
+func (u Upstream) Settings() limiter.Upstream {
+	roots, _ := parseAuthorities(u.Authorities) // nil stands for the system's
+	return limiter.Upstream{URL: u.URL, Timeout: u.Timeout, TLS: &tls.Config{RootCAs: roots, MinVersion: tls.VersionTLS12}}
+}
+
+// limits holds what routes can name.
+type limits struct {
+	*loader
+	defaults *ini.Section
+	zones    map[string]limiter.Zone // by their names in lower case
+	used     map[string]bool
+}
+
+// routes reads limit.d.
+func (l *loader) routes(c *Config) (routes []Route) {
+	doc := &ini.Document{Comment: ini.HashComment}
+	l.addLayers(doc, "limit")
+	all := limits{l, doc.Section("DEFAULT"), map[string]limiter.Zone{}, map[string]bool{}}
+	sections := all.sort(doc, "zone", "route")
+	for _, s := range sections["zone"] {
+		all.zones[strings.ToLower(s.name)] = readZone(s)
+	}
+	var valid []limiter.Route
+	for _, s := range sections["route"] {
+		before := len(l.mistakes)
+		s.defaults = all.defaults
+		route := all.readRoute(s)
+		if routes = append(routes, route); len(l.mistakes) > 0 || before > 0 {
+			continue
+		}
+		if err := limiter.Validate(append(valid, route.Route)); err != nil {
+			l.mistake(s.own.Position, err.Error())
+		}
+		valid = append(valid, route.Route)
+	}
+	for _, s := range sections["zone"] {
+		if !all.used[strings.ToLower(s.name)] {
+			l.warn(s.own.Position, fmt.Sprintf("[%s] limits nothing: add it to the zones of a route", s.own.Name))
+		}
+	}
+	if len(routes) > 0 && c.Listen.Proxy == "" {
+		l.warn(sections["route"][0].own.Position, "routes take effect only in the proxy: add proxy = 127.0.0.1:8429 to [listen]")
+	} else if len(routes) == 0 && c.Listen.Proxy != "" {
+		l.warn(ini.Position{File: l.dir}, "the proxy has no routes, so it answers every request with 404: add some in limit.d")
+	}
+	return routes
+}
+
+// A namedSection is one such as [zone login], whose name is login.
+type namedSection struct {
+	*section
+	name string
+}
+
+func (l limits) sort(doc *ini.Document, kinds ...string) map[string][]namedSection {
+	sorted := map[string][]namedSection{}
+	for _, own := range doc.Sections {
+		kind, name, _ := strings.Cut(own.Name, " ")
+		_, err := parseName(name)
+		switch kind = strings.ToLower(kind); {
+		case own == l.defaults:
+		case !slices.Contains(kinds, kind):
+			l.mistake(own.Position, fmt.Sprintf("unknown kind of section [%s]: %s", own.Name, suggest(kind, kinds)))
+		case err != nil:
+			l.mistake(own.Position, fmt.Sprintf("write [%s NAME]: %v", kind, err))
+		default:
+			sorted[kind] = append(sorted[kind], namedSection{&section{loader: l.loader, own: own}, name})
+		}
+	}
+	return sorted
+}
+
+func readZone(s namedSection) limiter.Zone {
+	z, shared, before := limiter.Zone{Name: s.name, Key: "ip"}, true, len(s.mistakes)
+	read(s.section, "key", &z.Key, parseKey)
+	read(s.section, "rate", &z.Rate, parseRate)
+	read(s.section, "burst", &z.Burst, between(0, 1e9))
+	read(s.section, "delay", &z.Delay, parseDelay)
+	read(s.section, "algorithm", &z.Algorithm, oneOf(limiter.TokenBucket, limiter.FixedWindow, limiter.SlidingLog, limiter.SlidingCounter))
+	read(s.section, "connections", &z.Connections, between(0, 1e9))
+	read(s.section, "dry_run", &z.DryRun, parseBool)
+	read(s.section, "shared", &shared, parseBool)
+	z.Local = !shared
+	s.refuseUnknown()
+	if err := z.Validate(); err != nil && len(s.mistakes) == before {
+		s.mistake(s.own.Position, fmt.Sprintf("[%s]: %v", s.own.Name, err))
+	}
+	return z
+}
+
+func (l limits) readRoute(s namedSection) Route {
+	r := Route{Route: limiter.Route{Name: s.name}}
+	read(s.section, "match", &r.Match, parseMatches)
+	read(s.section, "upstream", &r.Upstream.URL, parseUpstream)
+	read(s.section, "upstream_timeout", &r.Upstream.Timeout, ParseDuration)
+	read(s.section, "upstream_ca_file", &r.Upstream.Authorities, secretFile(l.loader, func(content string) (string, error) {
+		_, err := parseAuthorities(content)
+		return content, err
+	}))
+	read(s.section, "zones", &r.Zones, listOf(l.zone))
+	read(s.section, "on_error", &r.OnError, oneOf(limiter.Local, limiter.Open, limiter.Closed))
+	read(s.section, "docs", &r.Docs, parseURL)
+	r.Lockout = readLockout(s.section)
+	s.refuseUnknown()
+
+	if s.value("upstream") == nil {
+		s.mistake(s.own.Position, fmt.Sprintf("[%s] leads nowhere: add upstream = http://127.0.0.1:8000", s.own.Name))
+	}
+	if matches := s.value("match") != nil; matches == strings.EqualFold(s.name, "default") {
+		s.mistake(s.at("match"), "every route needs a match, such as POST /login, but [route default] has none")
+	}
+	return r
+}
+
+func (l limits) zone(name string) (limiter.Zone, error) {
+	z, known := l.zones[strings.ToLower(name)]
+	if l.used[strings.ToLower(name)] = true; !known {
+		return z, fmt.Errorf("there is no [zone %s]: %s", name, suggest(name, slices.Collect(maps.Keys(l.zones))))
+	}
+	return z, nil
+}
+
+func readLockout(s *section) *limiter.Lockout {
+	lockout := &limiter.Lockout{Keys: []limiter.Key{"ip"}, Failure: []int{401, 403}, Policy: detector.Policy{Window: time.Hour, Decay: day}}
+	read(s, "lockout", &lockout.Policy.Ladder, parseLadder)
+	read(s, "findtime", &lockout.Policy.Window, parseWindow)
+	read(s, "lockout_key", &lockout.Keys, func(text string) ([]limiter.Key, error) {
+		return listOf(parseKey)(spacedJoint.ReplaceAllString(text, "$1"))
+	})
+	read(s, "failure_status", &lockout.Failure, jail.ParseStatuses)
+	read(s, "success_status", &lockout.Success, jail.ParseStatuses)
+	if readEscalation(s, &lockout.Policy, true); lockout.Policy.Escalation != nil {
+		lockout.Policy.Escalation.Max = cmp.Or(lockout.Policy.Escalation.Max, 7*day)
+	}
+	if s.value("lockout") == nil && (s.own.Value("failure_status") != nil || s.own.Value("lockout_key") != nil) {
+		lockout.Policy.Ladder = []detector.Rung{{Strikes: 5, Duration: time.Minute}, {Strikes: 10, Duration: 15 * time.Minute}, {Strikes: 20, Duration: time.Hour}}
+	}
+	if lockout.Policy.Ladder == nil {
+		return nil
+	}
+	return lockout
+}
+
+var spacedJoint = regexp.MustCompile(`\s*([+:])\s*`)
+
+func parseKey(text string) (limiter.Key, error) {
+	return limiter.Key(text), limiter.Key(text).Validate()
+}
+
+func parseMatches(text string) (matches []limiter.Match, err error) {
+	for line := range strings.SplitSeq(text, "\n") {
+		matches, err = append(matches, limiter.Match(line)), cmp.Or(err, limiter.Match(line).Validate())
+	}
+	return matches, err
+}
+
+var ratePattern = regexp.MustCompile(`^(?i)(\d{1,10})\s*r?\s*/\s*(\d*)\s*([a-z]+)$`)
+
+func parseRate(text string) (rate limiter.Rate, err error) {
+	if m := ratePattern.FindStringSubmatch(text); m != nil {
+		rate.Requests, _ = strconv.Atoi(m[1]) // the pattern admits only numbers
+		rate.Per, _ = ParseDuration(cmp.Or(m[2], "1") + m[3])
+	}
+	if rate.Requests == 0 || rate.Per == 0 {
+		return rate, fmt.Errorf("%q is no rate: write 5r/s, 60r/m, 1000r/h or 3r/10m", text)
+	}
+	return rate, nil
+}
+
+func parseDelay(text string) (*int, error) {
+	if strings.EqualFold(text, "nodelay") {
+		return nil, nil
+	}
+	n, err := between(0, 1e9)(text)
+	return &n, err
+}
+
+func parseUpstream(text string) (string, error) {
+	_, err := limiter.NewProxy(limiter.Upstream{URL: text})
+	return text, err
+}
+
+func parseURL(text string) (string, error) {
+	if u, err := url.Parse(text); text != "" && (err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https") {
+		return "", errors.New("this is no address: begin it with https://")
+	}
+	return text, nil
+}

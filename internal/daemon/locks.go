@@ -1,0 +1,36 @@
+package daemon
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/edgeban/edgeban/internal/client"
+	"github.com/edgeban/edgeban/internal/control"
+)
+
+// unlock logs no values: they are accounts and phone numbers.
+func (d *daemon) unlock(user string, values []string) (control.Unlocked, error) {
+	for i, value := range values {
+		if prefix, err := client.ParsePrefix(value); err == nil {
+			values[i] = d.settings.Load().rules.Prefix(prefix.Addr()).String()
+		}
+	}
+	routes, err := d.limiter.Unlock(values...)
+	if err != nil {
+		return control.Unlocked{}, fmt.Errorf("it is unlocked on this host only, so do this again once Redis is back: %w", err)
+	}
+	d.Log.Info("unlocked", "routes", strings.Join(routes, " "), "user", user)
+	return control.Unlocked{Routes: append([]string{}, routes...)}, nil
+}
+
+// maxUnlocked bounds the calls to Redis for one order.
+const maxUnlocked = 100
+
+// unlockClients spares an operator who lifts a ban from finding the client still locked out.
+func (o *order) unlockClients() {
+	for _, prefix := range o.clients[:min(len(o.clients), maxUnlocked)] {
+		if _, err := o.limiter.Unlock(prefix.String()); err != nil {
+			o.Notes = append(o.Notes, "any lockout of "+client.Name(prefix)+" is back when Redis is: use edgeban unlock then")
+		}
+	}
+}

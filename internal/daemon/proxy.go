@@ -1,0 +1,97 @@
+package daemon
+
+import (
+	"cmp"
+	"fmt"
+	"net/http"
+	"net/netip"
+	"time"
+
+	"github.com/edgeban/edgeban/internal/client"
+	"github.com/edgeban/edgeban/internal/clock"
+	"github.com/edgeban/edgeban/internal/config"
+	"github.com/edgeban/edgeban/internal/health"
+	"github.com/edgeban/edgeban/internal/safetext"
+	"github.com/edgeban/edgeban/limiter"
+)
+
+func (d *daemon) newLimiter(cfg *config.Config) *limiter.Limiter {
+	options := limiter.Options{Identify: d.identify, Observe: d.observe}
+	if d.redis != nil {
+		options.Redis, options.Prefix = d.redis, cfg.Redis.Prefix
+	}
+	return limiter.New(options)
+}
+
+// configureLimiter keeps the proxies, and so the connections, of the upstreams that stay.
+// Its caller holds d.reloading.
+func (d *daemon) configureLimiter(cfg *config.Config) error {
+	proxies := map[config.Upstream]http.Handler{}
+	var routes []limiter.Route
+	for _, r := range cfg.Routes {
+		if r.Handler = cmp.Or(proxies[r.Upstream], d.proxies[r.Upstream]); r.Handler == nil {
+			upstream := r.Upstream.Settings()
+			upstream.OnError = func(err error) {
+				d.notices.Note(health.Problem{Kind: health.Upstream, Subject: upstream.URL, Message: fmt.Sprintf(
+					"the upstream %s failed at %s: %s", upstream.URL, clock.Now().Format(time.TimeOnly), safetext.Excerpt([]byte(err.Error())))})
+			}
+			var err error
+			if r.Handler, err = limiter.NewProxy(upstream); err != nil {
+				return err
+			}
+		}
+		if proxies[r.Upstream] = r.Handler; d.DryRun {
+			r.Route = r.Route.AsDryRun()
+		}
+		routes = append(routes, r.Route)
+	}
+	d.proxies = proxies
+	return d.limiter.Configure(routes)
+}
+
+func (d *daemon) identify(r *http.Request) limiter.Client {
+	rules := d.settings.Load().rules
+	sender := rules.Sender(r)
+	who := limiter.Client{Addr: sender.Addr, Prefix: rules.Prefix(sender.Addr), Proxied: sender.Proxied}
+	if !sender.Garbled { // or a bad header would win a client the privileges of its proxy
+		who.BannedFor, who.Exempt = d.standing(sender.Addr)
+		who.Exempt = who.Exempt || rules.Allows(sender.Addr)
+	}
+	return who
+}
+
+func (d *daemon) standing(addr netip.Addr) (bannedFor time.Duration, exempt bool) {
+	now := clock.Now()
+	standing := d.ledger.Standing(addr, now)
+	if standing.Banned() && !d.DryRun {
+		bannedFor = standing.BannedUntil.Sub(now)
+	}
+	return bannedFor, standing.Exempt
+}
+
+func (d *daemon) observe(e limiter.Event) {
+	d.metrics.countRequest(e)
+	if !e.Earned {
+		return
+	}
+	now := clock.Now()
+	evidence := fmt.Sprintf("%s %s %s: %s on route %s", now.UTC().Format(time.RFC3339), e.Request.Method, e.Request.URL.Path, e.Code, e.Route)
+	if reason, spared := d.pipeline.Strike(config.LimiterJail, e.Client.Addr, []byte(evidence), now); spared && reason != client.Allowlisted {
+		d.notices.Note(health.Problem{Kind: health.NoClient, Subject: "proxy", Message: fmt.Sprintf(
+			"the proxy refuses %s (%s), which is never banned. If that is a proxy, all its clients share one limit: "+
+				"set X-Real-IP and realip in nginx, or list it in trusted_proxies", e.Client.Addr, reason)})
+	}
+}
+
+func (d *daemon) limiterProblems() (problems []health.Problem) {
+	status := d.limiter.Status()
+	if status.Redis != nil {
+		problems = append(problems, health.Problem{Kind: health.Alone, Subject: "limiter", Message: fmt.Sprintf(
+			"Redis does not answer the limiter within 90 ms, so on_error decides for each route: %v", status.Redis)})
+	}
+	for _, zone := range status.Full {
+		problems = append(problems, health.Problem{Kind: health.TableFull, Subject: "zone " + zone, Message: fmt.Sprintf(
+			"[zone %s] holds its limit of keys, and forgets those that have used the least", zone)})
+	}
+	return problems
+}

@@ -1,0 +1,229 @@
+package limiter
+
+import (
+	_ "embed"
+	"fmt"
+	"net/http"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+)
+
+// A claim is what a request asks of one key's allowance.
+type claim struct {
+	rule
+	table *table
+	id    id
+	// patience is how far a token bucket may be in debt before requests are delayed. Zero never delays.
+	patience            int64
+	shared, dry, earned bool
+
+	verdict
+	// charged is true once this host's own count holds the request, and asked once a verdict is in.
+	charged, asked bool
+}
+
+// inMemory reports whether this host counts the claim even while Redis does. Connections are,
+// so that a key which has used them all up here costs Redis nothing.
+func (c *claim) inMemory() bool { return !c.shared || c.kind == connections }
+
+func (c *claim) refuses() bool { return c.wait > 0 && !c.dry }
+
+// settle charges all of the request's claims or none.
+func (x *exchange) settle() *refusal {
+	if len(x.claims) == 0 {
+		return nil
+	}
+	if x.chargeInMemory((*claim).inMemory) && x.has(func(c *claim) bool { return c.shared }) {
+		switch err := x.chargeInRedis(); {
+		case err == nil:
+		case x.route.OnError == Closed && x.has(func(c *claim) bool { return c.shared && !c.dry }):
+			x.giveBack(everyClaim)
+			return unavailable()
+		case x.route.OnError != Open:
+			x.chargeInMemory(func(c *claim) bool { return !c.inMemory() })
+		}
+	}
+	if refused := x.refusalByClaims(); refused != nil {
+		x.giveBack(everyClaim)
+		return refused
+	}
+	return x.awaitTurn()
+}
+
+func everyClaim(*claim) bool { return true }
+
+func (x *exchange) has(such func(*claim) bool) bool {
+	for i := range x.claims {
+		if such(&x.claims[i]) {
+			return true
+		}
+	}
+	return false
+}
+
+// chargeInMemory reports whether the request may go on.
+func (x *exchange) chargeInMemory(chosen func(*claim) bool) bool {
+	l := x.limiter
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	now := l.now()
+	x.recallRefusalsLocked(now)
+	next := make([]count, 0, len(x.claimStore))
+	for i := range x.claims {
+		c, held := &x.claims[i], count{}
+		if b := c.table.buckets[c.id]; b != nil {
+			held = b.count
+		}
+		if chosen(c) && c.wait == 0 {
+			held, c.verdict = c.take(held, now)
+			c.asked = true
+		}
+		next = append(next, held)
+	}
+	passes := !x.has((*claim).refuses)
+	for i := range x.claims {
+		if c := &x.claims[i]; chosen(c) && (passes || c.wait > 0) {
+			c.charged = c.wait == 0
+			c.note(now).count = next[i]
+		}
+	}
+	return passes
+}
+
+// note records in the claim's bucket how much its verdict makes it worth keeping.
+func (c *claim) note(now int64) *bucket {
+	b := c.table.bucket(c.id, now)
+	switch {
+	case c.kind == connections:
+		b.worth = worthKept
+	case c.wait > 0 || b.worth == worthRefused && now < b.expires:
+		b.worth = worthRefused
+	default:
+		b.worth = uint8((worthRefused - 1) * (c.size - c.remaining) / c.size)
+	}
+	b.expires = max(b.expires, now+c.reset)
+	return b
+}
+
+func (x *exchange) recallRefusalsLocked(now int64) {
+	for i := range x.claims {
+		c := &x.claims[i]
+		if !c.shared {
+			continue
+		}
+		if b := c.table.buckets[c.id]; b != nil && b.refusal != nil && b.refusal.rule == c.rule && now < b.refusal.until {
+			c.verdict, c.asked = verdict{wait: b.refusal.until - now, reset: b.refusal.reset - now}, true
+		}
+	}
+}
+
+func (x *exchange) giveBack(chosen func(*claim) bool) {
+	if !x.has(func(c *claim) bool { return c.charged && chosen(c) }) {
+		return
+	}
+	x.limiter.mu.Lock()
+	defer x.limiter.mu.Unlock()
+	for i := range x.claims {
+		c := &x.claims[i]
+		b := c.table.buckets[c.id]
+		if !c.charged || !chosen(c) || b == nil {
+			continue
+		}
+		if b.count, c.charged = c.rule.giveBack(b.count), false; c.kind == connections && b.n == 0 {
+			delete(c.table.buckets, c.id)
+		}
+	}
+}
+
+var (
+	//go:embed algorithms.lua
+	algorithmsSource string
+	algorithmsScript = redis.NewScript(algorithmsSource)
+)
+
+func (x *exchange) chargeInRedis() error {
+	l := x.limiter
+	var shared []*claim
+	call := &call{script: algorithmsScript}
+	for i := range x.claims {
+		if c := &x.claims[i]; c.shared && c.wait == 0 {
+			shared, call.keys = append(shared, c), append(call.keys, c.table.redisKey(c.id))
+			call.args = append(call.args, int(c.kind), c.size, c.span, c.dry, x.wordFor(c))
+		}
+	}
+	if len(shared) == 0 {
+		return nil
+	}
+	reply, err := l.redis.do(call).Int64Slice()
+	if err != nil {
+		return err
+	}
+	if len(reply) != 3*len(shared) {
+		return fmt.Errorf("%d numbers in answer to %d claims", len(reply), len(shared))
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	now := l.now()
+	for i, c := range shared {
+		c.verdict, c.asked = verdict{reply[3*i], reply[3*i+1], reply[3*i+2]}, true
+		if c.wait > 0 && c.kind != connections {
+			c.note(now).refusal = &knownRefusal{c.rule, now + c.wait, now + c.reset}
+		}
+	}
+	if !x.has((*claim).refuses) {
+		x.holdLeases(shared)
+	}
+	return nil
+}
+
+// refusalByClaims also sets the gauge, by the tightest claim.
+func (x *exchange) refusalByClaims() *refusal {
+	var tightest *claim
+	earned := false
+	for i := range x.claims {
+		switch c := &x.claims[i]; {
+		case c.dry && c.wait > 0:
+			x.DryRuns = append(x.DryRuns, c.table.name)
+		case c.dry || !c.asked:
+		case tightest == nil || c.tighterThan(tightest):
+			tightest = c
+			fallthrough
+		default:
+			earned = earned || c.earned && c.wait > 0
+		}
+	}
+	if tightest == nil {
+		return nil
+	}
+	x.gauge = gauge{tightest.size, tightest.remaining, micros(max(tightest.reset, tightest.wait))}
+	if tightest.wait == 0 {
+		return nil
+	}
+	return &refusal{
+		status: http.StatusTooManyRequests, code: RateLimitExceeded, message: "Too many requests. Try again later.",
+		wait: micros(tightest.wait), zone: tightest.table.name, earned: earned,
+	}
+}
+
+func (c *claim) tighterThan(other *claim) bool {
+	if c.wait != other.wait {
+		return c.wait > other.wait
+	}
+	return c.remaining < other.remaining || c.remaining == other.remaining && c.reset > other.reset
+}
+
+func (x *exchange) awaitTurn() *refusal {
+	var delay int64
+	for i := range x.claims {
+		if c := &x.claims[i]; c.patience > 0 && !c.dry {
+			delay = max(delay, c.reset-c.patience)
+		}
+	}
+	if !x.sleep(micros(delay)) {
+		return abandoned()
+	}
+	return nil
+}
+
+func micros(n int64) time.Duration { return time.Duration(n) * time.Microsecond }

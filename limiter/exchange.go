@@ -1,0 +1,180 @@
+package limiter
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"io"
+	"net"
+	"net/http"
+	"strconv"
+	"time"
+)
+
+// maxBody is the most of a body that is read for a key.
+const maxBody = 64 << 10
+
+// An exchange is one request on its way through. It stands in for the ResponseWriter, to see the status.
+type exchange struct {
+	http.ResponseWriter
+	Event
+	limiter *Limiter
+	route   *route
+
+	claims     []claim
+	claimStore [3]claim
+	attempts   []attempt
+	gauge      gauge
+	lease      string
+	release    func()
+
+	body        []byte
+	bodyRead    bool
+	bodyRefusal *refusal
+}
+
+// A gauge is what the X-RateLimit headers say.
+type gauge struct {
+	limit, remaining int64
+	reset            time.Duration
+}
+
+type exchangeKey struct{}
+
+func newExchange(l *Limiter, w http.ResponseWriter, r *http.Request) *exchange {
+	x := &exchange{ResponseWriter: w, limiter: l}
+	x.Request, x.Client, x.claims = r, l.options.Identify(r), x.claimStore[:0]
+	return x
+}
+
+// screen finds the route, and leads the request past its guards.
+func (x *exchange) screen(wrapped http.Handler) *refusal {
+	var certain bool
+	x.route, certain = x.limiter.router.Load().find(x.Request)
+	x.Route, x.gauge = x.route.Name, gauge{limit: x.route.size, remaining: x.route.size}
+	switch {
+	case x.Client.BannedFor > 0:
+		return &refusal{status: http.StatusTooManyRequests, code: Banned, message: "This address is banned for now.", wait: x.Client.BannedFor}
+	case !certain:
+		return badRequest(AmbiguousRequest, "The path or method can be read in two ways.")
+	case x.route.handler(wrapped) == nil:
+		return &refusal{status: http.StatusNotFound, code: NoRoute, message: "No route matches this request."}
+	}
+	x.Request = x.Request.WithContext(context.WithValue(x.Request.Context(), exchangeKey{}, x))
+	refused := x.pass(x.route.guards)
+	if refused == nil && !x.Client.Exempt {
+		refused = x.pass(x.route.limits)
+	}
+	if refused == nil {
+		refused = x.settle()
+	}
+	return refused
+}
+
+func (x *exchange) pass(guards []guard) *refusal {
+	for _, check := range guards {
+		if refused := check(x); refused != nil {
+			return refused
+		}
+	}
+	return nil
+}
+
+func (x *exchange) refuse(r *refusal) {
+	x.Code, x.Zone, x.Earned = r.code, r.zone, r.earned
+	if r.status == http.StatusTooManyRequests {
+		x.gauge.remaining, x.gauge.reset = 0, max(x.gauge.reset, r.wait)
+	}
+	r.write(x, x.route.Docs)
+}
+
+// readBody keeps the body for the guards, and leaves it whole for the handler.
+func (x *exchange) readBody() *refusal {
+	r := x.Request
+	if x.bodyRead || r.Body == nil || r.Body == http.NoBody {
+		return x.bodyRefusal
+	}
+	var err error
+	if x.bodyRead = true; r.ContentLength <= maxBody {
+		x.body, err = io.ReadAll(io.LimitReader(r.Body, maxBody+1))
+		r.Body = readCloser{io.MultiReader(bytes.NewReader(x.body), r.Body), r.Body}
+	}
+	switch {
+	case r.ContentLength > maxBody || len(x.body) > maxBody:
+		x.bodyRefusal = &refusal{status: http.StatusRequestEntityTooLarge, code: BodyTooLarge, message: "The body is larger than 64 KiB."}
+	case err != nil && r.Context().Err() != nil:
+		x.bodyRefusal = abandoned()
+	case err != nil:
+		x.bodyRefusal = badRequest(MalformedRequest, "The body cannot be read.")
+	}
+	return x.bodyRefusal
+}
+
+type readCloser struct {
+	io.Reader
+	io.Closer
+}
+
+// sleep reports whether the client is still there.
+func (x *exchange) sleep(d time.Duration) bool {
+	if d <= 0 {
+		return true
+	}
+	select {
+	case <-time.After(d):
+		return true
+	case <-x.Request.Context().Done():
+		return false
+	}
+}
+
+// conclude runs before the client learns the outcome, so that its next request finds this one counted.
+func (x *exchange) conclude(status int) {
+	if x.Status != 0 {
+		return
+	}
+	x.Status = status
+	if g, header := x.gauge, x.Header(); g.limit > 0 {
+		reset := time.Now().Add(g.reset + time.Second - 1).Unix()
+		values := []string{strconv.FormatInt(g.limit, 10), strconv.FormatInt(g.remaining, 10), strconv.FormatInt(reset, 10)}
+		header["X-Ratelimit-Limit"], header["X-Ratelimit-Remaining"], header["X-Ratelimit-Reset"] = values[:1:1], values[1:2:2], values[2:]
+	}
+	if x.Code == "" && x.route.Lockout != nil {
+		x.judgeLogin()
+	}
+	if observe := x.limiter.options.Observe; observe != nil {
+		observe(x.Event)
+	}
+}
+
+// finish is deferred, so it also runs when the handler panics.
+func (x *exchange) finish() {
+	x.giveBack(func(c *claim) bool { return c.kind == connections })
+	if x.release != nil {
+		x.release()
+	}
+}
+
+func (x *exchange) WriteHeader(status int) {
+	if status >= http.StatusOK || status == http.StatusSwitchingProtocols {
+		x.conclude(status)
+	}
+	x.ResponseWriter.WriteHeader(status)
+}
+
+func (x *exchange) Write(text []byte) (int, error) {
+	x.conclude(http.StatusOK)
+	return x.ResponseWriter.Write(text)
+}
+
+func (x *exchange) Flush() {
+	x.conclude(http.StatusOK)
+	_ = http.NewResponseController(x.ResponseWriter).Flush() // the next write fails too
+}
+
+func (x *exchange) Hijack() (net.Conn, *bufio.ReadWriter, error) {
+	x.conclude(http.StatusSwitchingProtocols)
+	return http.NewResponseController(x.ResponseWriter).Hijack()
+}
+
+func (x *exchange) Unwrap() http.ResponseWriter { return x.ResponseWriter }

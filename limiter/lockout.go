@@ -1,0 +1,178 @@
+package limiter
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/edgeban/edgeban/detector"
+)
+
+// A Lockout refuses a key for longer and longer as its logins fail.
+type Lockout struct {
+	// Keys are counted each on its own. A stranger can lock out the owner of any key but ip.
+	Keys   []Key
+	Policy detector.Policy
+	// Failure is the statuses of a failed login, and Success those that clear the count of an account.
+	// Without the latter, any other status from 200 to 399 does.
+	Failure, Success []int
+	// DryRun counts, but refuses nothing.
+	DryRun bool
+}
+
+// maxFailures bounds the stamps that are fetched from Redis for each login.
+const maxFailures = 1000
+
+func (l *Lockout) validate() error {
+	if err := l.Policy.Validate(); err != nil {
+		return err
+	}
+	switch {
+	case len(l.Keys) == 0 || len(l.Failure) == 0:
+		return errors.New("a lockout needs a key and a failure status")
+	case slices.Min(l.Failure) < http.StatusOK || slices.Max(l.Failure) >= http.StatusInternalServerError:
+		return errors.New("a failure status lies from 200 to 499: an error of the server is no failed login")
+	case l.Policy.Ladder[len(l.Policy.Ladder)-1].Strikes > maxFailures:
+		return fmt.Errorf("a lockout counts at most %d failures", maxFailures)
+	}
+	var errs []error
+	for _, key := range l.Keys {
+		errs = append(errs, key.Validate())
+	}
+	return errors.Join(errs...)
+}
+
+// A lockout is one key of a route's Lockout.
+type lockout struct {
+	*Lockout
+	*lockoutState
+	limiter *Limiter
+	key     key
+}
+
+// lockoutState outlives Configure. With Redis it is a copy of what Redis said last,
+// on which this host goes on counting when it is alone.
+type lockoutState struct {
+	detector *detector.Detector[id]
+	// confirmed has the keys whose lock Redis has just confirmed.
+	confirmed *table
+}
+
+func (b builder) lockout(r *route, text Key) *lockout {
+	key, _ := text.parse()
+	name := r.Name
+	for _, p := range key {
+		name += ":" + string(p.source) + "=" + p.name
+	}
+	state := cmp.Or(b.Limiter.lockouts[name], &lockoutState{detector.New[id](r.Lockout.Policy, maxKeys), newTable(name, b.options.Prefix+"lock:"+name+":")})
+	state.detector.SetPolicy(r.Lockout.Policy)
+	b.lockouts[name] = state
+	return &lockout{r.Lockout, state, b.Limiter, key}
+}
+
+// An attempt is a login as one lockout sees it.
+type attempt struct {
+	*lockout
+	id      id
+	account bool
+	detector.Standing
+}
+
+// checkLockouts asks Redis last, so that a flood which is being refused costs it nothing.
+func checkLockouts(x *exchange) *refusal {
+	for _, k := range x.route.lockouts {
+		id, account, refused := k.key.of(x)
+		if refused == nil {
+			x.attempts = append(x.attempts, attempt{lockout: k, id: id, account: account})
+		} else if !k.DryRun {
+			return refused
+		}
+	}
+	if x.route.Lockout.DryRun {
+		return nil
+	}
+	if x.limiter.redis != nil {
+		if refused := x.refusalByLocks(true); refused != nil {
+			return refused
+		}
+		if !x.chargeInMemory(func(*claim) bool { return false }) {
+			return x.refusalByClaims()
+		}
+		if err := x.limiter.fetchTallies(x.attempts, false); err != nil && x.route.OnError == Closed {
+			return unavailable()
+		} else if err != nil && x.route.OnError == Open {
+			return nil
+		}
+	}
+	return x.refusalByLocks(false)
+}
+
+func (x *exchange) refusalByLocks(onlyConfirmed bool) (refused *refusal) {
+	x.limiter.mu.Lock()
+	defer x.limiter.mu.Unlock()
+	now := x.limiter.now()
+	for i := range x.attempts {
+		a := &x.attempts[i]
+		a.Standing = a.detector.Standing(a.id, time.UnixMicro(now))
+		if b := a.confirmed.buckets[a.id]; a.Until.IsZero() || onlyConfirmed && (b == nil || b.expires <= now) {
+			continue
+		}
+		if refused == nil {
+			refused = &refusal{status: http.StatusTooManyRequests, code: LockedOut, message: "Too many failed attempts. Try again later.", zone: "lockout"}
+			x.gauge.limit = cmp.Or(x.gauge.limit, int64(a.Policy.Ladder[0].Strikes))
+		}
+		refused.wait, refused.earned = max(refused.wait, a.Until.Sub(time.UnixMicro(now))), refused.earned || a.key.ipAlone()
+	}
+	return refused
+}
+
+func (x *exchange) judgeLogin() {
+	l, lockout := x.limiter, x.route.Lockout
+	x.FailedLogin = slices.Contains(lockout.Failure, x.Status)
+	succeeded := slices.Contains(lockout.Success, x.Status) ||
+		len(lockout.Success) == 0 && x.Status >= http.StatusOK && x.Status < http.StatusBadRequest && x.Request.Method == http.MethodPost
+	switch {
+	case len(x.attempts) == 0:
+	case x.FailedLogin:
+		if l.redis != nil && l.fetchTallies(x.attempts, true) == nil {
+			return
+		}
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		for _, a := range x.attempts {
+			a.detector.Strike(a.id, time.UnixMicro(l.now()), 1)
+		}
+	case succeeded:
+		// Never an address: between guesses, its owner could log in to an account of its own.
+		cleared := slices.DeleteFunc(x.attempts, func(a attempt) bool { return !a.account || a.Strikes == 0 })
+		_ = l.forget(cleared) // a failure shows in Status
+	}
+}
+
+// Unlock lifts the locks on one key, clears its failures and offences, and returns the routes
+// on which it was locked. The values are those of the key's parts, with Client.Prefix for ip.
+func (l *Limiter) Unlock(values ...string) (routes []string, err error) {
+	var attempts []attempt
+	var owners []string
+	for _, r := range l.router.Load().routes {
+		for _, k := range r.lockouts {
+			if id, fits := k.key.with(values); fits {
+				attempts, owners = append(attempts, attempt{lockout: k, id: id}), append(owners, r.Name)
+			}
+		}
+	}
+	if l.redis != nil && len(attempts) > 0 {
+		err = l.fetchTallies(attempts, false)
+	}
+	l.mu.Lock()
+	for i, a := range attempts {
+		if !a.detector.Standing(a.id, time.UnixMicro(l.now())).Until.IsZero() {
+			routes = append(routes, owners[i])
+		}
+	}
+	l.mu.Unlock()
+	return slices.Compact(routes), cmp.Or(l.forget(attempts), err)
+}

@@ -1,0 +1,141 @@
+package limiter
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"time"
+)
+
+// A Zone limits the requests of each value of a key. Routes that have a zone of the same name share it.
+type Zone struct {
+	Name      string
+	Key       Key
+	Rate      Rate
+	Algorithm Algorithm
+	// Burst is how many requests beyond the first a token bucket passes at once.
+	Burst int
+	// Delay is how many of the burst pass without waiting for their turn. Nil means all.
+	Delay *int
+	// Connections caps the requests that are under way at one time.
+	Connections int
+	// DryRun counts and reports, but refuses nothing.
+	DryRun bool
+	// Local counts on this host alone, even with Redis.
+	Local bool
+}
+
+// A Rate is so many requests in so long.
+type Rate struct {
+	Requests int
+	Per      time.Duration
+}
+
+// An Algorithm is how a rate is kept.
+type Algorithm string
+
+// The algorithms. The zero value is TokenBucket.
+const (
+	// TokenBucket spaces requests evenly, and allows a burst. It counts as nginx's limit_req does.
+	TokenBucket Algorithm = "token-bucket"
+	// FixedWindow starts afresh with each period of the clock.
+	FixedWindow Algorithm = "fixed-window"
+	// SlidingLog is exact over any period, at the cost of a stamp for each request.
+	SlidingLog Algorithm = "sliding-log"
+	// SlidingCounter estimates that from the counts of this period and the last.
+	SlidingCounter Algorithm = "sliding-counter"
+)
+
+var algorithmKinds = map[Algorithm]kind{TokenBucket: tokenBucket, FixedWindow: fixedWindow, SlidingLog: slidingLog, SlidingCounter: slidingCounter}
+
+const (
+	maxCount  = 1_000_000_000
+	maxLog    = 10_000
+	maxPeriod = 366 * 24 * time.Hour
+)
+
+// Validate reports why the zone cannot be used.
+func (z Zone) Validate() error {
+	switch {
+	case z.Name == "":
+		return errors.New("it has no name")
+	case z.Connections < 0:
+		return errors.New("connections cannot be negative")
+	case z.Rate != Rate{}:
+		return cmp.Or(z.Key.Validate(), z.Rate.validate(), z.validateAlgorithm())
+	case z.Connections == 0 || z.Burst != 0 || z.Delay != nil:
+		return errors.New("it needs a rate, such as 5r/s")
+	}
+	return z.Key.Validate()
+}
+
+func (r Rate) validate() error {
+	if r.Requests < 1 || r.Requests > maxCount || r.Per < time.Millisecond || r.Per > maxPeriod || r.Per/time.Duration(r.Requests) < time.Microsecond {
+		return errors.New("a rate must lie between one request a year and a million a second")
+	}
+	return nil
+}
+
+func (z Zone) validateAlgorithm() error {
+	switch kind, known := algorithmKinds[cmp.Or(z.Algorithm, TokenBucket)]; {
+	case !known:
+		return fmt.Errorf("the algorithm %q is unknown", z.Algorithm)
+	case kind != tokenBucket && (z.Burst != 0 || z.Delay != nil):
+		return fmt.Errorf("burst and delay are for the token bucket: %s passes a whole period's requests at once", z.Algorithm)
+	case kind == slidingLog && z.Rate.Requests > maxLog:
+		return fmt.Errorf("a sliding log holds at most %d requests: use sliding-counter", maxLog)
+	case z.Burst < 0 || z.Burst > maxCount || float64(z.Burst)*float64(z.Rate.Per)/float64(z.Rate.Requests) > float64(maxPeriod):
+		return errors.New("the burst must be from zero to what the rate refills in a year")
+	case z.Delay != nil && *z.Delay < 0:
+		return errors.New("the delay cannot be negative")
+	}
+	return nil
+}
+
+// rule is that of a valid zone's rate. Its size is zero if there is none.
+func (z Zone) rule() rule {
+	r := rule{algorithmKinds[cmp.Or(z.Algorithm, TokenBucket)], int64(z.Rate.Requests), z.Rate.Per.Microseconds()}
+	if r.kind == tokenBucket && r.size > 0 {
+		r.size, r.span = int64(z.Burst)+1, r.span/r.size
+	}
+	return r
+}
+
+// A zone holds the claims that it makes on each request, but for their ids.
+type zone struct {
+	key    key
+	claims []claim
+}
+
+func (b builder) zone(settings Zone) *zone {
+	z := &zone{}
+	z.key, _ = settings.Key.parse()
+	add := func(r rule) *claim {
+		z.claims = append(z.claims, claim{
+			rule: r, table: b.table(settings.Name, r.kind), shared: b.redis != nil && !settings.Local, dry: settings.DryRun, earned: z.key.ipAlone(),
+		})
+		return &z.claims[len(z.claims)-1]
+	}
+	if r := settings.rule(); r.size > 0 {
+		if c := add(r); settings.Delay != nil {
+			c.patience = int64(min(*settings.Delay, settings.Burst)+1) * r.span
+		}
+	}
+	if settings.Connections > 0 {
+		add(rule{connections, int64(settings.Connections), leaseTime.Microseconds()})
+	}
+	return z
+}
+
+func (z *zone) claim(x *exchange) *refusal {
+	id, _, refused := z.key.of(x)
+	if refused != nil && z.claims[0].dry {
+		x.DryRuns = append(x.DryRuns, z.claims[0].table.name)
+		return nil
+	}
+	for _, c := range z.claims {
+		c.id = id
+		x.claims = append(x.claims, c)
+	}
+	return refused
+}

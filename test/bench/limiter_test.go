@@ -1,0 +1,152 @@
+package bench
+
+import (
+	"fmt"
+	"path/filepath"
+	"regexp"
+	"strconv"
+	"testing"
+	"time"
+
+	"github.com/edgeban/edgeban/test/lab"
+)
+
+const (
+	edgeAddr, visitorAddr = "192.0.2.1", "203.0.113.9"
+	application           = `access_log off; server { listen 127.0.0.1:8000; return 200 "ok"; }`
+	keptAlive             = `proxy_http_version 1.1; proxy_set_header Connection ""; upstream app { server 127.0.0.1:8000; keepalive 64; }`
+)
+
+// A contestant answers on a port, at the cost of its processes.
+type contestant struct {
+	name      string
+	port      int
+	processes []*lab.Process
+}
+
+var wrkTotals = regexp.MustCompile(`(\d+) requests in[^\n]*\n(?:\s*Non-2xx or 3xx responses: (\d+))?`)
+
+// cpuPerRequest is in microseconds. It checks that the requests were all refused, or none.
+func (c contestant) cpuPerRequest(b *testing.B, from *lab.Host, refused bool) float64 {
+	b.Helper()
+	spent := func() (total time.Duration) {
+		for _, p := range c.processes {
+			total += p.CPU()
+		}
+		return total
+	}
+	before := spent()
+	output := from.Run("wrk", "-t1", "-c32", "-d2s", fmt.Sprintf("http://%s:%d/", edgeAddr, c.port))
+	m := wrkTotals.FindStringSubmatch(output)
+	requests, _ := strconv.Atoi(m[1])
+	refusals, _ := strconv.Atoi(m[2])
+	if refused && refusals < requests-1 || !refused && refusals > 0 || requests == 0 {
+		b.Fatalf("%s did other work:\n%s", c.name, output)
+	}
+	return float64((spent() - before).Microseconds()) / float64(requests)
+}
+
+// race reports each contestant's CPU for a request, and the first one's as a multiple of the others'.
+func race(b *testing.B, from *lab.Host, refused bool, contestants ...contestant) {
+	b.Helper()
+	costs := make([]series, len(contestants))
+	for b.Loop() {
+		for i, c := range contestants {
+			costs[i] = append(costs[i], c.cpuPerRequest(b, from, refused))
+		}
+	}
+	for i, c := range contestants {
+		if b.ReportMetric(costs[i].median(), c.name+"-µs"); i > 0 {
+			b.ReportMetric(costs[0].median()/costs[i].median(), "times-"+c.name)
+		}
+	}
+}
+
+// A limit passes every request of the benchmark, or only the first.
+type limit struct {
+	refused  bool
+	rate     string
+	interval time.Duration
+	burst    int
+}
+
+func forBothLimits(b *testing.B, run func(b *testing.B, l limit, edge, visitor *lab.Host)) {
+	for i, l := range []limit{{false, "100000r/s", 10 * time.Microsecond, 100_000}, {true, "1r/m", time.Minute, 0}} {
+		b.Run([]string{"allowed", "refused"}[i], func(b *testing.B) {
+			network := lab.NewNetwork(b)
+			edge := network.Host(edgeAddr)
+			edge.Nginx(lab.Dir(b), lab.NginxOptions{HTTP: application})
+			run(b, l, edge, network.Host(visitorAddr))
+		})
+	}
+}
+
+// edgeban only observes its jail, which counts as usual but leaves the visitor its packets.
+func (l limit) edgeban(edge *lab.Host, more lab.Files) *lab.Daemon {
+	d := edge.Install(more)
+	d.Configure(lab.Files{
+		"edgeban.conf": "[listen]\nproxy = :8429", "jail.local": "[limiter]\nenforce = observe",
+		"limit.conf": fmt.Sprintf("[zone z]\nrate = %s\nburst = %d\n[route default]\nzones = z\nupstream = http://127.0.0.1:8000\non_error = closed", l.rate, l.burst),
+	})
+	return d.Start()
+}
+
+func BenchmarkLimiterInMemory(b *testing.B) {
+	bare := filepath.Join(lab.Dir(b), "bareproxy")
+	cpuOf(b, "", "env", "CGO_ENABLED=0", "go", "build", "-buildvcs=false", "-o", bare, "./bareproxy")
+	forBothLimits(b, func(b *testing.B, l limit, edge, visitor *lab.Host) {
+		plain := edge.Start(bare, "-listen=:8001", "-upstream=127.0.0.1:8000", fmt.Sprint("-interval=", l.interval), fmt.Sprint("-burst=", l.burst))
+		burst := map[bool]string{false: fmt.Sprintf("burst=%d nodelay", l.burst)}[l.refused]
+		nginx := edge.Nginx(lab.Dir(b), lab.NginxOptions{ErrorLog: "DIR/error.log crit", HTTP: keptAlive + `
+			access_log off;
+			limit_req_zone $binary_remote_addr zone=z:10m rate=` + l.rate + `;
+			server { listen 8002; location / { limit_req zone=z ` + burst + `; proxy_pass http://app; } }`})
+		race(b, visitor, l.refused, contestant{"edgeban", 8429, []*lab.Process{l.edgeban(edge, nil).Process}},
+			contestant{"bare", 8001, []*lab.Process{plain}}, contestant{"nginx", 8002, []*lab.Process{nginx.Process}})
+	})
+}
+
+const (
+	luaModules = "load_module /usr/lib/nginx/modules/ndk_http_module.so; load_module /usr/lib/nginx/modules/ngx_http_lua_module.so;"
+	luaBucket  = `local t = redis.call('TIME'); local now = t[1] * 1000000 + t[2]
+		local debt = math.max((tonumber(redis.call('GET', KEYS[1])) or 0) - now, 0)
+		if debt > ARGV[1] * ARGV[2] then return 0 end
+		redis.call('SET', KEYS[1], string.format('%.0f', now + debt + ARGV[1]), 'PX', math.ceil((debt + ARGV[1]) / 1000)); return 1`
+	luaSite = `access_log off; server { listen 8002; location / {
+		access_by_lua_block {
+			local redis = require("nginx.redis"):new()
+			assert(redis:connect("127.0.0.1", 6380))
+			local passes = assert(redis:evalsha("%s", 1, ngx.var.binary_remote_addr, %d, %d))
+			redis:set_keepalive(60000, 64)
+			if passes == 0 then ngx.exit(429) end
+		}
+		proxy_pass http://app;
+	} }`
+)
+
+func BenchmarkLimiterWithRedis(b *testing.B) {
+	forBothLimits(b, func(b *testing.B, l limit, edge, visitor *lab.Host) {
+		own, theirs := edge.Redis("6379"), edge.Redis("6380")
+		site := fmt.Sprintf(luaSite, theirs.CLI("script", "load", luaBucket), l.interval.Microseconds(), l.burst)
+		nginx := edge.Nginx(lab.Dir(b), lab.NginxOptions{Main: luaModules, HTTP: keptAlive + site})
+		d := l.edgeban(edge, own.Settings()).AwaitConnected()
+		race(b, visitor, l.refused, contestant{"edgeban", 8429, []*lab.Process{d.Process, own.Process}},
+			contestant{"nginx+lua", 8002, []*lab.Process{nginx.Process, theirs.Process}})
+	})
+}
+
+func BenchmarkGate(b *testing.B) {
+	network := lab.NewNetwork(b)
+	edge := network.Host(edgeAddr)
+	d := edge.Edgeban(lab.Files{"edgeban.conf": "[listen]\ngate = 127.0.0.1:8430"})
+	snippets, err := filepath.Abs("../../systemd/nginx")
+	lab.Must(b, err)
+	nginx := edge.Nginx(lab.Dir(b), lab.NginxOptions{HTTP: fmt.Sprintf(`access_log off; include %s/edgeban-http.conf;
+		server { listen 8001; include %[1]s/edgeban-gate.conf; location / { empty_gif; } }
+		server { listen 8002; location / { empty_gif; } }`, snippets)})
+	both := []*lab.Process{nginx.Process, d.Process}
+	race(b, network.Host(visitorAddr), false, contestant{"gated", 8001, both}, contestant{"ungated", 8002, both})
+	if d.Metric("edgeban_gate_requests_total") == 0 {
+		b.Fatal("the gate was not asked")
+	}
+}
