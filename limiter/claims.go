@@ -130,7 +130,7 @@ func (x *exchange) giveBack(chosen func(*claim) bool) {
 		if !c.charged || !chosen(c) || b == nil {
 			continue
 		}
-		if b.count, c.charged = c.rule.giveBack(b.count), false; c.kind == connections && b.n == 0 {
+		if b.count, c.charged = c.giveBack(b.count), false; c.kind == connections && b.n == 0 {
 			delete(c.table.buckets, c.id)
 		}
 	}

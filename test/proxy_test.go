@@ -70,7 +70,8 @@ func TestTheProxyPassesRequestsOnAsTheyCameButForForgedHeaders(t *testing.T) {
 		got := readAll(t, answer)
 		contains(t, got, "POST Shop.example:81 "+target+" from ", "\nuser=%20Al\n", "X-Forwarded-For: "+abuserAddr, "X-Real-Ip: "+abuserAddr, "X-Forwarded-Proto: http\r")
 		equal(t, "forged or added headers in\n"+got, strings.Contains(got, "9.9.9.9") || strings.Contains(got, "h2c") || strings.Contains(got, "Accept-Encoding"), false)
-		peers[strings.Fields(got[strings.Index(got, " from "):])[1]] = true
+		_, peer, _ := strings.Cut(got, " from ")
+		peers[strings.Fields(peer)[0]] = true
 		d.Run("reload")
 	}
 	equal(t, "an upstream connection is used again", len(peers) < 3, true)

@@ -41,7 +41,7 @@ func (d *daemon) configureLimiter(cfg *config.Config) error {
 			}
 		}
 		if proxies[r.Upstream] = r.Handler; d.DryRun {
-			r.Route = r.Route.AsDryRun()
+			r.Route = r.AsDryRun()
 		}
 		routes = append(routes, r.Route)
 	}
