@@ -23,12 +23,12 @@ lint:
 	$(GOLANGCI_LINT) run ./...
 
 test:
-	@test/needs.sh nginx nftables iproute2 logrotate systemd redis-server
+	@test/needs.sh nginx nftables iproute2 logrotate systemd redis-server fail2ban libnginx-mod-http-modsecurity tzdata
 	test/privileged.sh go test -count=1 -parallel 4 $(TESTFLAGS) ./...
 
 BENCH ?= .
 bench:
-	@test/needs.sh nginx nftables iproute2 redis-server wrk libnginx-mod-http-lua lua-nginx-redis
+	@test/needs.sh nginx nftables iproute2 redis-server fail2ban wrk libnginx-mod-http-lua lua-nginx-redis
 	test/privileged.sh go test -run '^$$' -bench '$(BENCH)' -benchtime 5x -timeout 1h ./test/bench
 
 demo: build

@@ -55,7 +55,7 @@ func newRoot() *cobra.Command {
 	}
 	root.PersistentFlags().StringP("config", "c", config.DefaultDir, "the configuration `folder`")
 	root.AddCommand(
-		newRun(), newReplay(), newTestFilter(), newCheck(), newStatus(), newList(), newExplain(),
+		newRun(), newInit(), newReplay(), newTestFilter(), newCheck(), newStatus(), newList(), newExplain(),
 		newBan(), newUnban(), newAllow(), newUnlock(), newReload(), newVersion(),
 	)
 	return root

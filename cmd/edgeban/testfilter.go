@@ -23,7 +23,7 @@ func newTestFilter() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "test-filter FILTER FILE",
 		Short: "Show which lines a filter matches, and why the others do not",
-		Long:  "Show which lines a filter matches, and why the others do not. FILTER is a name or the path of a file.",
+		Long:  "Show which lines a filter matches, and why the others do not. FILTER is a name or the path of a file,\nwith any [option=value] behind it.",
 		Example: `  edgeban test-filter nginx-login /var/log/nginx/access.log
   tail /var/log/nginx/access.log | edgeban test-filter ./probes.conf -`,
 		Args: cobra.ExactArgs(2),
@@ -35,6 +35,7 @@ func newTestFilter() *cobra.Command {
 			return err
 		}
 		if format != "" {
+			jail.LogFormats = nil
 			if jail.Format, err = nginxlog.Compile(format); err != nil {
 				return usageError{fmt.Errorf("--logformat: %w", err)}
 			}

@@ -27,16 +27,28 @@ type Config struct {
 	Node     string
 	Listen   Listen
 	Clients  client.Policy
+	Crawlers Crawlers
 	// Redis is nil on a host that stands alone.
 	Redis *Redis
 	// Jails holds the disabled ones too, whose Filter is nil unless they were asked for.
 	Jails []*Jail
+	// Skipped names the jails that are enabled, but need what only fail2ban can do.
+	Skipped []string
 	// Routes is left empty by LoadJails.
 	Routes []Route
 	// ProxyCertificates is empty if the proxy speaks plain HTTP.
 	ProxyCertificates []tls.Certificate
 	// Warnings name what is valid but will not work as meant.
 	Warnings []Finding
+
+	logFormats map[string]*nginxlog.Format
+}
+
+// Crawlers says which search engines are spared.
+type Crawlers struct {
+	Domains []string
+	// Resolver is the name server's host:port, or empty for the system's.
+	Resolver string
 }
 
 // Listen holds the daemon's addresses. An empty one is off.
@@ -88,24 +100,36 @@ func load(dir string, withoutSecrets bool, only []string) (*Config, error) {
 	return c, l.err()
 }
 
-// LoadFilter reads one filter by its name, or from a file if name is a path. It comes in a jail
-// that reads logs as the filter's own jail does, or else as the first one.
+// LoadFilter reads one filter by its name, or from a file if name is a path; options may follow in brackets.
+// It comes in a jail that reads logs as the filter's own jail does, or else as the first one.
 func LoadFilter(dir, name string) (*Config, *Jail, error) {
 	c, err := LoadJails(dir)
 	if err != nil {
 		return nil, nil, err
 	}
+	named := invocation{name: name}
+	if open := strings.IndexByte(name, '['); open > 0 {
+		options, err := parseFilterName("_" + name[open:])
+		if err != nil {
+			return nil, nil, err
+		}
+		named = invocation{name[:open], options.options}
+	}
 	trial := Jail{Format: nginxlog.Default}
 	for _, jails := range [][]*Jail{c.Enabled(), c.Jails} {
-		if i := slices.IndexFunc(jails, func(j *Jail) bool { return strings.EqualFold(j.FilterName, name) }); i >= 0 {
+		if i := slices.IndexFunc(jails, func(j *Jail) bool { return strings.EqualFold(j.FilterName, named.name) }); i >= 0 {
 			trial = *jails[i]
 			break
 		} else if len(jails) > 0 && trial.Name == "" {
 			trial = *jails[0]
 		}
 	}
+	if named.options == nil && strings.EqualFold(trial.FilterName, name) {
+		named.options = trial.filter.options
+	}
 	l := &loader{dir: dir}
-	trial.Filter = l.filter(name, ini.Position{File: dir})
+	filter, found := l.filter(named, ini.Position{File: dir}, nil)
+	trial.Filter, trial.readsErrors, l.mistakes = filter, true, append(l.mistakes, found.unsupported...)
 	return c, &trial, l.err()
 }
 
@@ -129,6 +153,7 @@ func (c *Config) Enabled() []*Jail {
 type loader struct {
 	dir            string
 	withoutSecrets bool
+	included       []string
 	mistakes       Mistakes
 	warnings       []Finding
 }

@@ -79,7 +79,7 @@ func TestFilesAsPeopleSaveThemReadAlike(t *testing.T) {
 func TestAllMistakesAreReportedWithLineAndFix(t *testing.T) {
 	_, err := load(t, files{
 		"edgeban.conf":      "[clients]\ntrusted_proxies = 0.0.0.0/0\nallow = example.com\n[lisen]\n",
-		"jail.local":        "[nginx-429]\nbantime = 1h # an hour\nport = 80\nport = 81\n[a]\nenabled = true\nfilter = nginx-492\nlockout = 9:1h 5:1m",
+		"jail.local":        "[nginx-429]\nbantime = 1h # an hour\nport = 80\nport = 81\n[a]\nenabled = true\nfilter = nginx-4299\nlockout = 9:1h 5:1m",
 		"jail.d/b.conf":     "[b]\nenabled = true\nlogpath = /x\n[nginx-login]\nlogformat = $remote_addr $status",
 		"jail.d/wide.conf":  "\xff\xfe[\x00a\x00]\x00",
 		"jail.d/large.conf": strings.Repeat("#", 2<<20),

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/edgeban/edgeban/filters"
@@ -15,6 +16,7 @@ import (
 
 const (
 	maxFileSize = 1 << 20
+	maxIncluded = 10_000
 	builtIn     = "(built in) "
 )
 
@@ -29,12 +31,17 @@ func (l *loader) addLayers(doc *ini.Document, base string) (found bool) {
 	return found
 }
 
-// addFile reads a file of the folder, or else the built-in file of that name.
-func (l *loader) addFile(doc *ini.Document, name string) (found bool) {
-	path := name
-	if !filepath.IsAbs(name) {
-		path = filepath.Join(l.dir, name)
+// path is where a name lies that is relative to the configuration folder.
+func (l *loader) path(name string) string {
+	if filepath.IsAbs(name) {
+		return name
 	}
+	return filepath.Join(l.dir, name)
+}
+
+// addFile reads a file of the folder, or else the built-in file of that name, between those that it includes.
+func (l *loader) addFile(doc *ini.Document, name string, including ...string) (found bool) {
+	path := l.path(name)
 	text, err := readFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		if target, err := os.Readlink(path); err == nil {
@@ -50,8 +57,34 @@ func (l *loader) addFile(doc *ini.Document, name string) (found bool) {
 		l.mistake(ini.Position{File: path}, err.Error())
 		return true
 	}
+	alone := &ini.Document{Comment: doc.Comment}
+	alone.Add(path, string(text), l.mistake)
+	l.addIncluded(doc, alone.Section("INCLUDES").Value("before"), append(including, name))
 	doc.Add(path, string(text), l.mistake)
+	l.addIncluded(doc, alone.Section("INCLUDES").Value("after"), append(including, name))
 	return true
+}
+
+// addIncluded passes over a missing .local, as fail2ban does, and over a file that is already being read.
+func (l *loader) addIncluded(doc *ini.Document, names *ini.Value, including []string) {
+	if names == nil {
+		return
+	}
+	for _, name := range ini.List(names.Text) {
+		if !filepath.IsAbs(name) {
+			name = filepath.Join(filepath.Dir(including[len(including)-1]), name)
+		}
+		for _, layer := range slices.Compact([]string{name, strings.TrimSuffix(name, filepath.Ext(name)) + ".local"}) {
+			if len(l.included) > maxIncluded {
+				l.mistake(names.Position, fmt.Sprintf("more than %d files are included", maxIncluded))
+			} else if !slices.Contains(including, layer) {
+				l.included = append(l.included, l.path(layer))
+				if !l.addFile(doc, layer, including...) && filepath.Ext(layer) != ".local" {
+					l.warn(names.Position, l.path(layer)+" is included, but does not exist")
+				}
+			}
+		}
+	}
 }
 
 func readFile(path string) ([]byte, error) {
@@ -69,10 +102,7 @@ func readFile(path string) ([]byte, error) {
 
 // dropIns lists the files of a subfolder that have an extension, in order of their names.
 func (l *loader) dropIns(folder, extension string) []string {
-	path := folder
-	if !filepath.IsAbs(folder) {
-		path = filepath.Join(l.dir, folder)
-	}
+	path := l.path(folder)
 	entries, err := os.ReadDir(path)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		l.mistake(ini.Position{File: path}, err.Error())

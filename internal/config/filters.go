@@ -1,9 +1,11 @@
 package config
 
 import (
+	"errors"
 	"fmt"
 	"io/fs"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/edgeban/edgeban/filters"
@@ -13,60 +15,100 @@ import (
 
 const filterFolder = "filter.d"
 
-// filter reads a filter by name or path, or returns nil after reporting why it cannot.
-func (l *loader) filter(name string, wantedAt ini.Position) *jail.Filter {
-	doc := &ini.Document{Comment: ini.SemicolonComment}
+// A reading is one filter on its way from its files.
+type reading struct {
+	*loader
+	invocation
+	doc *ini.Document
+	// user is the jail that names the filter, and may add patterns. It may be nil.
+	user *section
+	// unsupported is what keeps the filter from working here, and risks what a client could steer in it.
+	unsupported, risks []Finding
+}
+
+// filter reads a filter by name or path. It is nil after a mistake, or if the reading found something unsupported.
+func (l *loader) filter(named invocation, wantedAt ini.Position, user *section) (*jail.Filter, *reading) {
+	r := &reading{loader: l, invocation: named, doc: &ini.Document{Comment: ini.SemicolonComment}, user: user}
 	before := len(l.mistakes)
-	if !l.addFilterFiles(doc, name) {
-		l.mistake(wantedAt, fmt.Sprintf("there is no filter %q, built in or in %s: %s",
-			name, filepath.Join(l.dir, filterFolder), suggest(name, l.filterNames())))
-		return nil
+	inline := user != nil && user.raw("failregex") != nil
+	switch found := named.name != "" && l.addFilterFiles(r.doc, named.name); {
+	case !found && named.name == "sshd":
+		r.unsupported = []Finding{{wantedAt, "sshd's filter follows connections, which is not supported"}}
+		return nil, r
+	case !found && (!inline || named.name != "" && user.own.Value("filter") != nil):
+		l.mistake(wantedAt, fmt.Sprintf("there is no filter %q, built in or in %s: %s", named.name, filepath.Join(l.dir, filterFolder), suggest(named.name, l.filterNames())))
+		return nil, r
+	case r.doc.Section("Definition") == nil && !inline:
+		l.mistake(wantedAt, fmt.Sprintf("the filter %q has no [Definition] section", named.name))
+		return nil, r
 	}
-	l.refuseUnknownSections(doc, "Definition")
-	s := &section{loader: l, own: doc.Section("Definition")}
-	if s.own == nil {
-		l.mistake(wantedAt, fmt.Sprintf("the filter %q has no [Definition] section", name))
-		return nil
+	var filter *jail.Filter
+	if inline || r.doc.Section("Definition").Value("failregex") != nil || r.doc.Section("DEFAULT").Value("failregex") != nil {
+		filter = r.readPatterns(wantedAt)
+	} else {
+		filter = r.readFields()
 	}
-	filter := jail.NewFilter(name)
-	sound := true
-	for _, key := range jail.FilterKeys {
-		if v := s.value(key); v != nil {
-			if err := filter.Set(key, v.Text); err != nil {
-				l.refuse(v, err)
+	if len(l.mistakes) > before || len(r.unsupported) > 0 {
+		return nil, r
+	}
+	return filter, r
+}
+
+func (r *reading) readFields() *jail.Filter {
+	filter, sound := jail.NewFilter(r.name), true
+	for _, own := range r.doc.Sections {
+		kind, alternative, _ := strings.Cut(own.Name, " ")
+		if kind = strings.ToLower(kind); kind == "includes" || kind == "init" || kind == "default" {
+			continue
+		}
+		if (kind != "definition" || alternative != "") && (kind != "alternative" || alternative == "") {
+			r.mistake(own.Position, fmt.Sprintf("unknown section [%s]: %s", own.Name, suggest(own.Name, []string{"Definition", "Alternative NAME"})))
+			continue
+		}
+		s := &section{loader: r.loader, own: own, scope: r.scope(own.Name, false)}
+		for _, v := range own.Values {
+			if v != own.Value(v.Key) {
+				continue
+			}
+			text := ""
+			read(s, v.Key, &text, func(text string) (string, error) { return text, nil })
+			if err := filter.Set(alternative, v.Key, text); errors.Is(err, jail.ErrUnknownKey) {
+				r.mistake(v.Position, fmt.Sprintf("unknown key %q in [%s]: %s", v.Key, own.Name, suggest(v.Key, jail.FilterKeys)))
+				sound = false
+			} else if err != nil {
+				r.refuse(v, err)
 				sound = false
 			}
 		}
 	}
-	s.refuseUnknown()
-	if !sound || len(l.mistakes) > before {
-		return nil
+	if err := filter.Validate(); err != nil && sound {
+		r.mistake(r.doc.Section("Definition").Position, err.Error())
 	}
-	if err := filter.Validate(); err != nil {
-		l.mistake(s.own.Position, err.Error())
-		return nil
+	if r.user != nil && r.user.raw("ignoreregex") != nil && r.user.raw("ignoreregex").Text != "" {
+		r.mistake(r.user.at("ignoreregex"), "ignoreregex is for filters with a failregex: exclude in the filter instead, with not_path or not_target.regex")
 	}
 	return filter
+}
+
+func (r *reading) scope(section string, tags bool) *scope {
+	return &scope{doc: r.doc, section: section, options: r.options, tags: tags, used: map[string]bool{}}
 }
 
 func (l *loader) addFilterFiles(doc *ini.Document, name string) (found bool) {
 	if strings.ContainsRune(name, '/') || filepath.Ext(name) == ".conf" {
 		if path, err := filepath.Abs(name); err == nil && l.addFile(doc, path) {
+			if local, isConf := strings.CutSuffix(path, ".conf"); isConf {
+				l.addFile(doc, local+".local")
+			}
 			return true
 		}
 		name = strings.TrimSuffix(name, ".conf")
 	}
-	for _, known := range l.filterNames() {
-		if known == name {
-			return l.addLayers(doc, filepath.Join(filterFolder, name))
-		}
+	names := l.filterNames()
+	if i := slices.IndexFunc(names, func(known string) bool { return strings.EqualFold(known, name) }); i >= 0 && !slices.Contains(names, name) {
+		name = names[i]
 	}
-	for _, known := range l.filterNames() {
-		if strings.EqualFold(known, name) {
-			return l.addLayers(doc, filepath.Join(filterFolder, known))
-		}
-	}
-	return false
+	return l.addLayers(doc, filepath.Join(filterFolder, name))
 }
 
 func (l *loader) filterNames() []string {

@@ -1,15 +1,18 @@
 package config
 
 import (
+	"cmp"
 	"fmt"
 	"net"
 	"net/netip"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/edgeban/edgeban/banner"
 	"github.com/edgeban/edgeban/detector"
+	"github.com/edgeban/edgeban/internal/failregex"
 	"github.com/edgeban/edgeban/internal/ini"
 	"github.com/edgeban/edgeban/internal/jail"
 	"github.com/edgeban/edgeban/internal/nginxlog"
@@ -35,45 +38,48 @@ type Jail struct {
 	// Witnesses is empty unless the filter reads an error log that is not taken at its word.
 	Witnesses []string
 	Format    *nginxlog.Format
+	// LogFormats has the logpaths and witnesses that have a format of their own.
+	LogFormats map[string]*nginxlog.Format
 	// Zone is that of stamps which name none. Nil means the host's.
 	Zone   *time.Location
 	Ignore []netip.Prefix
 
-	Policy detector.Policy
-	// Reasons words the rule of each rung, once for all the bans that cite it.
-	Reasons []string
+	Policy  detector.Policy
 	Ports   banner.Ports
 	Enforce banner.Enforcement
 
+	filter              invocation
+	readsErrors         bool
 	logsAt, witnessesAt ini.Position
 }
 
-func (l *loader) jails(c *Config, only []string) []*Jail {
+// Reads reports whether the jail counts the lines of a kind of log. An empty kind is any other text.
+func (j *Jail) Reads(kind nginxlog.Kind) bool {
+	if j.Filter.Patterns == nil {
+		return j.Filter.Log == cmp.Or(kind, nginxlog.Access)
+	}
+	return kind != nginxlog.Error || j.readsErrors
+}
+
+func (l *loader) jails(c *Config, only []string) (jails []*Jail) {
 	doc := &ini.Document{Comment: ini.SemicolonComment}
 	l.addLayers(doc, "jail")
 	defaults := doc.Section("DEFAULT")
-	var jails []*Jail
 	var names []string
+	var recidive *Jail
 	for _, own := range doc.Sections {
-		if own == defaults {
+		if own == defaults || own == doc.Section("INCLUDES") {
 			continue
 		}
-		s := &section{loader: l, own: own, defaults: defaults}
-		j := readJail(s)
-		if len(only) > 0 {
-			j.Enabled = slices.ContainsFunc(only, func(name string) bool { return strings.EqualFold(name, j.Name) })
-		} else if s.value("enabled") == nil {
-			l.warn(own.Position, fmt.Sprintf("[%s] does not run: add enabled = true", j.Name))
-		}
-		if strings.EqualFold(j.Name, LimiterJail) {
-			completeLimiterJail(s, j, c)
-		} else if j.Enabled {
-			completeJail(s, j, c)
-		}
-		if j.Enabled && j.Enforce == banner.HTTP && c.Listen.Gate+c.Listen.Proxy == "" {
-			l.warn(s.at("enforce"), "enforce = http does nothing without the gate or the proxy: add gate = 127.0.0.1:8430 to [listen], and its snippet to nginx")
+		s := &section{loader: l, own: own, defaults: defaults, scope: &scope{doc: doc, section: own.Name, fallbacks: jailFallbacks, used: map[string]bool{}}}
+		j := l.jail(s, c, only)
+		if j.Enabled && j.FilterName == "recidive" {
+			recidive, j.Enabled = j, false
 		}
 		jails, names = append(jails, j), append(names, j.Name)
+	}
+	if recidive != nil {
+		l.applyRecidive(recidive, doc.Section(recidive.Name).Position, jails)
 	}
 	for _, name := range only {
 		if doc.Section(name) == nil || doc.Section(name) == defaults {
@@ -89,32 +95,77 @@ func (l *loader) jails(c *Config, only []string) []*Jail {
 	return jails
 }
 
-func readJail(s *section) *Jail {
-	j := &Jail{
-		Name: s.own.Name, FilterName: s.own.Name, Witnesses: []string{defaultAccessLog},
-		Format: nginxlog.Default, Ports: banner.WebPorts, Enforce: banner.Drop,
+func (l *loader) jail(s *section, c *Config, only []string) *Jail {
+	j := &Jail{Name: s.own.Name, FilterName: s.own.Name, Format: nginxlog.Default, LogFormats: c.logFormats, Ports: banner.WebPorts, Enforce: banner.Drop}
+	read(s, "enabled", &j.Enabled, parseBool)
+	if len(only) > 0 {
+		j.Enabled = slices.ContainsFunc(only, func(name string) bool { return strings.EqualFold(name, j.Name) })
+	} else if s.raw("enabled") == nil {
+		l.warn(s.own.Position, fmt.Sprintf("[%s] does not run: add enabled = true", j.Name))
 	}
+	// fail2ban's jail.conf is full of jails that are off, and whose values need not hold on this host.
+	if !j.Enabled && s.raw("enabled") != nil {
+		s.loader = &loader{dir: l.dir}
+	}
+	readJail(s, j)
+	unsupported := readFail2banKeys(s, j)
+	s.known = slices.Concat(s.known, failregex.Keys, []string{"maxlines"})
+	s.loader, s.tolerates = l, func(v *ini.Value) bool { return l.isVariable(s.scope.doc, v) }
+	s.refuseUnknown()
+
+	if strings.EqualFold(j.Name, LimiterJail) {
+		completeLimiterJail(s, j, c)
+	} else if j.Enabled && j.FilterName != "recidive" {
+		unsupported = completeJail(s, j, c, unsupported)
+		for _, f := range unsupported {
+			f.Message = fmt.Sprintf("[%s] does not run: %s. Leave that jail to fail2ban, and disable it here", j.Name, f.Message)
+			if l.warn(f.Position, f.Message); len(only) > 0 {
+				l.mistake(f.Position, f.Message)
+			}
+		}
+		if len(unsupported) > 0 {
+			j.Enabled, c.Skipped = false, append(c.Skipped, j.Name)
+		}
+	}
+	if j.Enabled && j.Enforce == banner.HTTP && c.Listen.Gate+c.Listen.Proxy == "" {
+		l.warn(s.at("enforce"), "enforce = http does nothing without the gate or the proxy: add gate = 127.0.0.1:8430 to [listen], and its snippet to nginx")
+	}
+	return j
+}
+
+func readJail(s *section, j *Jail) {
 	if _, err := parseName(j.Name); err != nil {
 		s.mistake(s.own.Position, err.Error())
 	} else if strings.EqualFold(j.Name, ManualJail) {
 		s.mistake(s.own.Position, "the name [manual] is kept for bans by hand: choose another")
 	}
-	read(s, "enabled", &j.Enabled, parseBool)
-	read(s, "filter", &j.FilterName, parseName)
+	j.filter = invocation{name: j.Name}
+	read(s, "filter", &j.filter, parseFilterName)
+	j.FilterName = j.filter.name
 	read(s, "logpath", &j.Logs, parseGlobs)
+	usual, _ := s.scope.expand("%(nginx_access_log)s", &ini.Value{})
+	j.Witnesses, _ = parseGlobs(usual) // a jail that reads it reports its mistakes
 	read(s, "witness", &j.Witnesses, parseGlobs)
 	read(s, "logformat", &j.Format, nginxlog.Compile)
 	read(s, "logtimezone", &j.Zone, parseZone)
-	read(s, "ignoreip", &j.Ignore, parseRanges)
+	read(s, "ignoreip", &j.Ignore, s.parseRanges)
 	read(s, "port", &j.Ports, banner.ParsePorts)
 	read(s, "enforce", &j.Enforce, oneOf(banner.Drop, banner.HTTP, banner.Observe))
 	j.Policy = readPolicy(s)
-	for _, rung := range j.Policy.Ladder {
-		j.Reasons = append(j.Reasons, fmt.Sprintf("%d strikes in %s", rung.Strikes, FormatDuration(j.Policy.Window)))
-	}
 	j.logsAt, j.witnessesAt = s.at("logpath"), s.at("witness")
-	s.refuseUnknown()
-	return j
+}
+
+// parseFilterName takes nothing for a jail that has its patterns in itself.
+func parseFilterName(text string) (invocation, error) {
+	named, err := parseInvocations(text)
+	switch {
+	case err != nil || len(named) == 0:
+		return invocation{}, err
+	case len(named) > 1:
+		return invocation{}, fmt.Errorf("%q names several filters: give each a jail of its own", text)
+	}
+	_, err = parseName(named[0].name)
+	return named[0], err
 }
 
 func completeLimiterJail(s *section, j *Jail, c *Config) {
@@ -127,29 +178,46 @@ func completeLimiterJail(s *section, j *Jail, c *Config) {
 	}
 }
 
-// completeJail loads the filter of a jail that runs, and checks that its parts fit together.
-func completeJail(s *section, j *Jail, c *Config) {
-	if v := s.value("logpath"); v == nil || v.Text == "" {
+// completeJail loads the filter of a jail that is enabled, and checks that its parts fit together.
+// It adds to what keeps the jail from running.
+func completeJail(s *section, j *Jail, c *Config, unsupported []Finding) []Finding {
+	var found *reading
+	j.Filter, found = s.filter(j.filter, s.at("filter"), s)
+	if unsupported = append(unsupported, found.unsupported...); len(unsupported) > 0 {
+		return unsupported
+	}
+	if v := s.raw("logpath"); v == nil || v.Text == "" {
 		s.mistake(j.logsAt, fmt.Sprintf("[%s] reads no log: add logpath = %s", j.Name, defaultAccessLog))
 	}
-	if j.Filter = s.filter(j.FilterName, s.at("filter")); j.Filter == nil {
-		return
+	if j.Filter == nil {
+		return nil
 	}
+	// A pattern does not say which log it is for. Where this guess is wrong, status says so.
+	j.readsErrors = j.Filter.Log == nginxlog.Error || j.Filter.Patterns != nil &&
+		(s.own.Value("witness") != nil || j.Filter.Patterns.Mentions("client: ", "limiting") ||
+			slices.ContainsFunc(j.Logs, func(path string) bool { return strings.Contains(filepath.Base(path), "error") }))
 	switch {
-	case j.Filter.Log == nginxlog.Access:
+	case !j.readsErrors:
 		j.Witnesses = nil
 	case len(j.Witnesses) == 0:
 		s.warn(j.witnessesAt, fmt.Sprintf("[%s] has no witness, so any client can get any address banned by planting lines in the error log: set witness to the access log", j.Name))
-		return
 	}
-	checkFormat(s, j, c)
+	for _, risk := range found.risks {
+		s.warn(risk.Position, risk.Message)
+	}
+	for _, format := range FormatsFor([]*Jail{j}, slices.Concat(j.Logs, j.Witnesses)) {
+		if j.Filter.Log == nginxlog.Access || len(j.Witnesses) > 0 {
+			checkFormat(s, j, format, c)
+		}
+	}
+	return nil
 }
 
-func checkFormat(s *section, j *Jail, c *Config) {
+func checkFormat(s *section, j *Jail, format *nginxlog.Format, c *Config) {
 	at := s.at("logformat")
 	read := []string{"remote_addr", "time_local", "time_iso8601"}
 	for _, variables := range j.Filter.Needs() {
-		if read = append(read, variables...); !slices.ContainsFunc(variables, j.Format.Has) {
+		if read = append(read, variables...); !slices.ContainsFunc(variables, format.Has) {
 			s.mistake(at, fmt.Sprintf("logformat has no $%s, which [%s] needs: log it, or disable that jail", strings.Join(variables, " or $"), j.Name))
 		}
 	}
@@ -157,11 +225,11 @@ func checkFormat(s *section, j *Jail, c *Config) {
 		read = append(read, c.Clients.HeaderVariable)
 	}
 	for _, variable := range read {
-		if j.Format.Exposed(variable) {
+		if format.Exposed(variable) {
 			s.warn(at, fmt.Sprintf("a client can make $%s unreadable in this logformat, and so escape its strikes: put each variable that holds client text in double quotes", variable))
 		}
 	}
-	if !j.Format.HasTime() {
+	if !format.HasTime() {
 		s.warn(at, "logformat has no $time_local, $time_iso8601 or $msec, so lines count when they are read, even old ones after a restart")
 	}
 }

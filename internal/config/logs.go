@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"slices"
@@ -21,17 +22,22 @@ func (c *Config) Patterns() []string {
 	return slices.Compact(patterns)
 }
 
-// FormatsFor lists the formats in which a log shared by these jails is read, in the order to try them.
+// FormatsFor lists the formats in which these jails read a log that fits the patterns, in the order to try them.
 // The default comes last, since it would read a longer format too and miss its fields.
-func FormatsFor(jails []*Jail) []*nginxlog.Format {
+func FormatsFor(jails []*Jail, patterns []string) []*nginxlog.Format {
 	var formats []*nginxlog.Format
-	for _, named := range []bool{true, false} {
-		for _, j := range jails {
-			same := func(f *nginxlog.Format) bool { return f.String() == j.Format.String() }
-			if named == (j.Format != nginxlog.Default) && !slices.ContainsFunc(formats, same) {
-				formats = append(formats, j.Format)
+	for _, j := range jails {
+		for _, pattern := range patterns {
+			format := cmp.Or(j.LogFormats[pattern], j.Format)
+			same := func(f *nginxlog.Format) bool { return f.String() == format.String() }
+			mine := slices.Contains(j.Witnesses, pattern) || slices.Contains(j.Logs, pattern) && j.Filter.Log != nginxlog.Error
+			if mine && !slices.ContainsFunc(formats, same) {
+				formats = append(formats, format)
 			}
 		}
+	}
+	if i := slices.Index(formats, nginxlog.Default); i >= 0 || len(formats) == 0 {
+		formats = append(slices.DeleteFunc(formats, func(f *nginxlog.Format) bool { return f == nginxlog.Default }), nginxlog.Default)
 	}
 	return formats
 }
@@ -39,17 +45,14 @@ func FormatsFor(jails []*Jail) []*nginxlog.Format {
 // InspectLogs looks at the logs as they are now, and warns of those that would not be read.
 func (c *Config) InspectLogs() []Finding {
 	l := &loader{}
-	inspect := func(at ini.Position, patterns []string, kind nginxlog.Kind) {
+	inspect := func(at ini.Position, patterns []string, wants func(nginxlog.Kind) bool, anyText bool) {
 		for _, pattern := range patterns {
 			paths, err := tailer.Expand(pattern)
 			if err != nil {
 				l.warn(at, err.Error())
 			}
-			readers := slices.DeleteFunc(c.Enabled(), func(j *Jail) bool {
-				return !slices.Contains(j.Logs, pattern) && !slices.Contains(j.Witnesses, pattern)
-			})
 			for _, path := range paths {
-				if warning := inspectLog(path, kind, FormatsFor(readers)); warning != "" {
+				if warning := inspectLog(path, wants, anyText, FormatsFor(c.Enabled(), []string{pattern})); warning != "" {
 					l.warn(at, warning)
 				}
 			}
@@ -57,21 +60,23 @@ func (c *Config) InspectLogs() []Finding {
 	}
 	for _, j := range c.Enabled() {
 		if j.Filter != nil {
-			inspect(j.logsAt, j.Logs, j.Filter.Log)
-			inspect(j.witnessesAt, j.Witnesses, nginxlog.Access)
+			inspect(j.logsAt, j.Logs, j.Reads, j.Filter.Patterns != nil)
+			inspect(j.witnessesAt, j.Witnesses, func(kind nginxlog.Kind) bool { return kind == nginxlog.Access }, false)
 		}
 	}
 	return l.warnings
 }
 
-func inspectLog(path string, want nginxlog.Kind, formats []*nginxlog.Format) (warning string) {
+func inspectLog(path string, wants func(nginxlog.Kind) bool, anyText bool, formats []*nginxlog.Format) (warning string) {
 	text, err := readEnd(path)
 	if err != nil {
 		return err.Error()
 	}
-	holdsErrors := nginxlog.HoldsErrorLine(text)
-	if holdsErrors && want == nginxlog.Access {
-		return path + " is an error log, and is not read as an access log: leave it out of the pattern"
+	if nginxlog.HoldsErrorLine(text) {
+		if !wants(nginxlog.Error) {
+			return path + " is an error log, and is not read as an access log: leave it out of the pattern, or give a jail with a failregex a witness"
+		}
+		return ""
 	}
 	var line nginxlog.Line
 	var sample []byte
@@ -84,9 +89,9 @@ func inspectLog(path string, want nginxlog.Kind, formats []*nginxlog.Format) (wa
 		}
 	}
 	switch {
-	case want == nginxlog.Error && !holdsErrors && balance > 0:
+	case !wants(nginxlog.Access) && balance > 0:
 		return path + " is an access log, but the jail's filter reads the error log"
-	case want == nginxlog.Access && balance < 0:
+	case wants(nginxlog.Access) && !anyText && balance < 0:
 		return fmt.Sprintf("most lines of %s are not understood: %s. One of them: %s", path, nginxlog.Suggest(sample), safetext.Excerpt(sample))
 	}
 	return ""

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -15,20 +16,36 @@ type section struct {
 	*loader
 	own, defaults *ini.Section // either may be nil
 	known         []string
+	// scope and tolerates are set where values can refer to others.
+	scope     *scope
+	tolerates func(*ini.Value) bool
 }
 
-// value returns a key's value, or nil. The section's own value beats a default, even a later one.
-func (s *section) value(key string) *ini.Value {
+// raw returns a key's value, or nil. The section's own value beats a default, even a later one.
+func (s *section) raw(key string) *ini.Value {
 	s.known = append(s.known, key)
-	if v := s.own.Value(key); v != nil {
+	return cmp.Or(s.own.Value(key), s.defaults.Value(key))
+}
+
+// value is raw with the variables filled in.
+func (s *section) value(key string) *ini.Value {
+	v := s.raw(key)
+	if v == nil || s.scope == nil {
 		return v
 	}
-	return s.defaults.Value(key)
+	text, err := s.scope.expand(v.Text, v)
+	if err != nil {
+		s.mistake(v.Position, key+": "+err.Error())
+		return nil
+	}
+	filled := *v
+	filled.Text = strings.TrimSpace(text)
+	return &filled
 }
 
 // at is where a key is set, or else where the section begins.
 func (s *section) at(key string) ini.Position {
-	if v := s.value(key); v != nil {
+	if v := s.raw(key); v != nil {
 		return v.Position
 	}
 	return s.own.Position
@@ -66,7 +83,7 @@ func (s *section) refuseUnknown() {
 			continue
 		}
 		for _, v := range part.Values {
-			if !slices.Contains(s.known, v.Key) {
+			if !slices.Contains(s.known, v.Key) && (s.tolerates == nil || !s.tolerates(v)) {
 				s.mistake(v.Position, fmt.Sprintf("unknown key %q in [%s]: %s", v.Key, part.Name, suggest(v.Key, s.known)))
 			}
 		}

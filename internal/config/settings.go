@@ -19,12 +19,14 @@ const maxSocketPath = 107
 func (l *loader) settings() *Config {
 	doc := &ini.Document{Comment: ini.HashComment}
 	l.addLayers(doc, "edgeban")
+	formats := l.logFormats(doc)
 	l.refuseUnknownSections(doc, "daemon", "listen", "clients", "redis")
 
 	c := &Config{
-		Dir:      l.dir,
-		StateDir: "/var/lib/edgeban",
-		Listen:   Listen{Control: "/run/edgeban/control.sock", Metrics: "127.0.0.1:9429"},
+		logFormats: formats,
+		Dir:        l.dir,
+		StateDir:   "/var/lib/edgeban",
+		Listen:     Listen{Control: "/run/edgeban/control.sock", Metrics: "127.0.0.1:9429"},
 	}
 	c.Node, _ = os.Hostname() // uname cannot fail on Linux
 
@@ -42,16 +44,49 @@ func (l *loader) settings() *Config {
 	c.Listen.ProxyTLS = c.ProxyCertificates != nil
 	listen.refuseUnknown()
 
-	c.Clients = readClients(&section{loader: l, own: doc.Section("clients")})
+	clients := &section{loader: l, own: doc.Section("clients")}
+	read(clients, "allow_crawlers", &c.Crawlers.Domains, parseCrawlers)
+	read(clients, "resolver", &c.Crawlers.Resolver, parseResolver)
+	c.Clients = readClients(clients)
 	c.Redis = readRedis(&section{loader: l, own: doc.Section("redis")})
 	return c
 }
 
+// logFormats takes the sections [log PATH] out of doc.
+func (l *loader) logFormats(doc *ini.Document) map[string]*nginxlog.Format {
+	formats := map[string]*nginxlog.Format{}
+	doc.Sections = slices.DeleteFunc(doc.Sections, func(own *ini.Section) bool {
+		kind, path, _ := strings.Cut(own.Name, " ")
+		if !strings.EqualFold(kind, "log") {
+			return false
+		}
+		s, format := &section{loader: l, own: own}, nginxlog.Default
+		read(s, "logformat", &format, nginxlog.Compile)
+		s.refuseUnknown()
+		path, err := parsePath(path)
+		if formats[path] = format; err != nil {
+			l.mistake(own.Position, "write [log PATH]: "+err.Error())
+		}
+		return true
+	})
+	return formats
+}
+
+func parseResolver(text string) (string, error) {
+	if addr, err := netip.ParseAddr(text); err == nil {
+		return netip.AddrPortFrom(addr, 53).String(), nil
+	}
+	if _, err := netip.ParseAddrPort(text); err != nil && text != "" {
+		return "", fmt.Errorf("%q is no name server: write 127.0.0.53 or 127.0.0.1:5353", text)
+	}
+	return text, nil
+}
+
 func readClients(s *section) client.Policy {
 	policy := client.Policy{Header: "X-Forwarded-For", IPv6Prefix: 64}
-	read(s, "trusted_proxies", &policy.TrustedProxies, parseRanges)
+	read(s, "trusted_proxies", &policy.TrustedProxies, s.parseRanges)
 	read(s, "real_ip_header", &policy.Header, parseHeaderName)
-	read(s, "allow", &policy.Allow, parseRanges)
+	read(s, "allow", &policy.Allow, s.parseRanges)
 	read(s, "ban_private", &policy.BanPrivate, parseBool)
 	read(s, "ipv6_prefix", &policy.IPv6Prefix, func(text string) (int, error) { return between(32, 128)(strings.TrimPrefix(text, "/")) })
 	s.refuseUnknown()

@@ -3,14 +3,12 @@ package config
 import (
 	"fmt"
 	"net"
-	"net/netip"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
-	"github.com/edgeban/edgeban/internal/client"
 	"github.com/edgeban/edgeban/internal/ini"
 )
 
@@ -88,17 +86,6 @@ func parseHeaderName(text string) (string, error) {
 	return text, nil
 }
 
-func parseRanges(text string) ([]netip.Prefix, error) {
-	lists, err := listOf(func(item string) ([]netip.Prefix, error) {
-		if strings.EqualFold(item, "cloudflare") {
-			return client.Cloudflare, nil
-		}
-		prefix, err := client.ParsePrefix(item)
-		return []netip.Prefix{prefix}, err
-	})(text)
-	return slices.Concat(lists...), err
-}
-
 func parsePath(text string) (string, error) {
 	if !filepath.IsAbs(text) || strings.Contains(text, "\n") || strings.Contains(text, " #") {
 		return "", fmt.Errorf("%q is no absolute path: begin it with a slash", text)
@@ -109,10 +96,13 @@ func parsePath(text string) (string, error) {
 // pathBreak parts paths only before a slash, so that a path may hold spaces and commas.
 var pathBreak = regexp.MustCompile(`[,\s]+/`)
 
+// startingPlace is fail2ban's word for where to begin. edgeban always resumes, or begins at the end.
+var startingPlace = regexp.MustCompile(`\s+(head|tail)$`)
+
 func parseGlobs(text string) ([]string, error) {
 	var globs []string
 	for line := range strings.Lines(pathBreak.ReplaceAllString(text, "\n/")) {
-		glob, err := parsePath(strings.Trim(line, ", \n"))
+		glob, err := parsePath(startingPlace.ReplaceAllString(strings.Trim(line, ", \n"), ""))
 		if err != nil {
 			return nil, err
 		}

@@ -21,6 +21,7 @@ import (
 	"github.com/edgeban/edgeban/internal/clock"
 	"github.com/edgeban/edgeban/internal/cluster"
 	"github.com/edgeban/edgeban/internal/config"
+	"github.com/edgeban/edgeban/internal/crawler"
 	"github.com/edgeban/edgeban/internal/health"
 	"github.com/edgeban/edgeban/internal/pipeline"
 	"github.com/edgeban/edgeban/internal/store"
@@ -66,6 +67,8 @@ type settings struct {
 	*config.Config
 	rules  *client.Rules
 	vitals []client.Vital
+	// crawlers is nil unless some are allowed.
+	crawlers *crawler.Verifier
 	// Why the last attempt to replace each of them failed.
 	reloadErr, vitalsErr error
 }
@@ -88,7 +91,7 @@ func Run(ctx context.Context, cfg *config.Config, options Options) error {
 	if err != nil {
 		return err
 	}
-	d.settings.Store(&settings{Config: cfg, rules: client.NewRules(cfg.Clients, vitals), vitals: vitals})
+	d.settings.Store(&settings{Config: cfg, rules: client.NewRules(cfg.Clients, vitals), vitals: vitals, crawlers: newVerifier(cfg)})
 
 	state, contents, closeState, err := d.openState(cfg.StateDir)
 	if err != nil {
@@ -146,7 +149,7 @@ func (d *daemon) assemble(state *store.Store, contents store.Contents) {
 	}
 	d.saver = store.NewSaver(state, d.ledger.Follow(), func() tailer.State { return d.tailer.State() })
 	d.ledger.Prune(d.started)
-	options := pipeline.Options{KeepEvidence: true, OnBan: d.onBan}
+	options := pipeline.Options{KeepEvidence: true, OnBan: d.onBan, Vet: d.vet}
 	if !d.DryRun {
 		d.mirror = nft.New(d.ledger, clock.Now)
 		options.Enforced, options.OnNAT64 = true, d.mirror.CoverNAT64

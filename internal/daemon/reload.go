@@ -27,7 +27,7 @@ func (d *daemon) reload() (control.Outcome, error) {
 	}
 	previous := next.Config
 	cfg.Inherit(previous)
-	next.Config, next.rules = cfg, client.NewRules(cfg.Clients, next.vitals)
+	next.Config, next.rules, next.crawlers = cfg, client.NewRules(cfg.Clients, next.vitals), newVerifier(cfg)
 	d.settings.Store(&next)
 	d.ledger.SetGuard(next.rules)
 	d.pipeline.Configure(cfg, next.rules)

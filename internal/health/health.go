@@ -28,12 +28,13 @@ const (
 	Namesake      Kind = "cluster_name"
 	Clock         Kind = "clock"
 	Upstream      Kind = "upstream"
+	JailSkipped   Kind = "jail_skipped"
 )
 
 // Kinds lists them all, so that a metric exists before its first problem.
 var Kinds = []Kind{
 	LogMissing, LogUnreadable, LogUnparsed, LogMismatch, LogGap, NoWitness, NoClient, BanLeak,
-	TableFull, Firewall, Repaired, Store, Reload, Host, Alone, Refused, Namesake, Clock, Upstream,
+	TableFull, Firewall, Repaired, Store, Reload, Host, Alone, Refused, Namesake, Clock, Upstream, JailSkipped,
 }
 
 // A Problem is one thing that is wrong now. Its message says what to do.

@@ -6,6 +6,7 @@ package ini
 
 import (
 	"fmt"
+	"iter"
 	"regexp"
 	"slices"
 	"strings"
@@ -31,6 +32,23 @@ type Value struct {
 	Text string
 	// Layer counts the files read up to the one that set the value.
 	Layer int
+	// continued is the number of each line of Text.
+	continued []int
+}
+
+// Lines yields each line of the value, with its own position.
+func (v *Value) Lines() iter.Seq2[Position, string] {
+	return func(yield func(Position, string) bool) {
+		for i, line := range strings.Split(v.Text, "\n") {
+			at := v.Position
+			if i < len(v.continued) {
+				at.Line = v.continued[i]
+			}
+			if !yield(at, line) {
+				return
+			}
+		}
+	}
 }
 
 // A Section is the values under one heading, from all layers.
@@ -88,8 +106,7 @@ func (d *Document) Add(file, text string, report func(Position, string)) {
 	}
 	d.layers++
 	p := parser{document: d}
-	text = strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(strings.TrimPrefix(text, "\uFEFF"))
-	for i, line := range strings.Split(text, "\n") {
+	for i, line := range SplitLines(text) {
 		at := Position{file, i + 1}
 		if mistake := p.line(at, line); mistake != "" {
 			report(at, mistake)
@@ -112,7 +129,10 @@ func (p *parser) line(at Position, line string) (mistake string) {
 	indent := strings.Index(line, content)
 	content = p.document.Comment.ReplaceAllString(content, "")
 	if p.value != nil && indent > p.indent {
-		p.value.Text = strings.TrimPrefix(p.value.Text+"\n"+content, "\n")
+		if p.value.Text != "" && p.value.continued == nil {
+			p.value.continued = []int{p.value.Line}
+		}
+		p.value.Text, p.value.continued = strings.TrimPrefix(p.value.Text+"\n"+content, "\n"), append(p.value.continued, at.Line)
 		return ""
 	}
 	p.value, p.indent = nil, indent
@@ -142,6 +162,11 @@ func (p *parser) line(at Position, line string) (mistake string) {
 	}
 	p.section.Values = append(p.section.Values, p.value)
 	return ""
+}
+
+// SplitLines takes any line ending, and drops a byte order mark.
+func SplitLines(text string) []string {
+	return strings.Split(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(strings.TrimPrefix(text, "\uFEFF")), "\n")
 }
 
 // List splits a value at commas, spaces and line breaks.

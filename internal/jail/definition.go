@@ -1,102 +1,115 @@
 package jail
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
-	"github.com/edgeban/edgeban/internal/ini"
+	"github.com/edgeban/edgeban/internal/failregex"
 	"github.com/edgeban/edgeban/internal/nginxlog"
-	"github.com/edgeban/edgeban/limiter/pathmatch"
 )
 
-// FilterKeys lists what Set takes.
-var FilterKeys = []string{"status", "method", "path", "message", "witness_status"}
+// ErrUnknownKey is Set's answer to a key that it does not take.
+var ErrUnknownKey = errors.New("unknown key")
 
-// A field is a part of a line, and the variables of which an access format must have one to supply it.
-type field struct {
-	read      func(*nginxlog.Line) []byte
-	variables []string
-}
+// FilterKeys lists what Set takes, but for variables. Each field also takes not_ in front, and .regex behind.
+var FilterKeys = append(slices.Sorted(maps.Keys(fields)), "status", "not_status", "witness_status", "count", "failregex")
 
-var (
-	methodField  = field{(*nginxlog.Line).Method, []string{"request", "request_method"}}
-	pathField    = field{(*nginxlog.Line).Path, []string{"request", "request_uri", "uri"}}
-	messageField = field{read: func(line *nginxlog.Line) []byte { return line.Variable("message") }}
-)
-
-// NewFilter returns a filter to be defined with Set and then checked with Validate.
+// NewFilter returns a filter of fields, to be defined with Set and then checked with Validate.
 func NewFilter(name string) *Filter { return &Filter{Name: name, Log: nginxlog.Access} }
 
-// Set adds one key of a filter's definition. An empty value adds nothing.
-func (f *Filter) Set(key, value string) (err error) {
-	items := ini.List(value)
-	if len(items) == 0 {
-		return nil
-	}
-	c := condition{key: key, want: strings.Join(items, " or ")}
-	switch key {
-	case "status":
-		f.statuses, err = parseStatusSet(value)
-		return err
-	case "witness_status":
-		f.refusals, err = parseStatusSet(value)
-		return err
-	case "method":
-		c.field = methodField
-		c.accepts, err = acceptMethods(items)
-	case "path":
-		c.field = pathField
-		c.accepts, err = acceptPaths(items)
-	case "message":
-		f.Log, c.field = nginxlog.Error, messageField
-		beginnings := strings.Split(value, "\n")
-		c.want = `one that begins "` + strings.Join(beginnings, `" or "`) + `"`
-		c.accepts = func(message []byte) bool {
-			return slices.ContainsFunc(beginnings, func(b string) bool { return bytes.HasPrefix(message, []byte(b)) })
+// NewPatternFilter guesses from the patterns which refusals confirm their error lines. Set can say otherwise.
+func NewPatternFilter(name string, patterns *failregex.Filter) *Filter {
+	f := &Filter{Name: name, Patterns: patterns, limits: patterns.Mentions("limiting")}
+	var statuses []string
+	for status, messages := range map[string][]string{
+		"401": {"password", "was not found in"}, "403": {"forbidden", "ModSecurity"}, "404": {"No such file", "is not found", "script unknown"},
+	} {
+		if patterns.Mentions(messages...) {
+			statuses = append(statuses, status)
 		}
-	default:
-		return fmt.Errorf("unknown key %q", key)
 	}
-	f.conditions = append(f.conditions, c)
+	if len(statuses) == 0 && !f.limits {
+		statuses = []string{"400-599"}
+	}
+	f.refusals, _ = parseStatusSet(strings.Join(statuses, " "))
+	return f
+}
+
+// Set adds one key to the definition, or to an alternative if that is named. An empty value adds nothing.
+func (f *Filter) Set(alternative, key, value string) (err error) {
+	c := f.clauseNamed(alternative)
+	name, asRegex := strings.CutSuffix(key, ".regex")
+	name, excludes := strings.CutPrefix(name, "not_")
+	field, known := fieldNamed(name)
+	switch {
+	case !known && (asRegex || name != "status" && (alternative != "" || key != "count" && key != "witness_status")):
+		return ErrUnknownKey
+	case value == "":
+	case name == "status":
+		err = c.setStatuses(value, excludes)
+	case key == "witness_status":
+		f.refusals, err = parseStatusSet(value)
+		f.limits = false
+	case key == "count":
+		f.Count, err = parseCount(value)
+	default:
+		var added condition
+		added, err = newCondition(name, field, value, asRegex)
+		if added.excludes = excludes; field.only == nginxlog.Error {
+			f.Log = nginxlog.Error
+		}
+		c.conditions = append(c.conditions, added)
+	}
 	return err
 }
 
-// Validate reports a definition that would match everything or nothing.
+func (f *Filter) clauseNamed(name string) *clause {
+	if name == "" {
+		return &f.clause
+	}
+	if !slices.ContainsFunc(f.alternatives, func(c *clause) bool { return c.name == name }) {
+		f.alternatives = append(f.alternatives, &clause{name: name})
+	}
+	return f.alternatives[slices.IndexFunc(f.alternatives, func(c *clause) bool { return c.name == name })]
+}
+
+func (c *clause) setStatuses(value string, excludes bool) error {
+	set, err := parseStatusSet(value)
+	for status := range set.has {
+		set.has[status] = set.has[status] != excludes && (c.statuses == nil || c.statuses.has[status])
+	}
+	if excludes {
+		set.text = "other than " + set.text
+	}
+	if c.statuses != nil {
+		set.text = c.statuses.text + " and " + set.text
+	}
+	c.statuses = set
+	return err
+}
+
+func (c *clause) empty() bool { return c.statuses == nil && len(c.conditions) == 0 }
+
+// Validate reports a filter of fields that would match everything or nothing.
 func (f *Filter) Validate() error {
 	switch {
-	case f.statuses == nil && len(f.conditions) == 0:
-		return errors.New("the filter would match every line: give [Definition] a status, method, path or message")
-	case f.Log == nginxlog.Error && f.statuses != nil:
-		return errors.New("a message is in the error log and a status in the access log: drop one, or use witness_status")
+	case f.empty() && f.alternatives == nil && f.Count == EveryLine, slices.ContainsFunc(f.alternatives, (*clause).empty):
+		return errors.New("the filter would match every line: give it a failregex, or a field such as status, path or message")
 	case f.Log == nginxlog.Access && f.refusals != nil:
 		return errors.New("witness_status is for filters of the error log: add a message, or use status")
+	case f.Log == nginxlog.Access:
+		return nil
+	}
+	for _, c := range append([]*clause{&f.clause}, f.alternatives...) {
+		if c.statuses != nil {
+			return errors.New("a message is in the error log and a status in the access log: drop one, or use witness_status")
+		}
+		if i := slices.IndexFunc(c.conditions, func(c condition) bool { return c.only == nginxlog.Access }); i >= 0 {
+			return fmt.Errorf("a message or zone is in the error log, which has no %s: drop one", c.conditions[i].key)
+		}
 	}
 	return nil
-}
-
-func acceptMethods(methods []string) (func([]byte) bool, error) {
-	for _, method := range methods {
-		if strings.Trim(strings.ToUpper(method), "ABCDEFGHIJKLMNOPQRSTUVWXYZ_-") != "" {
-			return nil, fmt.Errorf("%q is no method: list them as GET POST", method)
-		}
-	}
-	return func(got []byte) bool {
-		return slices.ContainsFunc(methods, func(method string) bool { return bytes.EqualFold(got, []byte(method)) })
-	}, nil
-}
-
-func acceptPaths(paths []string) (func([]byte) bool, error) {
-	patterns := make([]pathmatch.Pattern, len(paths))
-	for i, path := range paths {
-		var err error
-		if patterns[i], err = pathmatch.Compile(path); err != nil {
-			return nil, err
-		}
-	}
-	return func(got []byte) bool {
-		return len(got) > 0 && slices.ContainsFunc(patterns, func(p pathmatch.Pattern) bool { return p.Match(got) })
-	}, nil
 }

@@ -2,62 +2,54 @@
 package jail
 
 import (
-	"fmt"
 	"slices"
-	"strconv"
+	"strings"
 
+	"github.com/edgeban/edgeban/internal/failregex"
 	"github.com/edgeban/edgeban/internal/nginxlog"
-	"github.com/edgeban/edgeban/internal/safetext"
 )
 
-// A Filter matches the lines for which all of its conditions hold.
+// A Filter tests either the fields of nginx's lines, or any line against fail2ban's patterns.
 type Filter struct {
 	Name string
-	// Log is the kind of log that the filter reads.
-	Log nginxlog.Kind
+	// Log is the kind of log whose fields the filter reads. It is empty if there are Patterns.
+	Log      nginxlog.Kind
+	Patterns *failregex.Filter
 
-	// statuses stands apart from the other conditions, because it rules out most lines at no cost.
-	statuses   *statusSet
-	conditions []condition
+	// A line must meet the clause, and one of the alternatives if there are any.
+	clause
+	alternatives []*clause
+	// Count says which of the matching lines are strikes.
+	Count Count
 	// refusals is how the access log shows a request that an error line speaks of. Nil means a rate limit.
 	refusals *statusSet
+	// limits is true if a rate limit confirms a line, whatever its status.
+	limits bool
 }
 
-// A condition tests one field of a line.
-type condition struct {
-	key, want string
-	field     field
-	accepts   func(value []byte) bool
-}
-
-// Matches reports whether a line of the filter's kind of log is a strike.
+// Matches reports whether a line of the filter's kind of log meets its fields.
 func (f *Filter) Matches(line *nginxlog.Line) bool {
-	return (f.statuses == nil || f.statuses.has[line.Status]) && f.unmet(line) == nil
+	if f.statuses != nil && !f.statuses.has[line.Status] { // which rules out most lines at no cost
+		return false
+	}
+	return f.holds(line) && (f.alternatives == nil || slices.ContainsFunc(f.alternatives, func(c *clause) bool { return c.holds(line) }))
 }
 
 // WhyNot explains a line that does not match.
 func (f *Filter) WhyNot(line *nginxlog.Line) string {
-	if f.statuses != nil && !f.statuses.has[line.Status] {
-		return "status is " + strconv.Itoa(line.Status) + ", not " + f.statuses.text
+	if why := f.whyNot(line); why != "" || f.Matches(line) {
+		return why
 	}
-	if c := f.unmet(line); c != nil {
-		return fmt.Sprintf(`%s is "%s", not %s`, c.key, safetext.Excerpt(c.field.read(line)), c.want)
+	var names []string
+	for _, c := range f.alternatives {
+		names = append(names, c.name)
 	}
-	return ""
-}
-
-func (f *Filter) unmet(line *nginxlog.Line) *condition {
-	for i := range f.conditions {
-		if c := &f.conditions[i]; !c.accepts(c.field.read(line)) {
-			return c
-		}
-	}
-	return nil
+	return "none of the alternatives holds: " + strings.Join(names, ", ")
 }
 
 // Witnesses reports whether an access line can confirm one of the filter's error lines.
 func (f *Filter) Witnesses(line *nginxlog.Line) bool {
-	if f.refusals != nil {
+	if f.refusals != nil && (f.refusals.has[line.Status] || !f.limits) {
 		return f.refusals.has[line.Status]
 	}
 	switch line.Status {
@@ -70,15 +62,20 @@ func (f *Filter) Witnesses(line *nginxlog.Line) bool {
 }
 
 // Needs lists what the filter reads from an access log: for each field, the variables that can supply it.
-func (f *Filter) Needs() [][]string {
-	var needs [][]string
-	if f.statuses != nil || f.Log == nginxlog.Error {
-		needs = append(needs, []string{"status"})
+func (f *Filter) Needs() (needs [][]string) {
+	if f.Log == nginxlog.Error {
+		return [][]string{{"status"}}
 	}
-	for _, c := range f.conditions {
-		if f.Log == nginxlog.Access {
-			needs = append(needs, slices.Clone(c.field.variables))
+	for _, c := range append([]*clause{&f.clause}, f.alternatives...) {
+		if c.statuses != nil {
+			needs = append(needs, []string{"status"})
 		}
+		for _, condition := range c.conditions {
+			needs = append(needs, slices.Clone(condition.variables))
+		}
+	}
+	if f.Count != EveryLine {
+		needs = append(needs, slices.Clone(fields["path"].variables))
 	}
 	return needs
 }

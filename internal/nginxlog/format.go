@@ -6,6 +6,7 @@
 package nginxlog
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"regexp"
@@ -66,9 +67,9 @@ func Compile(source string) (*Format, error) {
 // String is the format as it was given.
 func (f *Format) String() string { return f.source }
 
-// Has reports whether the format logs a variable, named without its dollar sign.
+// Has reports whether the format can log a variable, named without its dollar sign.
 func (f *Format) Has(variable string) bool {
-	_, has := f.layout.slots[variable]
+	_, has := cmp.Or(f.withHost, f.layout).slots[variable]
 	return has
 }
 

@@ -79,6 +79,26 @@ func (l *Line) Variable(name string) []byte {
 	return l.unescape(value)
 }
 
+// Logs reports whether the line's format has a variable.
+func (l *Line) Logs(name string) bool {
+	if l.Kind == Error {
+		return false
+	}
+	_, has := l.layout.slots[name]
+	return has
+}
+
+// StampSpan is where the line's date stands. Both are zero if it has none, or only $msec.
+func (l *Line) StampSpan() (from, to int) {
+	switch {
+	case l.Kind == Error:
+		return 0, len(errorTimeLayout)
+	case l.layout.time < 0 || l.layout.timeVariable == "msec" || l.layout.tangles[l.layout.time] != nil:
+		return 0, 0
+	}
+	return l.spans[l.layout.time].from, l.spans[l.layout.time].to
+}
+
 // Method is the request's method, as the client wrote it.
 func (l *Line) Method() []byte {
 	if method := l.Variable("request_method"); len(method) > 0 {

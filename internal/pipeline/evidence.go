@@ -1,6 +1,7 @@
 package pipeline
 
 import (
+	"net/netip"
 	"slices"
 	"time"
 
@@ -19,18 +20,29 @@ const (
 // evidence is a ring of a jail's latest strikes.
 type evidence struct {
 	keys   []client.Key
+	addrs  []netip.Addr
 	stamps []int64
 	lines  [][]byte
 	next   int
 }
 
-func (e *evidence) add(key client.Key, at time.Time, line []byte) {
+func (e *evidence) add(key client.Key, addr netip.Addr, at time.Time, line []byte) {
 	if e.next == len(e.keys) {
-		e.keys, e.stamps, e.lines = append(e.keys, key), append(e.stamps, 0), append(e.lines, nil)
+		e.keys, e.addrs, e.stamps, e.lines = append(e.keys, key), append(e.addrs, addr), append(e.stamps, 0), append(e.lines, nil)
 	}
-	e.keys[e.next], e.stamps[e.next] = key, at.UnixNano()
+	e.keys[e.next], e.addrs[e.next], e.stamps[e.next] = key, addr, at.UnixNano()
 	e.lines[e.next] = append(e.lines[e.next][:0], line[:min(len(line), safetext.ExcerptLength+1)]...)
 	e.next = (e.next + 1) % evidenceLines
+}
+
+// lastAddr is the address within a prefix that was seen here last, which another host's strike does not name.
+func (e *evidence) lastAddr(key client.Key) netip.Addr {
+	for age := 1; age <= len(e.keys); age++ {
+		if i := (e.next - age + len(e.keys)) % len(e.keys); e.keys[i] == key {
+			return e.addrs[i]
+		}
+	}
+	return netip.Addr{}
 }
 
 // of returns a client's last lines after a time, oldest first and escaped.

@@ -1,6 +1,7 @@
 package pipeline
 
 import (
+	"fmt"
 	"net/netip"
 	"slices"
 	"time"
@@ -20,7 +21,10 @@ type jailState struct {
 	*config.Jail
 	detector *detector.Detector[client.Key]
 	witness  jail.Witness
+	novelty  jail.Novelty
 	evidence evidence
+	// reasons words the rule of each rung, once for all the bans that cite it.
+	reasons []string
 
 	strikes uint64
 	// unconfirmed is the error lines since the last one that a witness confirmed.
@@ -40,6 +44,10 @@ func (j *jailState) configure(settings *config.Jail) {
 	j.Jail = settings
 	j.detector.SetPolicy(settings.Policy)
 	j.witness.Depth = settings.Policy.Ladder[len(settings.Policy.Ladder)-1].Strikes * 2
+	j.novelty.Window, j.novelty.Depth, j.reasons = settings.Policy.Window, j.witness.Depth, nil
+	for _, rung := range settings.Policy.Ladder {
+		j.reasons = append(j.reasons, fmt.Sprintf("%d strikes in %s", rung.Strikes, config.FormatDuration(settings.Policy.Window)))
+	}
 }
 
 func (j *jailState) ignores(addr netip.Addr) bool {
@@ -67,7 +75,7 @@ func (j *jailState) record(prefix netip.Prefix, verdict detector.Verdict, node s
 	return banner.Record{
 		Kind: banner.Ban, Client: prefix, At: verdict.At.UTC(), Until: verdict.Until.UTC(), Keep: verdict.Until.Add(memory).UTC(),
 		Node: node, Jail: j.Name, Ports: j.Ports, Enforce: j.Enforce, Rung: verdict.Rung, Offences: verdict.Offences, Top: verdict.Top,
-		Reason: j.Reasons[verdict.Rung-1],
+		Reason: j.reasons[verdict.Rung-1],
 	}
 }
 

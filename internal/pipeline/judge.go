@@ -1,6 +1,7 @@
 package pipeline
 
 import (
+	"cmp"
 	"net/http"
 	"net/netip"
 	"time"
@@ -8,6 +9,7 @@ import (
 	"github.com/edgeban/edgeban/banner"
 	"github.com/edgeban/edgeban/detector"
 	"github.com/edgeban/edgeban/internal/client"
+	"github.com/edgeban/edgeban/internal/jail"
 	"github.com/edgeban/edgeban/internal/nginxlog"
 	"github.com/edgeban/edgeban/internal/safetext"
 )
@@ -15,29 +17,23 @@ import (
 // leakGrace is how long after a ban a request that was already under way may still be served.
 const leakGrace = 5 * time.Second
 
-// A suspect is a client that can be banned, as one line shows it.
-type suspect struct {
-	addr   netip.Addr
-	prefix netip.Prefix
-	key    client.Key
-}
-
 func (p *Pipeline) judgeLocked(s *Source, now time.Time) {
-	who, found := p.suspectLocked(s, now)
-	if !found {
-		return
-	}
-	for _, j := range s.matched {
-		at := s.timeFor(j, now)
-		standing, counts := p.countsLocked(j, who, &s.line, at)
-		if !counts {
+	for _, m := range s.matched {
+		j, at := m.jail, s.countedAt(m, now)
+		addr, found := p.suspectLocked(s, m, now)
+		if !found {
+			continue
+		}
+		standing, counts := p.countsLocked(j, addr, &s.line, at)
+		key := client.KeyOf(p.rules.Prefix(addr))
+		if !counts || j.Filter.Count != jail.EveryLine && !j.novelty.Counts(j.Filter.Count, key, &s.line, at) {
 			continue
 		}
 		if p.options.KeepEvidence {
-			j.evidence.add(who.key, at, s.line.Raw)
+			j.evidence.add(key, addr, at, s.line.Raw)
 		}
-		if len(j.Witnesses) > 0 {
-			if at, counts = j.witness.Accuse(who.key, at); !counts {
+		if s.kind == nginxlog.Error && len(j.Witnesses) > 0 {
+			if at, counts = j.witness.Accuse(key, at); !counts {
 				if !standing.Banned() {
 					j.unconfirmed.note(now)
 				}
@@ -45,72 +41,91 @@ func (p *Pipeline) judgeLocked(s *Source, now time.Time) {
 			}
 			j.unconfirmed = notice{}
 		}
-		p.strikeLocked(j, who.prefix, at, !s.backlog, now)
+		p.strikeLocked(j, addr, at, !s.backlog, now)
 	}
+	if len(s.confirmed) == 0 {
+		return
+	}
+	addr, found := p.suspectLocked(s, match{}, now)
 	for _, j := range s.confirmed {
-		at := s.timeFor(j, now)
-		if _, counts := p.countsLocked(j, who, &s.line, at); counts && j.witness.Confirm(who.key, at) {
+		at := s.countedAt(match{jail: j}, now)
+		if _, counts := p.countsLocked(j, addr, &s.line, at); found && counts && j.witness.Confirm(client.KeyOf(p.rules.Prefix(addr)), at) {
 			j.unconfirmed = notice{}
-			p.strikeLocked(j, who.prefix, at, !s.backlog, now)
+			p.strikeLocked(j, addr, at, !s.backlog, now)
 		}
 	}
 }
 
-// timeFor is when the line counts: at its own time, but never later than now. A fresh line whose
-// stamp has no zone counts on arrival, so that a wrong zone cannot switch detection off.
-func (s *Source) timeFor(j *jailState, now time.Time) time.Time {
-	if s.line.Time.IsZero() || s.kind == nginxlog.Error && !s.backlog {
+// countedAt is the line's own time, but never later than now. A fresh line whose stamp has
+// no zone counts on arrival, so that a wrong zone cannot switch detection off.
+func (s *Source) countedAt(m match, now time.Time) time.Time {
+	if zoned := s.parsed && s.kind == nginxlog.Access || !s.parsed && m.Stamp.Zoned(); !zoned && !s.backlog {
 		return now
 	}
-	if at := s.timeIn(j.Zone); at.Before(now) {
+	if at := s.timeOf(m, now); !at.IsZero() && at.Before(now) {
 		return at
 	}
 	return now
 }
 
-func (p *Pipeline) suspectLocked(s *Source, now time.Time) (suspect, bool) {
-	addr, found := ClientOf(&s.line, p.rules)
-	reason, protected := p.rules.Protects(client.Single(addr))
-	if found && !protected {
-		prefix := p.rules.Prefix(addr)
-		return suspect{addr, prefix, client.KeyOf(prefix)}, true
+// suspectLocked finds the client of a line, if it is one that can be banned.
+func (p *Pipeline) suspectLocked(s *Source, m match, now time.Time) (netip.Addr, bool) {
+	addr, found := client.Canonical(m.Addr), true
+	if s.parsed {
+		addr, found = ClientOf(&s.line, m.Addr, p.rules)
 	}
+	reason, protected := p.rules.Protects(client.Single(addr))
+	switch {
+	case found && !protected:
+		return addr, true
+	case m.jail == nil || reason == client.Allowlisted:
+	case !protected && addr.IsValid():
+		if s.framing.note(now) {
+			s.framing.detail = m.jail.Name
+		}
 	// A refusal of one of these most likely stands for a client whom the log does not name.
-	proxy := (addr.IsValid() || s.line.OverUnixSocket()) && reason != client.Allowlisted
-	if proxy && len(s.matched) > 0 && s.noClient.note(now) {
+	case (addr.IsValid() || s.line.OverUnixSocket()) && s.noClient.note(now):
 		s.noClient.detail = "a Unix socket"
 		if addr.IsValid() {
 			s.noClient.detail = addr.String() + " (" + reason + ")"
 		}
 	}
-	return suspect{}, false
+	return addr, false
 }
 
 // ClientOf finds who made the request of a line. Where that fails it returns the logged address.
-func ClientOf(line *nginxlog.Line, rules *client.Rules) (addr netip.Addr, found bool) {
-	peer := client.Canonical(line.Addr())
-	if !rules.Trusts(peer) {
-		return peer, peer.IsValid()
+// If a pattern has named an address, that must be the peer's, or one that a trusted proxy gave.
+func ClientOf(line *nginxlog.Line, named netip.Addr, rules *client.Rules) (addr netip.Addr, found bool) {
+	peer, named := client.Canonical(line.Addr()), client.Canonical(named)
+	switch {
+	case named.IsValid() && line.Kind == nginxlog.Error: // where either may be forged, and the witness decides
+		return named, true
+	case !rules.Trusts(peer):
+		return peer, peer.IsValid() && (!named.IsValid() || named == peer)
 	}
 	if addr, found := rules.Forwarded(line.Variable(rules.HeaderVariable)); found {
 		return addr, true
 	}
+	if named.IsValid() && !line.Logs(rules.HeaderVariable) {
+		return named, true
+	}
 	return peer, false
 }
 
-func (p *Pipeline) countsLocked(j *jailState, who suspect, line *nginxlog.Line, at time.Time) (banner.Standing, bool) {
-	standing := p.ledger.Standing(who.addr, at)
+func (p *Pipeline) countsLocked(j *jailState, addr netip.Addr, line *nginxlog.Line, at time.Time) (banner.Standing, bool) {
+	standing := p.ledger.Standing(addr, at)
 	mayBeOwnAnswer := line.Status == http.StatusTooManyRequests && standing.Banned() && at.Unix() > standing.BannedFrom.Unix()
-	return standing, !mayBeOwnAnswer && !standing.Exempt && at.After(standing.UnbannedAt) && !j.ignores(who.addr)
+	return standing, !mayBeOwnAnswer && !standing.Exempt && at.After(standing.UnbannedAt) && !j.ignores(addr)
 }
 
 // strikeLocked passes on only fresh strikes: those of a backlog may have gone out before a crash.
-func (p *Pipeline) strikeLocked(j *jailState, prefix netip.Prefix, at time.Time, fresh bool, now time.Time) {
+func (p *Pipeline) strikeLocked(j *jailState, addr netip.Addr, at time.Time, fresh bool, now time.Time) {
+	prefix := p.rules.Prefix(addr)
 	if j.strikes++; fresh && p.options.OnStrike != nil {
 		p.options.OnStrike(j.Name, prefix, at)
 	}
 	verdict, earned := j.detector.Strike(client.KeyOf(prefix), at, 1)
-	p.concludeLocked(j, prefix, verdict, earned, now)
+	p.concludeLocked(j, addr, verdict, earned, now)
 }
 
 // Strike counts a strike that comes from no log, unless the client is one that is never banned.
@@ -123,8 +138,8 @@ func (p *Pipeline) Strike(jail string, addr netip.Addr, evidence []byte, now tim
 	}
 	reason, spared = p.ledger.Spared(client.Single(addr), now)
 	if j, prefix := p.jailLocked(jail), p.rules.Prefix(addr); j != nil && !spared && !j.ignores(addr) {
-		j.evidence.add(client.KeyOf(prefix), now, evidence)
-		p.strikeLocked(j, prefix, now, true, now)
+		j.evidence.add(client.KeyOf(prefix), addr, now, evidence)
+		p.strikeLocked(j, addr, now, true, now)
 	}
 	return reason, spared
 }
@@ -143,24 +158,41 @@ func (p *Pipeline) Hear(jail string, counted netip.Prefix, at time.Time, n int, 
 		return
 	}
 	verdict, earned := j.detector.Hear(client.KeyOf(prefix), at, n)
-	p.concludeLocked(j, prefix, verdict, earned, now)
+	p.concludeLocked(j, addr, verdict, earned, now)
 }
 
-func (p *Pipeline) concludeLocked(j *jailState, prefix netip.Prefix, verdict detector.Verdict, earned bool, now time.Time) {
+func (p *Pipeline) concludeLocked(j *jailState, addr netip.Addr, verdict detector.Verdict, earned bool, now time.Time) {
 	if evicted := j.detector.Evicted(); evicted > j.evicting.count {
 		j.evicting.count, j.evicting.last = evicted, now
 	}
 	if !earned {
 		return
 	}
-	ban := Ban{Record: j.record(prefix, verdict, p.node)}
+	prefix := p.rules.Prefix(addr)
+	key := client.KeyOf(prefix)
+	ban := Ban{Record: j.record(prefix, verdict, p.node), Evidence: j.evidence.of(key, verdict.At.Add(-j.Policy.Window))}
+	decided := func(spared bool) {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		if spared {
+			j.forget(key)
+		} else {
+			p.enterLocked(ban, now)
+		}
+	}
+	// The proxy's refusals are a client's own doing, whoever it is.
+	if p.options.Vet == nil || j.Filter == nil || !p.options.Vet(cmp.Or(j.evidence.lastAddr(key), addr), decided) {
+		p.enterLocked(ban, now)
+	}
+}
+
+func (p *Pipeline) enterLocked(ban Ban, now time.Time) {
 	news, err := p.ledger.Merge(ban.Record, now)
 	if err != nil {
 		p.full.note(now)
 		p.full.detail = err.Error()
 	}
 	if news {
-		ban.Evidence = j.evidence.of(client.KeyOf(prefix), verdict.At.Add(-j.Policy.Window))
 		p.options.OnBan(ban)
 	}
 }
@@ -170,7 +202,7 @@ func (p *Pipeline) noticeLeakLocked(s *Source, now time.Time) {
 	case 0, http.StatusTooManyRequests, http.StatusBadRequest, http.StatusRequestTimeout, 444, 499:
 		return // refused, or what a connection that was cut off looks like
 	}
-	addr, found := ClientOf(&s.line, p.rules)
+	addr, found := ClientOf(&s.line, netip.Addr{}, p.rules)
 	if !found || s.line.Time.IsZero() {
 		return
 	}

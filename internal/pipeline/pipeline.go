@@ -34,7 +34,9 @@ type Options struct {
 	OnNAT64 func()
 	// KeepEvidence fills Ban.Evidence.
 	KeepEvidence bool
-	// OnBan and OnStrike are called with the pipeline locked. OnStrike may be nil.
+	// Vet, OnBan and OnStrike are called with the pipeline locked, and only OnBan must be set.
+	// If Vet returns true, the ban waits until it calls decided, from another goroutine.
+	Vet      func(addr netip.Addr, decided func(spared bool)) (pending bool)
 	OnBan    func(Ban)
 	OnStrike func(jail string, client netip.Prefix, at time.Time)
 }
@@ -100,7 +102,7 @@ func (p *Pipeline) Read(batch tailer.Batch, now time.Time) {
 	s := p.sourceLocked(batch.Path, batch.Patterns)
 	s.Load(batch)
 	for s.advance() {
-		if p.options.Enforced {
+		if p.options.Enforced && s.parsed {
 			if p.noticeLeakLocked(s, now); s.kind == nginxlog.Access && s.line.OverNAT64() {
 				p.options.OnNAT64()
 			}
@@ -135,6 +137,7 @@ func (p *Pipeline) Sweep(now time.Time) {
 	for _, j := range p.jails {
 		j.detector.Sweep(now.Add(-lateness))
 		j.witness.Sweep(now)
+		j.novelty.Sweep(now.Add(-lateness))
 	}
 }
 

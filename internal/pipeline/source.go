@@ -1,11 +1,13 @@
 package pipeline
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 	"time"
 
 	"github.com/edgeban/edgeban/internal/config"
+	"github.com/edgeban/edgeban/internal/failregex"
 	"github.com/edgeban/edgeban/internal/nginxlog"
 	"github.com/edgeban/edgeban/internal/safetext"
 	"github.com/edgeban/edgeban/internal/tailer"
@@ -22,20 +24,28 @@ type Source struct {
 	// The jails that count the file's lines if it is an access log or an error log, and those it is a witness for.
 	accessJails, errorJails, witnessed []*jailState
 
+	// anyText is true if some of them have patterns, which are also tried on lines that are not nginx's.
+	anyText, onlyPatterns, unread bool
+
 	// kind is decided once and never line by line, because a client can plant lines
 	// of either kind in an error log.
 	kind    nginxlog.Kind
 	rest    []byte
 	backlog bool
 	line    nginxlog.Line
+	// parsed is false for a line of other text, of which only Raw holds.
+	parsed bool
 	// The jails for which the line is a strike, and those for which it is a refusal.
-	matched, confirmed []*jailState
+	matched   []match
+	confirmed []*jailState
 
 	lines, unparsed uint64
 	// misfit rises with each line that is not understood and falls with each that is.
 	misfit   int
 	sample   []byte
 	noClient notice
+	// framing is the lines in which a pattern found another address than the client's.
+	framing notice
 	// evasive is the lines that client text made unreadable. They are stamped when status first sees them.
 	evasive notice
 }
@@ -56,15 +66,16 @@ const (
 )
 
 func (s *Source) assign(patterns []string, jails []*jailState) {
-	s.patterns, s.accessJails, s.errorJails, s.witnessed = patterns, nil, nil, nil
+	s.patterns, s.accessJails, s.errorJails, s.witnessed, s.anyText = patterns, nil, nil, nil, false
 	named := func(pattern string) bool { return slices.Contains(patterns, pattern) }
 	var readers []*config.Jail
 	for _, j := range jails {
 		counts, witnesses := slices.ContainsFunc(j.Logs, named), slices.ContainsFunc(j.Witnesses, named)
-		if counts && j.Filter.Log == nginxlog.Error {
+		if counts && j.Reads(nginxlog.Error) {
 			s.errorJails = append(s.errorJails, j)
-		} else if counts {
-			s.accessJails = append(s.accessJails, j)
+		}
+		if counts && j.Reads(nginxlog.Access) {
+			s.accessJails, s.anyText = append(s.accessJails, j), s.anyText || j.Filter.Patterns != nil
 		}
 		if witnesses {
 			s.witnessed = append(s.witnessed, j)
@@ -73,7 +84,8 @@ func (s *Source) assign(patterns []string, jails []*jailState) {
 			readers = append(readers, j.Jail)
 		}
 	}
-	s.formats = config.FormatsFor(readers)
+	s.formats, s.unread = config.FormatsFor(readers, patterns), len(readers) == 0
+	s.onlyPatterns = s.anyText && len(s.witnessed) == 0 && !slices.ContainsFunc(s.accessJails, func(j *jailState) bool { return j.Filter.Patterns == nil })
 }
 
 // Load takes the next lines of the log.
@@ -102,24 +114,21 @@ func (s *Source) Next() bool {
 
 // Time is the stamp of the current line, or zero if it has none.
 func (s *Source) Time() time.Time {
-	var zone *time.Location
 	if len(s.matched) > 0 {
-		zone = s.matched[0].Zone
+		return s.timeOf(s.matched[0], time.Now())
 	}
-	return s.timeIn(zone)
+	return s.timeOf(match{jail: s.confirmed[0]}, time.Now())
 }
 
-func (s *Source) timeIn(zone *time.Location) time.Time {
-	if zone == nil {
-		zone = s.Zone
+func (s *Source) timeOf(m match, now time.Time) time.Time {
+	zone := cmp.Or(m.jail.Zone, s.Zone, time.Local)
+	if s.parsed {
+		return s.line.TimeIn(zone)
 	}
-	if zone == nil {
-		zone = time.Local
-	}
-	return s.line.TimeIn(zone)
+	return m.Stamp.Time(zone, now)
 }
 
-// advance goes to the next line that is understood.
+// advance goes to the next line that is understood, or that a pattern may be for.
 func (s *Source) advance() bool {
 	for len(s.rest) > 0 {
 		var raw []byte
@@ -131,16 +140,25 @@ func (s *Source) advance() bool {
 			s.skip(1, tooLong)
 			continue
 		}
-		if err := s.parse(raw); err == nil {
+		err := s.parse(raw)
+		if s.parsed = err == nil; s.parsed {
 			s.misfit = max(s.misfit-1, -maxMisfit)
 			return true
 		} else if errors.Is(err, nginxlog.ErrAmbiguous) {
 			s.skip(1, ambiguous)
 			continue
 		}
-		s.unparsed++
-		s.misfit = min(s.misfit+1, maxMisfit)
-		s.sample = append(s.sample[:0], raw[:min(len(raw), 4*safetext.ExcerptLength)]...)
+		// In an error log, a line that is not nginx's own may be a client's.
+		other := s.anyText && s.kind != nginxlog.Error
+		if !other || !s.onlyPatterns {
+			s.unparsed++
+			s.misfit = min(s.misfit+1, maxMisfit)
+			s.sample = append(s.sample[:0], raw[:min(len(raw), 4*safetext.ExcerptLength)]...)
+		}
+		if other {
+			s.line.Raw, s.line.Status = raw, 0
+			return true
+		}
 	}
 	return false
 }
@@ -156,21 +174,40 @@ func (s *Source) parse(raw []byte) error {
 	return err
 }
 
+// A match is a jail for which the line is a strike, and what its pattern found, if it has one.
+type match struct {
+	jail *jailState
+	failregex.Match
+}
+
 func (s *Source) relevant() bool {
 	s.matched, s.confirmed = s.matched[:0], s.confirmed[:0]
 	counting := s.errorJails
-	if s.kind == nginxlog.Access {
+	if s.kind != nginxlog.Error {
 		counting = s.accessJails
 		for _, j := range s.witnessed {
-			if j.Filter.Witnesses(&s.line) {
+			if s.parsed && j.Filter.Witnesses(&s.line) {
 				s.confirmed = append(s.confirmed, j)
 			}
 		}
 	}
 	for _, j := range counting {
-		if j.Filter.Matches(&s.line) {
-			s.matched = append(s.matched, j)
+		if patterns := j.Filter.Patterns; patterns == nil && s.parsed && j.Filter.Matches(&s.line) {
+			s.matched = append(s.matched, match{jail: j})
+		} else if patterns != nil && patterns.MayMatch(s.line.Raw) {
+			if m := MatchPatterns(patterns, &s.line, s.parsed); m.WhyNot == "" {
+				s.matched = append(s.matched, match{j, m})
+			}
 		}
 	}
 	return len(s.matched)+len(s.confirmed) > 0
+}
+
+// MatchPatterns cuts the stamp out where the format has it, and not where client text may look like one.
+func MatchPatterns(patterns *failregex.Filter, line *nginxlog.Line, parsed bool) failregex.Match {
+	var known failregex.Stamp
+	if parsed {
+		known.From, known.To = line.StampSpan()
+	}
+	return patterns.Match(line.Raw, known)
 }

@@ -80,10 +80,10 @@ func (p *Pipeline) Status(now time.Time) Status {
 
 func (s *Source) reportProblems(report func(kind health.Kind, subject, message string), now time.Time) {
 	switch {
-	case len(s.formats) == 0: // no jail reads it any more
+	case s.unread:
 		return
 	case s.kind == nginxlog.Error && len(s.errorJails) == 0:
-		report(health.LogMismatch, s.path, s.path+" is an error log, but only jails for access logs read it: leave it out of their logpath and witness")
+		report(health.LogMismatch, s.path, s.path+" is an error log, but only jails for access logs read it: leave it out of their logpath and witness, or give a jail with a failregex a witness")
 	case s.kind == nginxlog.Access && len(s.accessJails)+len(s.witnessed) == 0:
 		report(health.LogMismatch, s.path, s.path+" is an access log, but only jails for the error log read it: correct their logpath")
 	// An error log also holds the lines of an application's stack traces, and no logformat would help.
@@ -95,6 +95,10 @@ func (s *Source) reportProblems(report func(kind health.Kind, subject, message s
 		report(health.NoClient, s.path, fmt.Sprintf("%s shows %s where a client should be, so those lines are no strikes: "+
 			"if it is a proxy, set up nginx's realip module (set_real_ip_from). For an access log it also does to log its header, "+
 			"name it in logformat, and list the proxy in trusted_proxies. If it is a client of your own, add it to allow", s.path, s.noClient.detail))
+	}
+	if s.framing.current(now) {
+		report(health.NoClient, s.path+" (pattern)", fmt.Sprintf("in %d lines of %s the failregex of [%s] found an address that is not the peer's, so they are no strikes: "+
+			"tie the pattern to the start of the line, or list the peer in trusted_proxies if it is a proxy", s.framing.count, s.path, s.framing.detail))
 	}
 	if s.evasive.last.IsZero() {
 		s.evasive.last = now

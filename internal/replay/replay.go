@@ -97,7 +97,7 @@ func Run(ctx context.Context, cfg *config.Config, inputs []*Input, onBan func(ba
 // which is likelier than this machine's to be that of the error logs.
 func survey(cfg *config.Config, cursors []*cursor) (fitted *config.Config, zone *time.Location, warnings []string) {
 	hasError, hasAccess := false, false
-	formats := config.FormatsFor(cfg.Enabled())
+	formats := config.FormatsFor(cfg.Enabled(), cfg.Patterns())
 	for _, c := range cursors {
 		if nginxlog.HoldsErrorLine(c.first.Data) {
 			hasError = true
@@ -116,7 +116,7 @@ func survey(cfg *config.Config, cursors []*cursor) (fitted *config.Config, zone 
 	copied.Jails = nil
 	for _, j := range cfg.Enabled() {
 		own := *j
-		if !j.Format.HasTime() && hasAccess {
+		if !j.Format.HasTime() && hasAccess && j.Filter.Patterns == nil {
 			warnings = append(warnings, fmt.Sprintf("[%s]: its logformat has no time, so all its lines count as written at once", j.Name))
 		}
 		if len(j.Witnesses) > 0 && !hasAccess {

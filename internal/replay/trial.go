@@ -1,13 +1,17 @@
 package replay
 
 import (
+	"cmp"
 	"errors"
 	"io"
+	"maps"
 	"net/netip"
+	"slices"
 	"time"
 
 	"github.com/edgeban/edgeban/internal/client"
 	"github.com/edgeban/edgeban/internal/config"
+	"github.com/edgeban/edgeban/internal/failregex"
 	"github.com/edgeban/edgeban/internal/nginxlog"
 	"github.com/edgeban/edgeban/internal/pipeline"
 	"github.com/edgeban/edgeban/internal/tailer"
@@ -28,12 +32,10 @@ type Finding struct {
 
 // Try runs a jail's filter over a log, and reports on every line that is not blank.
 func Try(j *config.Jail, policy client.Policy, input *Input, report func(Finding)) error {
-	t := trial{jail: j, rules: client.NewRules(policy, nil)}
+	t := trial{jail: j, rules: client.NewRules(policy, nil), formats: append(slices.Collect(maps.Values(j.LogFormats)), j.Format)}
 	for number := 0; ; {
 		batch, err := input.Next()
-		if t.kind == "" && nginxlog.HoldsErrorLine(batch.Data) {
-			t.kind = nginxlog.Error
-		}
+		t.decideKind(batch.Data)
 		for rest := batch.Data; len(rest) > 0; {
 			var raw []byte
 			number++
@@ -56,29 +58,51 @@ func Try(j *config.Jail, policy client.Policy, input *Input, report func(Finding
 const tooLong = "the line is longer than 64 KiB"
 
 type trial struct {
-	jail  *config.Jail
-	rules *client.Rules
-	kind  nginxlog.Kind
-	line  nginxlog.Line
+	jail    *config.Jail
+	formats []*nginxlog.Format
+	rules   *client.Rules
+	kind    nginxlog.Kind
+	line    nginxlog.Line
 }
 
 func (t *trial) examine(number int, raw []byte) Finding {
-	f := Finding{Number: number, Raw: raw, WhyNot: t.parse(raw)}
-	if f.Understood = f.WhyNot == ""; !f.Understood {
+	f, zone := Finding{Number: number, Raw: raw, WhyNot: t.parse(raw)}, cmp.Or(t.jail.Zone, time.Local)
+	parsed, patterns := f.WhyNot == "", t.jail.Filter.Patterns
+	var m failregex.Match
+	switch f.Understood = parsed || patterns != nil && t.kind != nginxlog.Error && f.WhyNot != tooLong; {
+	case !f.Understood:
 		return f
-	}
-	if t.kind != t.jail.Filter.Log {
+	case patterns != nil:
+		t.line.Raw = raw
+		m = pipeline.MatchPatterns(patterns, &t.line, parsed)
+		f.WhyNot, f.Client, f.Time = m.WhyNot, m.Addr, m.Stamp.Time(zone, time.Now())
+	case t.kind != t.jail.Filter.Log:
 		f.WhyNot = "the file is an " + string(t.kind) + " log, and the filter reads the " + string(t.jail.Filter.Log) + " log"
+	default:
+		f.WhyNot = t.jail.Filter.WhyNot(&t.line)
+	}
+	if !parsed || f.WhyNot != "" {
 		return f
 	}
-	f.WhyNot = t.jail.Filter.WhyNot(&t.line)
-	if f.Client, _ = pipeline.ClientOf(&t.line, t.rules); f.WhyNot == "" && !f.Client.IsValid() {
+	addr, found := pipeline.ClientOf(&t.line, m.Addr, t.rules)
+	if f.Client, f.Time = addr, t.line.TimeIn(zone); !addr.IsValid() {
 		f.WhyNot = "the line names no client address"
-	}
-	if f.Time = t.line.TimeIn(time.Local); t.jail.Zone != nil {
-		f.Time = t.line.TimeIn(t.jail.Zone)
+	} else if !found && m.Addr.IsValid() && !t.rules.Trusts(addr) {
+		f.WhyNot = "the pattern finds " + m.Addr.String() + " in text from " + addr.String() + ", which is no trusted proxy"
 	}
 	return f
+}
+
+// decideKind takes a file for an error log as the daemon does. For a pattern it goes by the first line
+// that is either kind, since people try patterns on samples of both.
+func (t *trial) decideKind(text []byte) {
+	for raw := range nginxlog.Lines(text) {
+		if t.kind != "" || t.jail.Filter.Patterns != nil && nginxlog.ParseAccess(t.formats, raw, &t.line) == nil {
+			return
+		} else if nginxlog.ParseError(raw, &t.line) == nil {
+			t.kind = nginxlog.Error
+		}
+	}
 }
 
 func (t *trial) parse(raw []byte) (whyNot string) {
@@ -90,7 +114,9 @@ func (t *trial) parse(raw []byte) (whyNot string) {
 			return "it is no line of nginx's own in this error log"
 		}
 	default:
-		if err := t.jail.Format.Parse(raw, &t.line); err != nil {
+		if err := nginxlog.ParseAccess(t.formats, raw, &t.line); err != nil && t.jail.Filter.Patterns != nil {
+			return err.Error()
+		} else if err != nil {
 			return err.Error() + ": " + nginxlog.Suggest(raw)
 		}
 		t.kind = nginxlog.Access

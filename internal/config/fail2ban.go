@@ -1,0 +1,114 @@
+package config
+
+import (
+	"cmp"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/edgeban/edgeban/banner"
+	"github.com/edgeban/edgeban/detector"
+	"github.com/edgeban/edgeban/internal/ini"
+)
+
+// This file reads what fail2ban's jails say and ours need not.
+
+// jailFallbacks let a jail.local work without fail2ban's jail.conf.
+var jailFallbacks = map[string]string{
+	"nginx_access_log": defaultAccessLog, "nginx_error_log": "/var/log/nginx/error.log",
+	"sshd_log": "/var/log/auth.log", "sshd_backend": "auto", "backend": "auto", "default_backend": "auto",
+	"banaction": "nftables", "banaction_allports": "nftables-allports",
+	"action_": "%(banaction)s", "action_mw": "%(action_)s mail", "action_mwl": "%(action_)s mail",
+	"mode": "normal", "port": "http,https", "protocol": "tcp", "chain": "", "sender": "", "destemail": "", "mta": "sendmail",
+	"fail2ban_version": "", "fail2ban_confpath": "/etc/fail2ban",
+}
+
+var (
+	// idleKeys change nothing here: they are for actions, or ask for what edgeban always or never does.
+	idleKeys = strings.Fields(`usedns ignoreself ignorecache maxmatches journalmatch logtype mode protocol chain blocktype returntype
+		destemail sender sendername mta fail2ban_agent cfemail cfapikey cfuser cftoken`)
+	firewallAction = regexp.MustCompile(`^(?i)(nftables|iptables|firewallcmd|ufw)`)
+	allPortsAction = regexp.MustCompile(`^(?i)(.*allports.*|ufw)$`)
+)
+
+// isVariable tells a key that is there to be referred to from one that is mistyped.
+func (l *loader) isVariable(doc *ini.Document, v *ini.Value) bool {
+	if _, fallsBack := jailFallbacks[v.Key]; fallsBack || slices.Contains(idleKeys, v.Key) || strings.HasPrefix(v.Key, "action_") || slices.Contains(l.included, v.File) {
+		return true
+	}
+	refers := func(other *ini.Value) bool { return strings.Contains(strings.ToLower(other.Text), "("+v.Key+")s") }
+	return slices.ContainsFunc(doc.Sections, func(s *ini.Section) bool { return slices.ContainsFunc(s.Values, refers) })
+}
+
+// readFail2banKeys returns what keeps a jail from running here.
+func readFail2banKeys(s *section, j *Jail) (unsupported []Finding) {
+	text := func(key string) string {
+		if v := s.value(key); v != nil {
+			return v.Text
+		}
+		return ""
+	}
+	if text("ignorecommand") != "" {
+		unsupported = append(unsupported, Finding{s.at("ignorecommand"), "ignorecommand is not supported, and without it the wrong clients would be banned"})
+	}
+	if journal := strings.HasPrefix(strings.ToLower(text("backend")), "systemd"); journal && len(j.Logs) == 0 {
+		unsupported = append(unsupported, Finding{s.at("backend"), "the journal backend is not supported, and there is no logpath"})
+	} else if journal {
+		s.warn(s.at("backend"), "the journal backend is not supported, so logpath is read in its place")
+	}
+	if encoding := strings.ToLower(text("logencoding")); !slices.Contains([]string{"", "auto", "utf-8", "utf8", "ascii"}, encoding) {
+		s.warn(s.at("logencoding"), "logencoding is not supported: logs are read as UTF-8")
+	}
+	if text("bantime.formula") != "" {
+		s.warn(s.at("bantime.formula"), "bantime.formula is not supported, so bans double: use bantime.multipliers for other steps")
+	}
+	if overall, _ := parseBool(text("bantime.overalljails")); overall {
+		s.warn(s.at("bantime.overalljails"), "bantime.overalljails is not supported: each jail remembers only its own offences")
+	}
+	return append(unsupported, readActions(s, j)...)
+}
+
+func readActions(s *section, j *Jail) (unsupported []Finding) {
+	key := "action"
+	if s.raw("banaction"); s.raw(key) == nil {
+		key = "banaction"
+	}
+	var actions []invocation
+	if read(s, key, &actions, parseInvocations); s.raw(key) == nil {
+		return nil
+	}
+	var ports []string
+	for _, action := range actions {
+		switch {
+		case !firewallAction.MatchString(action.name):
+			s.warn(s.at(key), fmt.Sprintf("the action %s is not supported, and is not run: for notice of bans, set up [alerts]", action.name))
+		case strings.EqualFold(action.options["blocktype"], "RETURN") || strings.EqualFold(action.options["blocktype"], "ACCEPT"):
+			unsupported = append(unsupported, Finding{s.at(key), "an action that lets clients in is not supported"})
+		case allPortsAction.MatchString(action.name) || strings.EqualFold(action.options["type"], "allports"):
+			ports = append(ports, string(banner.AllPorts))
+		default:
+			ports = append(ports, cmp.Or(action.options["port"], string(j.Ports)))
+		}
+	}
+	if len(ports) == 0 && s.raw("enforce") == nil {
+		j.Enforce = banner.Observe
+		s.warn(s.at(key), fmt.Sprintf("[%s] has no firewall action, so it only observes: add enforce = drop, or enforce = http behind a CDN", j.Name))
+	} else if parsed, err := banner.ParsePorts(strings.Join(ports, ",")); err == nil {
+		j.Ports = parsed
+	} else if len(ports) > 0 {
+		s.mistake(s.at(key), key+": "+err.Error())
+	}
+	return unsupported
+}
+
+// applyRecidive turns fail2ban's jail for repeaters, which reads fail2ban's own log, into escalation.
+func (l *loader) applyRecidive(recidive *Jail, at ini.Position, jails []*Jail) {
+	longest := recidive.Policy.Ladder[len(recidive.Policy.Ladder)-1].Duration
+	for _, j := range jails {
+		if j.Policy.Escalation == nil {
+			j.Policy.Escalation = &detector.Escalation{Max: longest}
+		}
+	}
+	l.warn(at, fmt.Sprintf("[%s] is no jail here: instead, the bans of every jail double for repeaters, up to %s", recidive.Name, FormatDuration(longest)))
+}

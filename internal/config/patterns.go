@@ -1,0 +1,91 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/edgeban/edgeban/internal/failregex"
+	"github.com/edgeban/edgeban/internal/ini"
+	"github.com/edgeban/edgeban/internal/jail"
+)
+
+// readPatterns reads a filter in fail2ban's language, in which any other key is a variable.
+func (r *reading) readPatterns(wantedAt ini.Position) *jail.Filter {
+	patterns, own, before := failregex.New(), r.scope("Definition", true), len(r.mistakes)
+	for _, key := range append([]string{"maxlines"}, failregex.Keys...) {
+		v := own.find([]string{"Init", "Definition", "DEFAULT"}, key, 1<<30)
+		if option, given := r.options[key]; given {
+			v = &ini.Value{Position: wantedAt, Key: key, Text: strings.ReplaceAll(option, "%", "%%")}
+		}
+		var added *ini.Value
+		if r.user != nil {
+			added = r.user.raw(key)
+		}
+		// A jail's patterns come on top of the filter's, but its other settings replace them.
+		if added == nil || key == "failregex" || key == "ignoreregex" {
+			r.addPatterns(patterns, v, own, own)
+		}
+		if added != nil {
+			r.addPatterns(patterns, added, r.user.scope, own)
+		}
+	}
+	if patterns.Empty() && len(r.mistakes) == before && len(r.unsupported) == 0 {
+		r.mistake(wantedAt, fmt.Sprintf("the filter %q has an empty failregex, so it would match nothing", r.name))
+	}
+	filter := jail.NewPatternFilter(r.name, patterns)
+	if definition := r.doc.Section("Definition"); definition != nil {
+		for _, v := range definition.Values {
+			if v.Key == "witness_status" {
+				if err := filter.Set("", v.Key, v.Text); err != nil {
+					r.refuse(v, err)
+				}
+			} else if !own.used[v.Key] && v.Key != "failregex" && slices.Contains(jail.FilterKeys, v.Key) && !strings.HasPrefix(v.File, builtIn) {
+				r.warn(v.Position, v.Key+" is only a variable beside a failregex, and is not tested: keep one or the other")
+			}
+		}
+	}
+	return filter
+}
+
+// addPatterns takes a value line by line, so that a finding can name the right one.
+func (r *reading) addPatterns(patterns *failregex.Filter, v *ini.Value, variables, tags *scope) {
+	if v == nil {
+		return
+	}
+	for at, line := range v.Lines() {
+		text, err := variables.expand(line, v)
+		if err == nil && variables != tags {
+			text, err = tags.expand(strings.ReplaceAll(text, "%", "%%"), v)
+		}
+		if err != nil {
+			r.mistake(at, v.Key+": "+err.Error())
+			continue
+		}
+		for pattern := range strings.SplitSeq(text, "\n") {
+			if pattern = strings.TrimSpace(pattern); pattern != "" {
+				r.addPattern(patterns, v.Key, pattern, at)
+			}
+		}
+	}
+}
+
+func (r *reading) addPattern(patterns *failregex.Filter, key, pattern string, at ini.Position) {
+	var err error
+	if key != "maxlines" {
+		err = patterns.Add(key, pattern)
+	} else if pattern != "1" {
+		err = failregex.Unsupported("a pattern over several lines")
+	}
+	switch {
+	case errors.As(err, new(failregex.Unsupported)):
+		if f := (Finding{at, key + ": " + err.Error()}); !slices.Contains(r.unsupported, f) {
+			r.unsupported = append(r.unsupported, f)
+		}
+	case err != nil && len(r.unsupported) == 0: // or it may follow from what was left out
+		r.mistake(at, key+": "+err.Error())
+	case err == nil && key == "failregex" && patterns.Risk() != "":
+		r.risks = append(r.risks, Finding{at, key + ": " + patterns.Risk()})
+	}
+}

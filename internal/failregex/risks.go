@@ -1,0 +1,43 @@
+package failregex
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+)
+
+var (
+	addressTag = regexp.MustCompile(`<(?:F-)?(?:HOST|ADDR|IP[46]|ID)/?>|\(\?P<(?:host|ip[46])>`)
+	anchor     = regexp.MustCompile(`^(?:\(\?\w+\)|\((?:\?\w*:)?)*(?:\^|\\A)`)
+	wildcard   = regexp.MustCompile(`(?:^|[^\\])(?:\.|\[\\s\\S\])[*+]`)
+	// statusAfterWildcard is 429, 40[13], 4\d\d or (401|403), between spaces, somewhere after a .*
+	statusAfterWildcard = regexp.MustCompile(wildcard.String() + `.*?(?: |\\s[+*]?)(?:\((?:\?:)?)?[2-5](?:(?:\d|\\d|\[[\d-]+\]|\.){2}|\\d\{2\})(?:[ |)]|\\[sb]|\.\*|$)`)
+)
+
+// Risk says how text from a client could steer a failregex that was just added, or returns nothing.
+// It goes by the look of the pattern, so it can miss a risk.
+func (f *Filter) Risk() string {
+	pattern := f.fails[len(f.fails)-1].source
+	if f.prefix != nil && !addressTag.MatchString(pattern) {
+		pattern = f.prefix.source
+	}
+	at := addressTag.FindStringIndex(pattern)
+	switch {
+	case at == nil:
+		return ""
+	case !anchor.MatchString(pattern):
+		return "text from a client could supply the address, since the pattern is not tied to the start of the line: begin it with ^"
+	case wildcard.MatchString(pattern[:at[0]]) && (!strings.HasSuffix(pattern, "$") || wildcard.MatchString(pattern[at[1]:])):
+		return `text from a client could supply the address, since .* stands before it: spell out what does, as in \S+ or "[^"]*"`
+	case statusAfterWildcard.MatchString(pattern[at[1]:]):
+		return `a size or text from a client could supply the status, since .* stands before it: write ^<ADDR> \S+ \S+ \[\] "[^"]*" 429, or a filter with status = 429`
+	}
+	return ""
+}
+
+// Mentions reports whether a failregex or the prefregex holds one of the texts.
+func (f *Filter) Mentions(texts ...string) bool {
+	return slices.ContainsFunc(append([]*tagged{f.prefix}, f.fails...), func(t *tagged) bool {
+		return t != nil && slices.ContainsFunc(texts, func(text string) bool { return strings.Contains(strings.ReplaceAll(t.source, `\`, ""), text) })
+	})
+}

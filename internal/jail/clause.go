@@ -1,0 +1,133 @@
+package jail
+
+import (
+	"bytes"
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/edgeban/edgeban/internal/failregex"
+	"github.com/edgeban/edgeban/internal/ini"
+	"github.com/edgeban/edgeban/internal/nginxlog"
+	"github.com/edgeban/edgeban/internal/safetext"
+	"github.com/edgeban/edgeban/limiter/pathmatch"
+)
+
+// A clause is conditions that must all hold.
+type clause struct {
+	name       string
+	statuses   *statusSet
+	conditions []condition
+}
+
+// A condition tests one field of a line.
+type condition struct {
+	field
+	key, want string
+	accepts   func(value []byte) bool
+	excludes  bool
+}
+
+func (c *clause) holds(line *nginxlog.Line) bool {
+	return (c.statuses == nil || c.statuses.has[line.Status]) && c.unmet(line) == nil
+}
+
+func (c *clause) unmet(line *nginxlog.Line) *condition {
+	for i := range c.conditions {
+		if condition := &c.conditions[i]; condition.accepts(condition.read(line)) == condition.excludes {
+			return condition
+		}
+	}
+	return nil
+}
+
+func (c *clause) whyNot(line *nginxlog.Line) string {
+	switch unmet := c.unmet(line); {
+	case c.statuses != nil && !c.statuses.has[line.Status]:
+		return "status is " + strconv.Itoa(line.Status) + ", not " + c.statuses.text
+	case unmet == nil:
+		return ""
+	case unmet.excludes:
+		return fmt.Sprintf(`%s is "%s", which is excluded`, unmet.key, safetext.Excerpt(unmet.read(line)))
+	default:
+		return fmt.Sprintf(`%s is "%s", not %s`, unmet.key, safetext.Excerpt(unmet.read(line)), unmet.want)
+	}
+}
+
+// newCondition reads the values of a field, or with asRegex its patterns.
+func newCondition(key string, f field, value string, asRegex bool) (c condition, err error) {
+	items := ini.List(value)
+	if asRegex || f.spaced {
+		items = strings.Split(value, "\n")
+	}
+	c = condition{field: f, key: key, want: strings.Join(items, " or ")}
+	switch {
+	case asRegex:
+		c.accepts, err = acceptRegexes(items)
+	case key == "path":
+		c.accepts, err = acceptPaths(items)
+	case key == "message":
+		c.want = `one that begins "` + strings.Join(items, `" or "`) + `"`
+		c.accepts = func(message []byte) bool {
+			return slices.ContainsFunc(items, func(beginning string) bool { return bytes.HasPrefix(message, []byte(beginning)) })
+		}
+	case key == "method" && strings.Trim(strings.ToUpper(strings.Join(items, "")), "ABCDEFGHIJKLMNOPQRSTUVWXYZ_-") != "":
+		err = fmt.Errorf("%q is no method: list them as GET POST", value)
+	default:
+		c.accepts, err = acceptWords(items)
+	}
+	return c, err
+}
+
+func acceptRegexes(patterns []string) (func([]byte) bool, error) {
+	compiled := make([]*failregex.Regexp, len(patterns))
+	for i, pattern := range patterns {
+		var err error
+		if compiled[i], err = failregex.CompilePlain(pattern); err != nil {
+			return nil, err
+		}
+	}
+	return func(got []byte) bool {
+		return slices.ContainsFunc(compiled, func(r *failregex.Regexp) bool { return r.Matches(got) })
+	}, nil
+}
+
+// acceptWords ignores letter case. A * stands for any text, and - for none.
+func acceptWords(words []string) (func([]byte) bool, error) {
+	var plain, patterns []string
+	for _, word := range words {
+		if word == "-" {
+			plain = append(plain, "")
+		} else if strings.Contains(word, "*") {
+			patterns = append(patterns, "(?is)^"+strings.ReplaceAll(regexp.QuoteMeta(word), `\*`, ".*")+"$")
+		} else {
+			plain = append(plain, word)
+		}
+	}
+	starred, err := acceptRegexes(patterns)
+	return func(got []byte) bool {
+		return slices.ContainsFunc(plain, func(word string) bool { return bytes.EqualFold(got, []byte(word)) }) || starred(got)
+	}, err
+}
+
+func acceptPaths(paths []string) (func([]byte) bool, error) {
+	var patterns []pathmatch.Pattern
+	var endings [][]byte
+	for _, path := range paths {
+		if ending, anywhere := strings.CutPrefix(path, "*"); anywhere && !strings.Contains(ending, "*") {
+			endings = append(endings, []byte(strings.ToLower(ending)))
+			continue
+		}
+		pattern, err := pathmatch.Compile(path)
+		if err != nil {
+			return nil, err
+		}
+		patterns = append(patterns, pattern)
+	}
+	return func(got []byte) bool {
+		return len(got) > 0 && (slices.ContainsFunc(patterns, func(p pathmatch.Pattern) bool { return p.Match(got) }) ||
+			slices.ContainsFunc(endings, func(ending []byte) bool { return bytes.HasSuffix(got, ending) }))
+	}, nil
+}

@@ -1,0 +1,147 @@
+package jail
+
+import (
+	"bytes"
+	"fmt"
+	"hash/maphash"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/edgeban/edgeban/internal/client"
+	"github.com/edgeban/edgeban/internal/nginxlog"
+)
+
+// A Count says which of a filter's matching lines are strikes.
+type Count string
+
+// The ways to count.
+const (
+	EveryLine Count = ""
+	// DistinctPaths counts a path once for each client within the window.
+	DistinctPaths Count = "distinct-paths"
+	// SequentialIDs counts a target whose last number is next to that of the client's last one like it.
+	SequentialIDs Count = "sequential-ids"
+)
+
+func parseCount(text string) (Count, error) {
+	switch count := Count(strings.ToLower(text)); count {
+	case "lines":
+		return EveryLine, nil
+	case DistinctPaths, SequentialIDs:
+		return count, nil
+	}
+	return "", fmt.Errorf("%q is unknown: choose from lines, %s, %s", text, DistinctPaths, SequentialIDs)
+}
+
+const (
+	// maxSights bounds a Novelty. At the cap the clients with the fewest go, and a path of theirs may count again.
+	maxSights = 2_000_000
+	// runsPerClient is how many series of ids one client may interleave.
+	runsPerClient = 16
+	// maxStep lets a run skip ids that were deleted.
+	maxStep = 3
+)
+
+// A Novelty remembers what clients have asked for. It is not safe for concurrent use.
+type Novelty struct {
+	// Window is how long it does, and Depth the most paths of one client. More than a ban takes are of no use.
+	Window time.Duration
+	Depth  int
+
+	seen   map[client.Key][]sight // the oldest first
+	sights int
+}
+
+type sight struct {
+	what, at uint32
+	// id is the furthest of a run, and step its direction.
+	id, step int64
+}
+
+var seed = maphash.MakeSeed()
+
+// Counts reports whether a matching line is a strike.
+func (n *Novelty) Counts(count Count, key client.Key, line *nginxlog.Line, at time.Time) bool {
+	if n.makeRoom(at); count == DistinctPaths {
+		fresh := sight{what: uint32(maphash.Bytes(seed, line.Path())), at: uint32(at.Unix())}
+		sights := n.live(key, at)
+		if slices.ContainsFunc(sights, func(s sight) bool { return s.what == fresh.what }) {
+			return false
+		}
+		n.store(key, append(sights, fresh), n.Depth)
+		return true
+	}
+	fresh, numbered := lastNumber(line.Target())
+	if !numbered {
+		return false
+	}
+	sights, counts := n.live(key, at), false
+	if i := slices.IndexFunc(sights, func(s sight) bool { return s.what == fresh.what }); i >= 0 {
+		// Going back and forth between two ids is no run.
+		fresh.step = fresh.id - sights[i].id
+		counts = fresh.step != 0 && max(fresh.step, -fresh.step) <= maxStep && fresh.step*sights[i].step >= 0
+		if fresh.step == 0 {
+			fresh.step = sights[i].step
+		} else if max(fresh.step, -fresh.step) > maxStep {
+			fresh.step = 0
+		}
+		sights = slices.Delete(sights, i, i+1)
+	}
+	fresh.at = uint32(at.Unix())
+	n.store(key, append(sights, fresh), runsPerClient)
+	return counts
+}
+
+func lastNumber(target []byte) (s sight, found bool) {
+	const digits = "0123456789"
+	end := bytes.LastIndexAny(target, digits) + 1
+	before := bytes.TrimRight(target[:end], digits)
+	id, err := strconv.ParseInt(string(target[len(before):end]), 10, 56)
+	return sight{what: uint32(maphash.Bytes(seed, before)), id: id}, err == nil
+}
+
+func (n *Novelty) live(key client.Key, now time.Time) []sight {
+	sights := n.seen[key]
+	for len(sights) > 0 && now.Sub(time.Unix(int64(sights[0].at), 0)) >= n.Window {
+		sights = sights[1:]
+	}
+	return sights
+}
+
+func (n *Novelty) store(key client.Key, sights []sight, most int) {
+	if n.seen == nil {
+		n.seen = map[client.Key][]sight{}
+	}
+	sights = sights[max(len(sights)-most, 0):]
+	n.sights += len(sights) - len(n.seen[key])
+	n.seen[key] = sights
+}
+
+func (n *Novelty) makeRoom(now time.Time) {
+	if n.sights < maxSights {
+		return
+	}
+	n.Sweep(now)
+	for fewest := 1; n.sights > maxSights*9/10; fewest *= 2 {
+		n.ForgetFunc(func(key client.Key) bool { return n.sights > maxSights*9/10 && len(n.seen[key]) <= fewest })
+	}
+}
+
+// Sweep drops the clients whose lines are all out of the window.
+func (n *Novelty) Sweep(now time.Time) {
+	n.ForgetFunc(func(key client.Key) bool { return len(n.live(key, now)) == 0 })
+}
+
+// ForgetFunc forgets every client for which match is true.
+func (n *Novelty) ForgetFunc(match func(client.Key) bool) {
+	maps.DeleteFunc(n.seen, func(key client.Key, sights []sight) bool {
+		forgotten := match(key)
+		if forgotten {
+			n.sights -= len(sights)
+		}
+		return forgotten
+	})
+}
