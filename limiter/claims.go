@@ -223,6 +223,10 @@ func (x *exchange) awaitTurn() *refusal {
 	if !x.sleep(micros(delay)) {
 		return abandoned()
 	}
+	if delay > 0 && x.attempts != nil { // a lock may have begun meanwhile
+		x.attempts = nil
+		return checkLockouts(x)
+	}
 	return nil
 }
 

@@ -3,10 +3,12 @@ package limiter
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"context"
 	"io"
 	"net"
 	"net/http"
+	"slices"
 	"strconv"
 	"time"
 )
@@ -20,6 +22,11 @@ type exchange struct {
 	Event
 	limiter *Limiter
 	route   *route
+	// plain is true if the request spells its route in the ordinary way, and alsoDefault if it can be read
+	// as one for the default route too.
+	plain, alsoDefault bool
+	// answered is called once the status is known.
+	answered func()
 
 	claims     []claim
 	claimStore [3]claim
@@ -49,8 +56,9 @@ func newExchange(l *Limiter, w http.ResponseWriter, r *http.Request) *exchange {
 
 // screen finds the route, and leads the request past its guards.
 func (x *exchange) screen(wrapped http.Handler) *refusal {
-	var certain bool
-	x.route, certain = x.limiter.router.Load().find(x.Request)
+	x.Request = x.Request.WithContext(context.WithValue(x.Request.Context(), exchangeKey{}, x))
+	router := x.limiter.router.Load()
+	certain := router.choose(x)
 	x.Route, x.gauge = x.route.Name, gauge{limit: x.route.size, remaining: x.route.size}
 	switch {
 	case x.Client.BannedFor > 0:
@@ -60,13 +68,20 @@ func (x *exchange) screen(wrapped http.Handler) *refusal {
 	case x.route.handler(wrapped) == nil:
 		return &refusal{status: http.StatusNotFound, code: NoRoute, message: "No route matches this request."}
 	}
-	x.Request = x.Request.WithContext(context.WithValue(x.Request.Context(), exchangeKey{}, x))
 	refused := x.pass(x.route.guards)
+	if refused == nil && x.alsoDefault && !x.Client.Exempt {
+		refused = x.pass(router.fallback.zones)
+	}
 	if refused == nil && !x.Client.Exempt {
 		refused = x.pass(x.route.limits)
 	}
-	if refused == nil {
-		refused = x.settle()
+	switch {
+	case refused == nil:
+		return x.settle()
+	case refused.code == MalformedRequest || refused.code == AmbiguousRequest || refused.code == BodyTooLarge || refused.code == UnsupportedBody:
+		// Its address pays all the same, or a flood of these would be free.
+		x.claims = slices.DeleteFunc(x.claims, func(c claim) bool { return !c.earned })
+		return cmp.Or(x.settle(), refused)
 	}
 	return refused
 }
@@ -141,6 +156,9 @@ func (x *exchange) conclude(status int) {
 	}
 	if x.Code == "" && x.route.Lockout != nil {
 		x.judgeLogin()
+	}
+	if x.answered != nil {
+		x.answered()
 	}
 	if observe := x.limiter.options.Observe; observe != nil {
 		observe(x.Event)

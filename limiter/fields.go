@@ -83,7 +83,9 @@ var nameSpellings = strings.NewReplacer(".", "_", " ", "_", "[", "_", "]", "")
 // It refuses name[], which some take for a list and some for the value.
 func namesField(given, name string) (bool, error) {
 	given, _, _ = strings.Cut(strings.TrimLeft(given, " []"), "\x00")
-	name = nameSpellings.Replace(name)
+	if name = nameSpellings.Replace(name); len(given) < len(name) {
+		return false, nil
+	}
 	for i := range min(len(given), 4*len(name)) {
 		if given[i] == '[' && strings.EqualFold(nameSpellings.Replace(given[:i]), name) {
 			return false, errNotText
@@ -116,6 +118,9 @@ func formValues(form, name string) (values []string, err error) {
 var escapePattern = regexp.MustCompile(`%[[:xdigit:]]{2}|\+`)
 
 func unescapeLeniently(text string) string {
+	if plain, err := url.QueryUnescape(text); err == nil {
+		return plain
+	}
 	return escapePattern.ReplaceAllStringFunc(text, func(escape string) string {
 		plain, _ := url.QueryUnescape(escape) // the pattern admits only valid ones
 		return plain

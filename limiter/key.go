@@ -44,7 +44,7 @@ type part struct {
 
 type key []part
 
-var partPattern = regexp.MustCompile(`^(?i)(?:(ip|global)|(header|cookie|query|field)\s*:\s*([^\s,]+?)(:digits)?)$`)
+var partPattern = regexp.MustCompile(`^(?i)(?:(ip|global)|(header|cookie|query|field)\s*:\s*([^\s,:]+)(:digits)?)$`)
 
 func (k Key) parse() (parsed key, err error) {
 	for text := range strings.SplitSeq(string(k), "+") {
@@ -122,6 +122,10 @@ func (p part) of(x *exchange) (value string, refused *refusal) {
 		given, refused = x.fieldValues(p.name)
 	}
 	for i, text := range given {
+		// What follows an x or a # is an extension to most parsers, and would make one number many keys.
+		if p.digits && strings.ContainsFunc(norm.NFKC.String(text), notInNumber) {
+			return "", badRequest(MalformedRequest, "The "+string(p.source)+" "+p.name+" is no phone number.")
+		}
 		if text = p.normalise(text); i > 0 && text != value {
 			return "", badRequest(AmbiguousRequest, "The "+string(p.source)+" "+p.name+" is given twice, with different values.")
 		}
@@ -167,6 +171,10 @@ func (p part) normalise(value string) string {
 		value = strings.Map(visible, cases.Fold().String(norm.NFKC.String(value)))
 	}
 	return strings.TrimSpace(value)
+}
+
+func notInNumber(r rune) bool {
+	return !unicode.In(r, unicode.Nd, unicode.White_Space, unicode.Pd, unicode.Cf) && !strings.ContainsRune("+().", r)
 }
 
 func visible(r rune) rune {

@@ -47,6 +47,7 @@ func TestNoSpellingOfAnAccountGetsAFreshBucket(t *testing.T) {
 		{415, "/", "user=x", []string{form + "; charset=utf-16"}},
 		{415, "/", "<user>x</user>", []string{"Content-Type: text/xml"}},
 		{415, "/", multipartBody("name=user\r\nContent-Transfer-Encoding: base64\r\n\r\nc2Ft"), []string{multipartType}},
+		{429, "/", "user=sam&%zz=1", []string{form}},
 		{200, "/", `{"user":"samuel"}`, []string{jsonType}},
 	} {
 		equal(t, fmt.Sprintf("%s %.80q %s", c.target, c.body, c.headers), r.send("POST "+c.target, c.body, c.headers...).Status, c.want)
@@ -55,7 +56,7 @@ func TestNoSpellingOfAnAccountGetsAFreshBucket(t *testing.T) {
 
 func TestOtherKeys(t *testing.T) {
 	for key, requests := range map[Key][][]string{
-		"field:to.phone:digits": {{"200", "/", `{"to":{"phone":"+1 (555) 010-0100"}}`, jsonType}, {"429", "/", "to[phone]=001555٠١٠0100", form}, {"429", "/", `{"to":{"phone":15550100100}}`, jsonType}},
+		"field:to.phone:digits": {{"200", "/", `{"to":{"phone":"+1 (555) 010-0100"}}`, jsonType}, {"429", "/", "to[phone]=001555٠١٠0100", form}, {"429", "/", `{"to":{"phone":15550100100}}`, jsonType}, {"400", "/", "to.phone=15550100100x1", form}},
 		"Header:x-team":         {{"200", "/", "", "X-Team: a"}, {"429", "/", "", "X_team: a"}, {"400", "/", "", "X-Team: b", "X_team: a"}},
 		"cookie:id":             {{"200", "/", "", "Cookie: x=1; id=a"}, {"429", "/", "", `Cookie: id="%61"`}, {"400", "/", "", "Cookie: id=b", "Cookie: id=a"}},
 		"ip + query:q":          {{"200", "/?q=a", "", "From: [2001:db8::1]"}, {"429", "/?q=%61", "", "From: [2001:db8::2]"}, {"200", "/?q=a", "", "From: [2001:db8:1::1]"}},
@@ -77,6 +78,7 @@ func TestNoSpellingOfARequestGetsRoundItsRoute(t *testing.T) {
 	for want, requests := range map[string][]string{
 		"login": {
 			"POST /login", "post /login?x", "POST //login", "POST /./login", "POST /%6cogin", "POST /x%2f..%2flogin", "POST /LOGIN/", "POST /login;x",
+			"POST /a%2fb/../login", "POST /login//..", "POST /login%20",
 			"POST http://other.example/login", "GET /login|X-HTTP-Method-Override: POST", "POST /login|X-HTTP-Method-Override: GET", "GET /login?%5fmethod=post",
 		},
 		"api":     {"GET /api", "GET /api/healthy", "GET /api/..%2fhealth", "GET /api/x/..;/health"},
@@ -92,5 +94,32 @@ func TestNoSpellingOfARequestGetsRoundItsRoute(t *testing.T) {
 			}
 			equal(t, request, r.last.Route, want)
 		}
+	}
+}
+
+func TestAnOverriddenMethodMeetsTheLimitsOfBothReadings(t *testing.T) {
+	r := newRig(t, nil).routes(
+		Route{Name: "default", Zones: []Zone{{Name: "strict", Key: "ip", Rate: hourly}}},
+		Route{Name: "reads", Match: []Match{"GET /*"}, Zones: []Zone{{Name: "loose", Key: "ip", Rate: hourly, Burst: 100}}},
+		Route{Name: "password", Match: []Match{"PUT /password"}, Zones: []Zone{{Name: "password", Key: "ip", Rate: hourly, Burst: 100}}},
+	)
+	equal(t, "statuses", fmt.Sprint(r.send("POST /x?_method=GET", "").Status, r.send("POST /x?_method=GET", "").Status), "200 429")
+	for _, body := range []string{"a=1&_method=put", ".method=PUT", "_method=PUT&pad=" + strings.Repeat("a", maxBody)} {
+		r.send("POST /password", body, form)
+		equal(t, body[:10], r.last.Route, "password")
+	}
+}
+
+func TestMalformedRequestsCostTheirAddressButNoSharedKey(t *testing.T) {
+	r := newRig(t, nil).zones(Zone{Name: "user", Key: "field:user", Rate: hourly}, Zone{Name: "ip", Key: "ip", Rate: hourly})
+	equal(t, "statuses", fmt.Sprint(r.send("POST /", "{", jsonType).Status, r.send("POST /", "{", jsonType).Status, r.get("From: 203.0.113.1").Status), "400 429 200")
+}
+
+func TestMatchesAndKeysThatWouldGuardNothingAreRefused(t *testing.T) {
+	for _, m := range []Match{"ANY /login", "PSOT /login", "POST api/login", "/users/:id/login", "/u/{id}", "POST", "https://shop.example/login", "/login?a=1"} {
+		equal(t, string(m), m.Validate() != nil, true)
+	}
+	for _, k := range []Key{"", "field:phone:digit", "ip,global", "header"} {
+		equal(t, string(k), k.Validate() != nil, true)
 	}
 }

@@ -17,7 +17,7 @@ type Lockout struct {
 	Keys   []Key
 	Policy detector.Policy
 	// Failure is the statuses of a failed login, and Success those that clear the count of an account.
-	// Without the latter, any other status from 200 to 399 does.
+	// Without the latter, any other 2xx, 302 or 303 to a POST does.
 	Failure, Success []int
 	// DryRun counts, but refuses nothing.
 	DryRun bool
@@ -35,12 +35,19 @@ func (l *Lockout) validate() error {
 		return errors.New("a lockout needs a key and a failure status")
 	case slices.Min(l.Failure) < http.StatusOK || slices.Max(l.Failure) >= http.StatusInternalServerError:
 		return errors.New("a failure status lies from 200 to 499: an error of the server is no failed login")
+	case slices.ContainsFunc(l.Success, func(status int) bool { return slices.Contains(l.Failure, status) }):
+		return errors.New("a status cannot be both a failure and a success")
 	case l.Policy.Ladder[len(l.Policy.Ladder)-1].Strikes > maxFailures:
 		return fmt.Errorf("a lockout counts at most %d failures", maxFailures)
 	}
 	var errs []error
-	for _, key := range l.Keys {
-		errs = append(errs, key.Validate())
+	var keys []key
+	for _, text := range l.Keys {
+		parsed, err := text.parse()
+		if err == nil && slices.ContainsFunc(keys, func(other key) bool { return slices.Equal(other, parsed) }) {
+			err = fmt.Errorf("its lockout has the key %s twice", text)
+		}
+		keys, errs = append(keys, parsed), append(errs, err)
 	}
 	return errors.Join(errs...)
 }
@@ -132,8 +139,9 @@ func (x *exchange) refusalByLocks(onlyConfirmed bool) (refused *refusal) {
 func (x *exchange) judgeLogin() {
 	l, lockout := x.limiter, x.route.Lockout
 	x.FailedLogin = slices.Contains(lockout.Failure, x.Status)
-	succeeded := slices.Contains(lockout.Success, x.Status) ||
-		len(lockout.Success) == 0 && x.Status >= http.StatusOK && x.Status < http.StatusBadRequest && x.Request.Method == http.MethodPost
+	usual := x.Request.Method == http.MethodPost && (x.Status/100 == 2 || x.Status == http.StatusFound || x.Status == http.StatusSeeOther)
+	// An odd spelling may have reached another page, or a redirect to the right one.
+	succeeded := x.plain && (slices.Contains(lockout.Success, x.Status) || len(lockout.Success) == 0 && usual)
 	switch {
 	case len(x.attempts) == 0:
 	case x.FailedLogin:

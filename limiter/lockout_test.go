@@ -67,6 +67,8 @@ func TestASuccessClearsAnAccountButNeverAnAddress(t *testing.T) {
 			r.login("kim", 401)
 		}
 		r.send("GET /?user=kim", "")
+		r.send("POST //", "user=kim", form)
+		r.login("kim", 307)
 		failures, _ := r.failUntilLocked("kim")
 		equal(t, "failures left after fetching the form", failures, 1)
 	})

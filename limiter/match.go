@@ -25,14 +25,15 @@ func (m Match) Validate() error {
 type pattern struct {
 	method, host string
 	path         pathmatch.Pattern
-	// text is the same for patterns that fit the same requests.
-	text string
-	rank int
+	// text is the same for patterns that fit the same requests. written is the path as it was given.
+	text, written string
+	rank          int
 }
 
 var (
-	methodPattern = regexp.MustCompile(`^([A-Z]+|(?i:get|head|post|put|patch|delete|options))$`)
-	hostPattern   = regexp.MustCompile(`^(\*\.)?[\w.-]+$|^\[[0-9a-f:.]+\]$`)
+	methodPattern = regexp.MustCompile(`^(?i:get|head|post|put|patch|delete|options|trace|query|search|report|purge|propfind|proppatch|mkcol|copy|move|lock|unlock)$`)
+	hostPattern   = regexp.MustCompile(`^(localhost|(\*|[\w-]+)(\.[\w-]+)+\.?|\[[0-9a-f:.]+\])$`)
+	placeholder   = regexp.MustCompile(`/[:{<]`)
 )
 
 func (m Match) parse() (patterns []pattern, err error) {
@@ -49,7 +50,7 @@ func (m Match) parse() (patterns []pattern, err error) {
 		case before == "":
 		case !hasPath && methodPattern.MatchString(word):
 			methods = append(methods, strings.ToUpper(word))
-		case !hostPattern.MatchString(strings.ToLower(before)) || host != "" || methodPattern.MatchString(before):
+		case !hostPattern.MatchString(strings.ToLower(before)) || host != "":
 			return nil, fmt.Errorf("%q is no method, host or path: write POST /login, or POST shop.example/login without scheme and port", word)
 		default:
 			host = normalHost(before)
@@ -71,7 +72,10 @@ func appendPatterns(patterns []pattern, methods []string, host, path string) ([]
 	if len(methods) == 0 {
 		methods = []string{""}
 	}
-	path = string(pathmatch.AppendNormal(nil, []byte(path)))
+	if placeholder.MatchString(path) {
+		err = fmt.Errorf("%q would match only itself: write * for a segment that varies", path)
+	}
+	written, path := path, string(pathmatch.AppendNormal(nil, []byte(path)))
 	for _, method := range methods {
 		rank := len(strings.ReplaceAll(strings.TrimSuffix(path, "/*"), "*", ""))
 		for _, narrower := range []bool{!strings.HasSuffix(path, "*"), host != "", host != "" && host[0] != '*', method != "", method == http.MethodHead} {
@@ -79,7 +83,7 @@ func appendPatterns(patterns []pattern, methods []string, host, path string) ([]
 				rank++
 			}
 		}
-		patterns = append(patterns, pattern{method, host, compiled, method + " " + host + path, rank})
+		patterns = append(patterns, pattern{method, host, compiled, method + " " + host + path, written, rank})
 	}
 	return patterns, err
 }

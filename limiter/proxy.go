@@ -64,6 +64,12 @@ func NewProxy(upstream Upstream) (http.Handler, error) {
 	}
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header()["Content-Type"] = nil // or net/http would guess one
+		// An application goes on with a request that its client has left, so that must go on counting.
+		if x, wrapped := r.Context().Value(exchangeKey{}).(*exchange); wrapped && x.route.outlasts {
+			ctx, cancel := context.WithCancel(context.WithoutCancel(r.Context()))
+			defer cancel()
+			x.answered, r = func() { context.AfterFunc(x.Request.Context(), cancel) }, r.WithContext(ctx)
+		}
 		proxy.ServeHTTP(w, r)
 	}), nil
 }
@@ -129,9 +135,10 @@ func nameClient(r *httputil.ProxyRequest) {
 
 func (u Upstream) fail(w http.ResponseWriter, r *http.Request, err error) {
 	refused := &refusal{status: http.StatusBadGateway, code: UpstreamFailed, message: "The server behind this proxy does not answer."}
+	x, wrapped := r.Context().Value(exchangeKey{}).(*exchange)
 	var dial *net.OpError
 	switch {
-	case r.Context().Err() != nil || errors.Is(err, errSlowBody):
+	case r.Context().Err() != nil || wrapped && x.Request.Context().Err() != nil || errors.Is(err, errSlowBody):
 		refused = abandoned()
 	case os.IsTimeout(err) && (!errors.As(err, &dial) || dial.Op != "dial"):
 		refused = &refusal{status: http.StatusGatewayTimeout, code: UpstreamTimeout, message: "The server behind this proxy took too long."}
@@ -139,7 +146,7 @@ func (u Upstream) fail(w http.ResponseWriter, r *http.Request, err error) {
 	default:
 		u.report(err)
 	}
-	if x, wrapped := r.Context().Value(exchangeKey{}).(*exchange); wrapped {
+	if wrapped {
 		x.refuse(refused)
 	} else {
 		refused.write(w, "")

@@ -100,7 +100,11 @@ type route struct {
 	Route
 	// guards are passed by every client, and limits by all but the exempt.
 	guards, limits []guard
-	lockouts       []*lockout
+	// zones is the part of limits that makes claims. Those on the address come first.
+	zones []guard
+	// outlasts is true if a client must not end its request early by hanging up.
+	outlasts bool
+	lockouts []*lockout
 	// size is that of the smallest zone, for answers that are given before any was asked.
 	size int64
 }
@@ -125,12 +129,18 @@ type builder struct {
 func (b builder) route(settings Route) *route {
 	r := &route{Route: settings}
 	for _, z := range r.Zones {
-		r.limits = append(r.limits, b.zone(z).claim)
+		if built := b.zone(z); built.key.ipAlone() {
+			r.zones = slices.Insert(r.zones, 0, built.claim)
+		} else {
+			r.zones = append(r.zones, built.claim)
+		}
+		r.outlasts = r.outlasts || z.Connections > 0
 		if size := z.rule().size; size > 0 && !z.DryRun && (r.size == 0 || size < r.size) {
 			r.size = size
 		}
 	}
-	if r.Lockout != nil {
+	if r.limits = slices.Clone(r.zones); r.Lockout != nil {
+		r.outlasts = true
 		for _, key := range r.Lockout.Keys {
 			r.lockouts = append(r.lockouts, b.lockout(r, key))
 		}

@@ -3,6 +3,7 @@ package limiter
 import (
 	"cmp"
 	"net/http"
+	"net/url"
 	"slices"
 	"strings"
 
@@ -36,49 +37,75 @@ func (b builder) router(routes []Route) *router {
 	return built
 }
 
-var methodOverrides = []string{"X-Http-Method-Override", "X-Http-Method", "X-Method-Override"}
+var (
+	methodOverrides = []string{"X-Http-Method-Override", "X-Http-Method", "X-Method-Override"}
+	// tunnelled are the methods that frameworks let a form ask for.
+	tunnelled = []string{http.MethodPut, http.MethodPatch, http.MethodDelete}
+)
 
-// find tries each way in which an application might read the request, and takes the most guarded
-// route. If two readings lead to different guards, neither can be trusted to be the right one.
-func (t *router) find(r *http.Request) (found *route, certain bool) {
+const maxMethods = 8
+
+// choose tries each way in which an application might read the request, and takes the most guarded route.
+// It reports false if two readings lead to different guards, so that neither can be trusted to be the right one.
+func (t *router) choose(x *exchange) (certain bool) {
 	var buffer [256]byte
-	target := []byte(cmp.Or(r.RequestURI, r.URL.RequestURI()))
-	paths := append(make([][]byte, 0, 2), pathmatch.AppendNormal(buffer[:0], target))
+	r, host := x.Request, normalHost(x.Request.Host)
+	target := r.RequestURI
+	if target == "" {
+		target = r.URL.RequestURI()
+	}
+	paths := append(make([][]byte, 0, 3), pathmatch.AppendNormal(buffer[:0], []byte(target)))
 	if strings.Contains(r.URL.Path, "..") {
-		paths = append(paths, pathmatch.AppendUnresolved(nil, target))
+		asBrowsersDo := new(url.URL).ResolveReference(r.URL).EscapedPath() // to which %2f and // part nothing
+		paths = append(paths, pathmatch.AppendUnresolved(nil, []byte(target)), pathmatch.AppendNormal(nil, []byte(asBrowsersDo)))
 	}
-	methods := append(make([]string, 0, 2), r.Method)
-	for _, header := range methodOverrides {
-		methods = append(methods, r.Header[header]...)
+	methods := t.appendOverrides(append(make([]string, 0, 2), r.Method), x, host, paths[0])
+	if x.route = unrouted; len(methods) > maxMethods {
+		return false
 	}
-	if strings.Contains(r.URL.RawQuery, "_method=") || strings.Contains(r.URL.RawQuery, "%") {
-		methods = append(methods, r.URL.Query()["_method"]...)
-	}
-	if len(methods) > len(methodOverrides)+2 {
-		return unrouted, false
-	}
-
-	host := normalHost(r.Host)
 	for _, method := range methods {
 		for _, path := range paths {
-			switch other := t.lookup(strings.TrimSpace(method), host, path); {
-			case found == nil || other.weight() > found.weight():
-				found = other
-			case other != found && other.weight() == guarded:
-				return found, false
+			other, written := t.lookup(strings.TrimSpace(method), host, path)
+			x.plain = len(methods)+len(paths) == 2 && (r.URL.Path == string(path) || r.URL.Path == written)
+			x.alsoDefault = x.alsoDefault || other.weight() == limitedByDefault
+			if other != x.route && other.weight() == guarded && x.route.weight() == guarded {
+				return false
+			} else if other.weight() > x.route.weight() {
+				x.route = other
 			}
 		}
 	}
-	return found, true
+	x.alsoDefault = x.alsoDefault && x.route != t.fallback
+	return true
 }
 
-func (t *router) lookup(method, host string, path []byte) *route {
+func (t *router) appendOverrides(methods []string, x *exchange, host string, path []byte) []string {
+	r := x.Request
+	for _, header := range methodOverrides {
+		methods = append(methods, r.Header[header]...)
+	}
+	if strings.Contains(r.URL.RawQuery, "method") || strings.Contains(r.URL.RawQuery, "%") {
+		asked, _ := formValues(r.URL.RawQuery, "_method") // what is malformed overrides nothing
+		methods = append(methods, asked...)
+	}
+	if r.Method != http.MethodPost || !slices.ContainsFunc(t.entries, func(e entry) bool { return slices.Contains(tunnelled, e.method) && e.fits(e.method, host, path) }) {
+		return methods
+	}
+	asked, refused := x.fieldValues("_method")
+	if own, _ := t.lookup(r.Method, host, path); refused != nil && own.weight() < guarded && strings.Contains(strings.ToLower(r.Header.Get("Content-Type")), "form") {
+		asked = tunnelled
+	}
+	return append(methods, asked...)
+}
+
+// lookup also returns the path as the route's match spells it.
+func (t *router) lookup(method, host string, path []byte) (_ *route, written string) {
 	for i := range t.entries {
 		if e := &t.entries[i]; e.fits(method, host, path) {
-			return e.route
+			return e.route, e.written
 		}
 	}
-	return cmp.Or(t.fallback, unrouted)
+	return cmp.Or(t.fallback, unrouted), ""
 }
 
 const (

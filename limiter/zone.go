@@ -135,7 +135,9 @@ func (z *zone) claim(x *exchange) *refusal {
 	}
 	for _, c := range z.claims {
 		c.id = id
-		x.claims = append(x.claims, c)
+		if !x.has(func(other *claim) bool { return other.table == c.table }) {
+			x.claims = append(x.claims, c)
+		}
 	}
 	return refused
 }

@@ -109,7 +109,7 @@ func TestTheShippedLoginLimitsLockOutAndThenBanOnEveryHost(t *testing.T) {
 		return balancer.Send(http.MethodPost, "http://"+hosts[sent%2].Host.Addr+path, body, formType, "X-Forwarded-For: "+from, fmt.Sprint("X-Real-IP: 9.9.9.", sent))
 	}
 	lockOut := func() {
-		for _, path := range []string{"/login", "//LOGIN/", "/%6cogin", "/x%2f..%2flogin", "/x/..;/login;a"} {
+		for _, path := range []string{"/login", "//LOGIN/", "/%6cogin", "/x%2f..%2flogin", "/login.json;a"} {
 			equal(t, path, post(abuserAddr, path, fmt.Sprint("username=u", sent)).Status, 401)
 		}
 		for range 2 {
@@ -118,6 +118,9 @@ func TestTheShippedLoginLimitsLockOutAndThenBanOnEveryHost(t *testing.T) {
 		}
 	}
 	lockOut()
+	for _, path := range []string{"/x/..;/login", "/;%0a/login", "/%5clogin", "/a%2fb/../login", "/login//..", "/private;/login", "/login/..;/private"} {
+		equal(t, path, post(abuserAddr, path, "username=sam").Status, 400)
+	}
 	contains(t, hosts[0].Run("unlock", abuserAddr), "unlocked on login")
 	time.Sleep(1100 * time.Millisecond) // for which the other host believes the lock
 	lockOut()

@@ -230,3 +230,30 @@ func TestBurstAndDelayBehaveAsNginxDoes(t *testing.T) {
 	}
 	equal(t, "the last", outcomes[3][1], map[string]int{"200": 9, "200 late": 2, "429": 9})
 }
+
+func TestHangingUpNeitherFreesAConnectionNorHidesAFailure(t *testing.T) {
+	network, edge := newEdge(t)
+	arrived, answer := make(chan bool, 10), make(chan bool)
+	edge.Serve(appAddr, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		arrived <- true
+		<-answer
+		w.WriteHeader(http.StatusUnauthorized)
+	}))
+	d := edge.Edgeban(proxying("[zone z]\nconnections = 1\n[route default]\nzones = z\nlockout = 1:1h"))
+	visitor := network.Host(abuserAddr)
+	conn, _ := dialAndSend(t, visitor, proxy4, "GET / HTTP/1.1\nHost: a\n\n")
+	<-arrived
+	lab.Must(t, conn.Close())
+	time.Sleep(200 * time.Millisecond) // for the proxy to see it go
+	retryAfter(t, visitor.From("").Get(proxyURL), "RATE_LIMIT_EXCEEDED")
+	close(answer)
+	d.AwaitMetric("edgeban_failed_logins_total", 1)
+	retryAfter(t, visitor.From("").Get(proxyURL), "LOCKED_OUT")
+}
+
+func TestGuessesThatWaitTheirTurnMeetALockThatBeganMeanwhile(t *testing.T) {
+	network, edge := newEdge(t)
+	edge.Serve(appAddr, http.NotFoundHandler())
+	edge.Edgeban(proxying("[zone z]\nrate = 1r/s\nburst = 4\ndelay = 0\n[route default]\nzones = z\nlockout = 1:1h\nfailure_status = 404"))
+	equal(t, "statuses", burst(network.Client(abuserAddr), 5, lab.Patience, proxyURL), map[string]int{"404": 1, "429": 4})
+}

@@ -58,10 +58,12 @@ func (l *loader) routes(c *Config) (routes []Route) {
 	}
 	var valid []limiter.Route
 	for _, s := range sections["route"] {
-		before := len(l.mistakes)
 		s.defaults = all.defaults
 		route := all.readRoute(s)
-		if routes = append(routes, route); len(l.mistakes) > 0 || before > 0 {
+		if c.Listen.Proxy != "" && strings.HasSuffix(strings.TrimRight(route.Upstream.URL, "/"), c.Listen.Proxy) && !strings.HasPrefix(c.Listen.Proxy, ":") {
+			l.mistake(s.at("upstream"), "upstream: this is the proxy itself: name your application")
+		}
+		if routes = append(routes, route); len(l.mistakes) > 0 {
 			continue
 		}
 		if err := limiter.Validate(append(valid, route.Route)); err != nil {
@@ -168,7 +170,7 @@ func readLockout(s *section) *limiter.Lockout {
 	if readEscalation(s, &lockout.Policy, true); lockout.Policy.Escalation != nil {
 		lockout.Policy.Escalation.Max = cmp.Or(lockout.Policy.Escalation.Max, 7*day)
 	}
-	if s.value("lockout") == nil && (s.own.Value("failure_status") != nil || s.own.Value("lockout_key") != nil) {
+	if s.value("lockout") == nil && (s.value("failure_status") != nil || s.value("lockout_key") != nil) {
 		lockout.Policy.Ladder = []detector.Rung{{Strikes: 5, Duration: time.Minute}, {Strikes: 10, Duration: 15 * time.Minute}, {Strikes: 20, Duration: time.Hour}}
 	}
 	if lockout.Policy.Ladder == nil {

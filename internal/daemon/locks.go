@@ -12,7 +12,10 @@ import (
 func (d *daemon) unlock(user string, values []string) (control.Unlocked, error) {
 	for i, value := range values {
 		if prefix, err := client.ParsePrefix(value); err == nil {
-			values[i] = d.settings.Load().rules.Prefix(prefix.Addr()).String()
+			counted := d.settings.Load().rules.Prefix(prefix.Addr())
+			if values[i] = counted.String(); prefix.Bits() < counted.Bits() {
+				return control.Unlocked{}, fmt.Errorf("%s is several clients, and locks are stored hashed: name them one by one", value)
+			}
 		}
 	}
 	routes, err := d.limiter.Unlock(values...)

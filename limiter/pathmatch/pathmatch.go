@@ -57,7 +57,7 @@ func appendPath(dst, target []byte, resolve bool) []byte {
 // closeSegment finishes the segment whose slash is at path[start].
 func closeSegment(path []byte, root, start int, resolve bool) []byte {
 	name, _, _ := bytes.Cut(path[start+1:], []byte(";"))
-	switch {
+	switch name = bytes.TrimRight(name, " \t\r\n\x00"); {
 	case len(name) == 0 || string(name) == ".":
 		return path[:start]
 	case string(name) == ".." && resolve:
