@@ -6,6 +6,7 @@ import (
 	"errors"
 	"net/netip"
 	"slices"
+	"sync/atomic"
 )
 
 // Keys lists what Add takes, in the order in which it must be given them.
@@ -19,6 +20,7 @@ type Filter struct {
 	dates          []datePattern
 	// ownDates is true once a datepattern was given, and unbounded if one may cut within a word.
 	ownDates, unbounded bool
+	lastCut             atomic.Pointer[cut]
 }
 
 // New returns a filter that matches nothing yet.
@@ -70,11 +72,35 @@ type Match struct {
 	Stamp  Stamp
 }
 
-// Match takes the place of the date from a caller that knows it, unless there is a datepattern. It is otherwise zero.
-func (f *Filter) Match(line []byte, known Stamp) (m Match) {
-	if m.Stamp = known; f.ownDates || known.To == 0 {
-		m.Stamp = findStamp(f.dates, line)
+// A cut is what the datepatterns took out of a known date and the bytes around it.
+type cut struct {
+	around   string
+	from, to int
+}
+
+const cutMargin = 2
+
+// stamp runs the datepatterns only once for the many lines of one second.
+func (f *Filter) stamp(line []byte, known Stamp) Stamp {
+	if known.To == 0 {
+		return findStamp(f.dates, line)
+	} else if !f.ownDates {
+		return known
 	}
+	start, end := max(known.From-cutMargin, 0), min(known.To+cutMargin, len(line))
+	if last := f.lastCut.Load(); last != nil && last.around == string(line[start:end]) {
+		return Stamp{From: start + last.from, To: start + last.to}
+	}
+	found := findStamp(f.dates, line)
+	if start <= found.From && found.From < found.To && found.To <= end {
+		f.lastCut.Store(&cut{string(line[start:end]), found.From - start, found.To - start})
+	}
+	return found
+}
+
+// Match takes the place of the date from a caller that knows it, and then finds only what to cut.
+func (f *Filter) Match(line []byte, known Stamp) (m Match) {
+	m.Stamp = f.stamp(line, known)
 	whole := slices.Concat(line[:m.Stamp.From], line[m.Stamp.To:])
 	content := whole
 	if f.prefix != nil {

@@ -60,11 +60,28 @@ func (l *layout) parse(raw []byte, line *Line) error {
 	if !hasAt(raw, 0, l.lead) {
 		return ErrMismatch
 	}
-	at := len(l.lead)
+	at, spans := len(l.lead), line.spans
 	for i := range l.groups {
 		g := &l.groups[i]
-		end := l.endOf(g, raw, at)
-		if end < 0 || !hasAt(raw, end, g.after) || !g.split(raw, at, end, line.spans) {
+		end := at + g.first.width
+		switch g.ending {
+		case afterRun:
+			end += g.first.alphabet.run(raw[at:])
+		case atStop:
+			if end += bytes.IndexByte(raw[at:], g.stop); end < at {
+				return ErrMismatch
+			}
+		case elsewhere:
+			if end = g.end(raw, at); end < 0 {
+				return ErrMismatch
+			}
+		}
+		if !hasAt(raw, end, g.after) {
+			return ErrMismatch
+		}
+		if g.whole {
+			spans[g.first.slot] = span{at, end}
+		} else if !g.split(raw, at, end, spans) {
 			return ErrMismatch
 		}
 		at = end + len(g.after)
@@ -76,12 +93,9 @@ func (l *layout) parse(raw []byte, line *Line) error {
 	return line.readEssentials()
 }
 
-// endOf finds the end of a group that begins at start, or returns -1.
-func (l *layout) endOf(g *group, raw []byte, start int) int {
-	switch {
-	case g.first.width > 0:
-		return start + g.first.width
-	case g.stop == 0:
+// end finds the end of the line, or a quote that is not escaped, or returns -1.
+func (g *group) end(raw []byte, start int) int {
+	if g.stop == 0 {
 		return len(raw)
 	}
 	for from := start; ; {
@@ -89,7 +103,7 @@ func (l *layout) endOf(g *group, raw []byte, start int) int {
 		if i < 0 {
 			return -1
 		}
-		if end := from + i; !l.json || g.stop != '"' || !escaped(raw[start:end]) {
+		if end := from + i; !escaped(raw[start:end]) {
 			return end
 		}
 		from += i + 1

@@ -34,6 +34,34 @@ type group struct {
 	suffix string // the literal before the stop byte
 	stop   byte   // 0 at the end of the line
 	after  string // the literal from the stop byte on
+
+	ending ending
+	// whole is true if all of the group is one variable, which finding its end has checked enough.
+	whole bool
+}
+
+// An ending is the quickest way to find where a group ends.
+type ending uint8
+
+const (
+	afterWidth ending = iota
+	afterRun
+	atStop
+	elsewhere
+)
+
+func (g *group) chooseEnding(json bool) {
+	single := g.backward == nil && g.tangle == nil && g.suffix == ""
+	switch g.whole = single && g.first.alphabet.open; {
+	case g.first.width > 0:
+		g.ending = afterWidth
+	case g.stop == 0 || json && g.stop == '"' && (!single || g.first.alphabet.open):
+		g.ending = elsewhere
+	case single && !g.first.alphabet.open:
+		g.ending, g.whole = afterRun, true
+	default:
+		g.ending = atStop
+	}
 }
 
 var variablePattern = regexp.MustCompile(`\$(?:\{(\w+)\}|(\w+))`)
@@ -58,6 +86,7 @@ func compileLayout(text string, json bool) (*layout, error) {
 	for len(variables) > 0 {
 		var g group
 		g, variables = l.nextGroup(variables)
+		g.chooseEnding(json)
 		l.groups = append(l.groups, g)
 	}
 
