@@ -23,7 +23,7 @@ lint:
 	$(GOLANGCI_LINT) run ./...
 
 test:
-	@test/needs.sh nginx nftables iproute2 logrotate systemd redis-server fail2ban libnginx-mod-http-modsecurity tzdata
+	@test/needs.sh nginx nftables iproute2 logrotate systemd redis-server fail2ban libnginx-mod-http-modsecurity tzdata chromium prometheus
 	test/privileged.sh go test -count=1 -parallel 4 $(TESTFLAGS) ./...
 
 BENCH ?= .

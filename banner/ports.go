@@ -60,7 +60,7 @@ func ParsePorts(text string) (Ports, error) {
 }
 
 func parsePortRange(item string) (portRange, error) {
-	if item == string(AllPorts) {
+	if item == string(AllPorts) || item == "anyport" {
 		return portRange{0, 65535}, nil
 	}
 	if unicode.IsLetter(rune(item[0])) {

@@ -16,10 +16,15 @@ const (
 	slidingLog
 	slidingCounter
 	connections
+	// quota counts until the time that span names, once passes one request in a span,
+	// and pace puts a key a span further into debt without ever refusing.
+	quota
+	once
+	pace
 )
 
 func (k kind) String() string {
-	return [...]string{"", "bucket", "window", "log", "counter", "connections"}[k]
+	return [...]string{"", "bucket", "window", "log", "counter", "connections", "quota", "once", "pace"}[k]
 }
 
 // A rule allows size requests in a span. For a token bucket, span is the time that one token takes.
@@ -51,8 +56,16 @@ const connectionsWait = 1_000_000
 // take returns the count as it is once the request is charged. It leaves c valid.
 func (r rule) take(c count, now int64) (count, verdict) {
 	switch r.kind {
-	case tokenBucket:
+	case tokenBucket, once:
 		return r.takeToken(c, now)
+	case pace:
+		debt := max(c.at-now, 0) + r.span
+		return count{at: now + debt}, verdict{reset: debt}
+	case quota:
+		if left := max(r.span-now, 1); c.n >= r.size {
+			return c, verdict{wait: left, reset: left}
+		}
+		return count{n: c.n + 1}, verdict{remaining: r.size - c.n - 1, reset: max(r.span-now, 1)}
 	case slidingLog:
 		return r.takeFromLog(c, now)
 	case connections:
@@ -114,7 +127,7 @@ func (r rule) takeFromWindow(c count, now int64) (count, verdict) {
 // giveBack undoes a take.
 func (r rule) giveBack(c count) count {
 	switch r.kind {
-	case tokenBucket:
+	case tokenBucket, once:
 		c.at -= r.span
 	case slidingLog:
 		c.log = c.log[:max(len(c.log)-1, 0)]

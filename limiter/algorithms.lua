@@ -4,7 +4,6 @@
 local time = redis.call('TIME')
 local now = time[1] * 1000000 + time[2]
 local floor, ceil, min, max = math.floor, math.ceil, math.min, math.max
-local TOKEN_BUCKET, FIXED_WINDOW, SLIDING_LOG, SLIDING_COUNTER, CONNECTIONS = 1, 2, 3, 4, 5
 
 local function load(key)
   local packed = redis.call('GET', key)
@@ -43,7 +42,8 @@ local function takeFromLog(key, size, span)
   end
 end
 
-local function takeFromWindow(key, size, span, sliding)
+local function takeFromWindow(key, size, span, _, kind)
+  local sliding = kind == '4'
   local at, n, previous = load(key)
   local start = now - math.fmod(now, span)
   local left = start + span - now
@@ -75,22 +75,26 @@ local function takeLease(key, size, span, lease)
   end
 end
 
+local function takeFromQuota(key, size, ends, known)
+  local _, n = load(key)
+  n = max(n, tonumber(known))
+  local left = max(ends - now, 1)
+  if n >= size then return left, 0, left end
+  -- It outlives its period, for a host whose clock is behind.
+  return 0, size - n - 1, left, function() save(key, left + 3600000000, 0, n + 1, 0) end
+end
+
+local function takeTime(key, _, span)
+  local debt = max(load(key) - now, 0) + span
+  return 0, 0, debt, function() save(key, debt, now + debt, 0, 0) end
+end
+
+local takes = { takeToken, takeFromWindow, takeFromLog, takeFromWindow, takeLease, takeFromQuota, takeToken, takeTime }
 local reply, charges, passes = {}, {}, true
 for i, key in ipairs(KEYS) do
   local kind, size, span, dry, word = unpack(ARGV, 5 * i - 4, 5 * i)
-  kind, size, span = tonumber(kind), tonumber(size), tonumber(span)
-  local take = takeFromWindow
-  if kind == TOKEN_BUCKET then
-    take = takeToken
-  elseif kind == SLIDING_LOG then
-    take = takeFromLog
-  elseif kind == CONNECTIONS then
-    take = takeLease
-  else
-    word = kind == SLIDING_COUNTER
-  end
   local charge
-  reply[3 * i - 2], reply[3 * i - 1], reply[3 * i], charge = take(key, size, span, word)
+  reply[3 * i - 2], reply[3 * i - 1], reply[3 * i], charge = takes[tonumber(kind)](key, tonumber(size), tonumber(span), word, kind)
   charges[#charges + 1] = charge
   passes = passes and (charge or dry == '1')
 end

@@ -45,7 +45,7 @@ func TestEveryAlgorithmAgreesWithItsNaiveTwinAndNamesTheExactWait(t *testing.T) 
 			ask := func(r *rig) verdict {
 				x := newExchange(r.Limiter, nil, new(http.Request))
 				x.route = r.router.Load().fallback
-				x.pass(x.route.limits)
+				x.pass(x.route.zones)
 				x.settle()
 				return x.claims[0].verdict
 			}

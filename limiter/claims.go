@@ -15,7 +15,9 @@ type claim struct {
 	table *table
 	id    id
 	// patience is how far a token bucket may be in debt before requests are delayed. Zero never delays.
-	patience            int64
+	patience int64
+	// floor is the least that a quota has used.
+	floor               int64
 	shared, dry, earned bool
 
 	verdict
@@ -37,7 +39,7 @@ func (x *exchange) settle() *refusal {
 	if x.chargeInMemory((*claim).inMemory) && x.has(func(c *claim) bool { return c.shared }) {
 		switch err := x.chargeInRedis(); {
 		case err == nil:
-		case x.route.OnError == Closed && x.has(func(c *claim) bool { return c.shared && !c.dry }):
+		case x.has(func(c *claim) bool { return c.kind == once || x.route.OnError == Closed && c.shared && !c.dry }):
 			x.giveBack(everyClaim)
 			return unavailable()
 		case x.route.OnError != Open:
@@ -75,7 +77,11 @@ func (x *exchange) chargeInMemory(chosen func(*claim) bool) bool {
 		if b := c.table.buckets[c.id]; b != nil {
 			held = b.count
 		}
-		if chosen(c) && c.wait == 0 {
+		if chosen(c) && c.kind == once && held.n == 0 && c.table.full(now) {
+			c.verdict = verdict{wait: 1, remaining: -1} // no room to remember it
+			return false
+		}
+		if held.n = max(held.n, c.floor); chosen(c) && c.wait == 0 {
 			held, c.verdict = c.take(held, now)
 			c.asked = true
 		}
@@ -97,6 +103,8 @@ func (c *claim) note(now int64) *bucket {
 	switch {
 	case c.kind == connections:
 		b.worth = worthKept
+	case c.kind == once && !c.shared:
+		b.worth = worthUsed
 	case c.wait > 0 || b.worth == worthRefused && now < b.expires:
 		b.worth = worthRefused
 	default:
@@ -177,33 +185,48 @@ func (x *exchange) chargeInRedis() error {
 	return nil
 }
 
-// refusalByClaims also sets the gauge, by the tightest claim.
+// refusalByClaims also sets the gauges.
 func (x *exchange) refusalByClaims() *refusal {
-	var tightest *claim
-	earned := false
+	var tightest, refusing *claim
+	earned, passed := false, !x.has((*claim).refuses)
 	for i := range x.claims {
-		switch c := &x.claims[i]; {
-		case c.dry && c.wait > 0:
+		c := &x.claims[i]
+		if c.dry && c.wait > 0 {
 			x.DryRuns = append(x.DryRuns, c.table.name)
-		case c.dry || !c.asked:
-		case tightest == nil || c.tighterThan(tightest):
+		}
+		if c.refuses() && (refusing == nil || c.wait > refusing.wait) {
+			refusing = c
+		}
+		switch earned = earned || c.earned && c.refuses(); {
+		case c.asked && c.kind == quota:
+			x.noteUsage(c, passed)
+		case c.asked && !c.dry && c.kind <= connections && (tightest == nil || c.tighterThan(tightest)):
 			tightest = c
-			fallthrough
-		default:
-			earned = earned || c.earned && c.wait > 0
 		}
 	}
-	if tightest == nil {
+	if tightest != nil {
+		x.gauge = gauge{tightest.size, tightest.remaining, micros(max(tightest.reset, tightest.wait))}
+	}
+	if refusing == nil {
 		return nil
 	}
-	x.gauge = gauge{tightest.size, tightest.remaining, micros(max(tightest.reset, tightest.wait))}
-	if tightest.wait == 0 {
-		return nil
+	return x.refusalBy(refusing, earned)
+}
+
+func (x *exchange) refusalBy(c *claim, earned bool) *refusal {
+	r := &refusal{status: http.StatusTooManyRequests, code: RateLimitExceeded, message: "Too many requests. Try again later.", wait: micros(c.wait), zone: c.table.name, earned: earned}
+	switch {
+	case c.kind == quota:
+		r.code, r.message = QuotaExceeded, "The quota is used up."
+	case c.kind != once:
+	case c.remaining < 0:
+		return unavailable()
+	case c.table.name == signaturesTable:
+		return &refusal{status: http.StatusUnauthorized, code: SignatureInvalid, message: "This signature has been used."}
+	default:
+		return x.challenge("The answer has been used. Answer this challenge instead.")
 	}
-	return &refusal{
-		status: http.StatusTooManyRequests, code: RateLimitExceeded, message: "Too many requests. Try again later.",
-		wait: micros(tightest.wait), zone: tightest.table.name, earned: earned,
-	}
+	return r
 }
 
 func (c *claim) tighterThan(other *claim) bool {
@@ -220,10 +243,10 @@ func (x *exchange) awaitTurn() *refusal {
 			delay = max(delay, c.reset-c.patience)
 		}
 	}
-	if !x.sleep(micros(delay)) {
+	if delay > 0 && !x.sleep(micros(delay)) {
 		return abandoned()
 	}
-	if delay > 0 && x.attempts != nil { // a lock may have begun meanwhile
+	if delay > 0 && x.attempts != nil && !x.route.DryRun { // a lock may have begun meanwhile
 		x.attempts = nil
 		return checkLockouts(x)
 	}

@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 )
 
@@ -34,16 +35,45 @@ type exchange struct {
 	gauge      gauge
 	lease      string
 	release    func()
+	pacers     []pacer
+
+	consumer Consumer
+	quota    gauge
+	token    claimSet
+	// challenge sets a new one, and grant is the cookie that an answer has earned.
+	challenge func(message string) *refusal
+	grant     *http.Cookie
+	// vacate gives up a place that a governor holds.
+	vacate   func()
+	passedOn time.Time
 
 	body        []byte
 	bodyRead    bool
 	bodyRefusal *refusal
 }
 
-// A gauge is what the X-RateLimit headers say.
+// A gauge is what the X-RateLimit or the X-Quota headers say.
 type gauge struct {
 	limit, remaining int64
 	reset            time.Duration
+}
+
+var (
+	rateHeaders  = [3]string{"X-Ratelimit-Limit", "X-Ratelimit-Remaining", "X-Ratelimit-Reset"}
+	quotaHeaders = [3]string{"X-Quota-Limit", "X-Quota-Remaining", "X-Quota-Reset"}
+)
+
+func (g gauge) write(header http.Header, names *[3]string) {
+	if g.limit == 0 {
+		return
+	}
+	// The margin takes up the moment since the reset was reckoned, so that a day's quota ends at midnight.
+	const margin = 50 * time.Millisecond
+	reset := time.Now().Add(g.reset + time.Second - margin).Unix()
+	values := []string{strconv.FormatInt(g.limit, 10), strconv.FormatInt(g.remaining, 10), strconv.FormatInt(reset, 10)}
+	for i, name := range names {
+		header[name] = values[i : i+1 : i+1]
+	}
 }
 
 type exchangeKey struct{}
@@ -57,6 +87,7 @@ func newExchange(l *Limiter, w http.ResponseWriter, r *http.Request) *exchange {
 // screen finds the route, and leads the request past its guards.
 func (x *exchange) screen(wrapped http.Handler) *refusal {
 	x.Request = x.Request.WithContext(context.WithValue(x.Request.Context(), exchangeKey{}, x))
+	delete(x.Request.Header, consumerHeader)
 	router := x.limiter.router.Load()
 	certain := router.choose(x)
 	x.Route, x.gauge = x.route.Name, gauge{limit: x.route.size, remaining: x.route.size}
@@ -68,22 +99,32 @@ func (x *exchange) screen(wrapped http.Handler) *refusal {
 	case x.route.handler(wrapped) == nil:
 		return &refusal{status: http.StatusNotFound, code: NoRoute, message: "No route matches this request."}
 	}
-	refused := x.pass(x.route.guards)
-	if refused == nil && x.alsoDefault && !x.Client.Exempt {
-		refused = x.pass(router.fallback.zones)
-	}
-	if refused == nil && !x.Client.Exempt {
-		refused = x.pass(x.route.limits)
-	}
-	switch {
-	case refused == nil:
+	refused := x.passGuards(router.fallback)
+	if refused == nil {
 		return x.settle()
-	case refused.code == MalformedRequest || refused.code == AmbiguousRequest || refused.code == BodyTooLarge || refused.code == UnsupportedBody:
-		// Its address pays all the same, or a flood of these would be free.
+	}
+	if !refused.earned && refused.status < http.StatusTooManyRequests {
+		// Its address pays all the same, or a flood of such requests would be free.
 		x.claims = slices.DeleteFunc(x.claims, func(c claim) bool { return !c.earned })
 		return cmp.Or(x.settle(), refused)
 	}
 	return refused
+}
+
+func (x *exchange) passGuards(fallback *route) *refusal {
+	if x.Client.Exempt {
+		return x.pass(x.route.credentials)
+	}
+	stages := [4][]guard{x.route.addressZones, x.route.credentials, nil, x.route.limits}
+	if x.alsoDefault {
+		stages[2] = fallback.zones
+	}
+	for _, guards := range stages {
+		if refused := x.pass(guards); refused != nil {
+			return refused
+		}
+	}
+	return nil
 }
 
 func (x *exchange) pass(guards []guard) *refusal {
@@ -100,7 +141,11 @@ func (x *exchange) refuse(r *refusal) {
 	if r.status == http.StatusTooManyRequests {
 		x.gauge.remaining, x.gauge.reset = 0, max(x.gauge.reset, r.wait)
 	}
-	r.write(x, x.route.Docs)
+	if r.task != nil && strings.Contains(x.Request.Header.Get("Accept"), "text/html") {
+		r.task.writePage(x, x.Request)
+	} else {
+		r.write(x, x.route.Docs)
+	}
 }
 
 // readBody keeps the body for the guards, and leaves it whole for the handler.
@@ -132,9 +177,6 @@ type readCloser struct {
 
 // sleep reports whether the client is still there.
 func (x *exchange) sleep(d time.Duration) bool {
-	if d <= 0 {
-		return true
-	}
 	select {
 	case <-time.After(d):
 		return true
@@ -149,11 +191,12 @@ func (x *exchange) conclude(status int) {
 		return
 	}
 	x.Status = status
-	if g, header := x.gauge, x.Header(); g.limit > 0 {
-		reset := time.Now().Add(g.reset + time.Second - 1).Unix()
-		values := []string{strconv.FormatInt(g.limit, 10), strconv.FormatInt(g.remaining, 10), strconv.FormatInt(reset, 10)}
-		header["X-Ratelimit-Limit"], header["X-Ratelimit-Remaining"], header["X-Ratelimit-Reset"] = values[:1:1], values[1:2:2], values[2:]
+	x.gauge.write(x.Header(), &rateHeaders)
+	x.quota.write(x.Header(), &quotaHeaders)
+	if x.grant != nil && x.Code == "" {
+		http.SetCookie(x, x.grant)
 	}
+	x.leave()
 	if x.Code == "" && x.route.Lockout != nil {
 		x.judgeLogin()
 	}
@@ -167,9 +210,17 @@ func (x *exchange) conclude(status int) {
 
 // finish is deferred, so it also runs when the handler panics.
 func (x *exchange) finish() {
+	x.leave()
 	x.giveBack(func(c *claim) bool { return c.kind == connections })
 	if x.release != nil {
 		x.release()
+	}
+}
+
+func (x *exchange) leave() {
+	if x.vacate != nil {
+		x.vacate()
+		x.vacate = nil
 	}
 }
 
@@ -181,7 +232,9 @@ func (x *exchange) WriteHeader(status int) {
 }
 
 func (x *exchange) Write(text []byte) (int, error) {
-	x.conclude(http.StatusOK)
+	if x.conclude(http.StatusOK); x.pacers != nil && x.Code == "" {
+		return x.writePaced(text)
+	}
 	return x.ResponseWriter.Write(text)
 }
 

@@ -14,8 +14,8 @@ import (
 	"golang.org/x/text/unicode/norm"
 )
 
-// A Key says whose requests count together: "ip", "global", "header:NAME", "cookie:NAME", "query:NAME"
-// or "field:NAME", or several joined by "+". A further ":digits" reduces a phone number to its digits.
+// A Key says whose requests count together: "ip", "global", "header:NAME", "cookie:NAME", "query:NAME",
+// "field:NAME" or "jwt:CLAIM", or several joined by "+". A further ":digits" reduces a phone number to its digits.
 // All requests that lack a value count together.
 type Key string
 
@@ -23,6 +23,21 @@ type Key string
 func (k Key) Validate() error {
 	_, err := k.parse()
 	return err
+}
+
+// NeedsToken reports whether the key counts by a claim.
+func (k Key) NeedsToken() bool {
+	parsed, _ := k.parse()
+	return parsed.has(fromToken)
+}
+
+// validateSingle is for where a credential stands.
+func (k Key) validateSingle() error {
+	parsed, err := k.parse()
+	if err != nil || len(parsed) > 1 || parsed[0].digits || !slices.Contains([]source{fromHeader, fromCookie, fromQuery}, parsed[0].source) {
+		return fmt.Errorf("%q is no place for a credential: write header:NAME, cookie:NAME or query:NAME", k)
+	}
+	return nil
 }
 
 type source string
@@ -34,6 +49,7 @@ const (
 	fromCookie source = "cookie"
 	fromQuery  source = "query"
 	fromField  source = "field"
+	fromToken  source = "jwt"
 )
 
 type part struct {
@@ -44,21 +60,25 @@ type part struct {
 
 type key []part
 
-var partPattern = regexp.MustCompile(`^(?i)(?:(ip|global)|(header|cookie|query|field)\s*:\s*([^\s,:]+)(:digits)?)$`)
+var partPattern = regexp.MustCompile(`^(?i)(?:(ip|global)|(header|cookie|query|field)\s*:\s*([^\s,:]+)(:digits)?|(jwt)\s*:\s*([^\s,]+))$`)
 
 func (k Key) parse() (parsed key, err error) {
 	for text := range strings.SplitSeq(string(k), "+") {
 		m := partPattern.FindStringSubmatch(strings.TrimSpace(text))
 		if m == nil {
-			return nil, fmt.Errorf("%q is no key: write ip, global, header:NAME, cookie:NAME, query:NAME or field:NAME, or join several with +", text)
+			return nil, fmt.Errorf("%q is no key: write ip, global, header:NAME, cookie:NAME, query:NAME, field:NAME or jwt:CLAIM, or join several with +", text)
 		}
-		p := part{source(strings.ToLower(m[1] + m[2])), m[3], m[4] != ""}
+		p := part{source(strings.ToLower(m[1] + m[2] + m[5])), m[3] + m[6], m[4] != ""}
 		if p.source == fromHeader {
 			p.name = http.CanonicalHeaderKey(p.name)
 		}
 		parsed = append(parsed, p)
 	}
 	return parsed, nil
+}
+
+func (k key) has(s source) bool {
+	return slices.ContainsFunc(k, func(p part) bool { return p.source == s })
 }
 
 func (k key) ipAlone() bool { return len(k) == 1 && k[0].source == fromIP }
@@ -112,6 +132,8 @@ func (p part) of(x *exchange) (value string, refused *refusal) {
 	switch p.source {
 	case fromIP:
 		return x.Client.Prefix.String(), nil
+	case fromToken:
+		return claimText(x.token.find(p.name)), nil
 	case fromHeader:
 		given = headerValues(x.Request, p.name)
 	case fromCookie:

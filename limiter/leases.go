@@ -3,6 +3,7 @@ package limiter
 import (
 	"context"
 	"crypto/rand"
+	"strconv"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -27,7 +28,7 @@ return 0`)
 // wordFor is the last of a claim's arguments to the script.
 func (x *exchange) wordFor(c *claim) string {
 	if c.kind != connections {
-		return ""
+		return strconv.FormatInt(c.floor, 10)
 	}
 	if x.lease == "" {
 		x.lease = rand.Text()

@@ -25,6 +25,12 @@ type Options struct {
 	Prefix string
 	// Identify says who sent a request. The default is the peer, and for IPv6 its /64.
 	Identify func(*http.Request) Client
+	// Consumer finds the owner of an API key.
+	Consumer func(key string) (_ Consumer, known bool)
+	// Usage is what TakeUsage returned before a restart.
+	Usage []Usage
+	// Clock is what tokens, signatures and challenges are dated by. The default is time.Now.
+	Clock func() time.Time
 	// Observe is told of each request just before its answer begins. It must not block.
 	Observe func(Event)
 }
@@ -66,12 +72,18 @@ type Limiter struct {
 	redis   *link // nil without Redis
 	router  atomic.Pointer[router]
 	// now is in Unix microseconds, and does not follow steps of the wall clock.
-	now func() int64
+	now     func() int64
+	started time.Time
 
 	// mu guards all counts, so that the zones of a route are charged together or not at all.
-	mu       sync.Mutex
-	tables   map[string]*table
-	lockouts map[string]*lockoutState
+	mu sync.Mutex
+	state
+	usage        map[string]Usage
+	usageChanged map[string]bool
+	// secret is what challenges are signed with.
+	secret                       string
+	verifierErr                  error
+	secretRead, verifierFailedAt int64
 }
 
 // New returns a Limiter that has no routes until Configure.
@@ -80,8 +92,14 @@ func New(options Options) *Limiter {
 	if options.Identify == nil {
 		options.Identify = identifyPeer
 	}
-	started := time.Now()
-	l := &Limiter{options: options, now: func() int64 { return started.UnixMicro() + time.Since(started).Microseconds() }}
+	if options.Clock == nil {
+		options.Clock = time.Now
+	}
+	l, began := &Limiter{options: options, started: options.Clock(), usage: map[string]Usage{}, usageChanged: map[string]bool{}}, time.Now()
+	l.now = func() int64 { return l.started.UnixMicro() + time.Since(began).Microseconds() }
+	for _, u := range options.Usage {
+		l.usage[u.Consumer] = u
+	}
 	if options.Redis != nil {
 		l.redis = &link{client: options.Redis, probeKey: options.Prefix + "probe"}
 	}
@@ -104,9 +122,9 @@ func (l *Limiter) Configure(routes []Route) error {
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	b := builder{Limiter: l, tables: map[string]*table{}, lockouts: map[string]*lockoutState{}}
+	b := newBuilder(l)
 	l.router.Store(b.router(routes))
-	l.tables, l.lockouts = b.tables, b.lockouts
+	l.state = b.state
 	return nil
 }
 
@@ -119,6 +137,9 @@ func (l *Limiter) Wrap(next http.Handler) http.Handler {
 			x.refuse(refused)
 			return
 		}
+		if x.vacate != nil {
+			x.passedOn = time.Now()
+		}
 		x.route.handler(next).ServeHTTP(x, x.Request)
 		x.conclude(http.StatusOK)
 	})
@@ -130,6 +151,8 @@ type Status struct {
 	Redis error
 	// Full names the zones that have lately forgotten keys for lack of room.
 	Full []string
+	// Verifiers is why a JWKS or a provider of challenges has lately failed.
+	Verifiers []error
 }
 
 // Status never waits for Redis.
@@ -144,6 +167,14 @@ func (l *Limiter) Status() Status {
 		if t.crowded(l.now()) {
 			status.Full = append(status.Full, t.name)
 		}
+	}
+	for _, set := range l.keySets {
+		if err := set.fault(); err != nil {
+			status.Verifiers = append(status.Verifiers, err)
+		}
+	}
+	if l.now()-l.verifierFailedAt < noticeTime.Microseconds() {
+		status.Verifiers = append(status.Verifiers, l.verifierErr)
 	}
 	return status
 }

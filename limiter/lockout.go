@@ -11,53 +11,63 @@ import (
 	"github.com/edgeban/edgeban/detector"
 )
 
-// A Lockout refuses a key for longer and longer as its logins fail.
+// A Lockout refuses a key for longer and longer as its logins fail, or challenges it.
 type Lockout struct {
 	// Keys are counted each on its own. A stranger can lock out the owner of any key but ip.
-	Keys   []Key
+	Keys []Key
+	// Policy needs only its Window if there are no Keys.
 	Policy detector.Policy
+	// Each login of one of ChallengeKeys needs a challenge, once that has ChallengeAfter failures.
+	ChallengeKeys  []Key
+	ChallengeAfter int
 	// Failure is the statuses of a failed login, and Success those that clear the count of an account.
 	// Without the latter, any other 2xx, 302 or 303 to a POST does.
 	Failure, Success []int
-	// DryRun counts, but refuses nothing.
-	DryRun bool
 }
 
 // maxFailures bounds the stamps that are fetched from Redis for each login.
 const maxFailures = 1000
 
+// challengePolicy only keeps the count: its one rung never fires.
+func (l *Lockout) challengePolicy() detector.Policy {
+	return detector.Policy{Window: l.Policy.Window, Ladder: []detector.Rung{{Strikes: l.ChallengeAfter, Duration: time.Second}}}
+}
+
 func (l *Lockout) validate() error {
-	if err := l.Policy.Validate(); err != nil {
-		return err
-	}
 	switch {
-	case len(l.Keys) == 0 || len(l.Failure) == 0:
+	case len(l.Keys)+len(l.ChallengeKeys) == 0 || len(l.Failure) == 0:
 		return errors.New("a lockout needs a key and a failure status")
 	case slices.Min(l.Failure) < http.StatusOK || slices.Max(l.Failure) >= http.StatusInternalServerError:
 		return errors.New("a failure status lies from 200 to 499: an error of the server is no failed login")
 	case slices.ContainsFunc(l.Success, func(status int) bool { return slices.Contains(l.Failure, status) }):
 		return errors.New("a status cannot be both a failure and a success")
-	case l.Policy.Ladder[len(l.Policy.Ladder)-1].Strikes > maxFailures:
-		return fmt.Errorf("a lockout counts at most %d failures", maxFailures)
 	}
-	var errs []error
+	return cmp.Or(validateCounting(l.Keys, l.Policy), validateCounting(l.ChallengeKeys, l.challengePolicy()))
+}
+
+func validateCounting(texts []Key, policy detector.Policy) error {
 	var keys []key
-	for _, text := range l.Keys {
+	for _, text := range texts {
 		parsed, err := text.parse()
-		if err == nil && slices.ContainsFunc(keys, func(other key) bool { return slices.Equal(other, parsed) }) {
-			err = fmt.Errorf("its lockout has the key %s twice", text)
+		switch err = cmp.Or(err, policy.Validate()); {
+		case err != nil:
+			return err
+		case policy.Ladder[len(policy.Ladder)-1].Strikes > maxFailures:
+			return fmt.Errorf("a lockout counts at most %d failures", maxFailures)
+		case slices.ContainsFunc(keys, func(other key) bool { return slices.Equal(other, parsed) }):
+			return fmt.Errorf("it counts failures by %s twice", text)
 		}
-		keys, errs = append(keys, parsed), append(errs, err)
+		keys = append(keys, parsed)
 	}
-	return errors.Join(errs...)
+	return nil
 }
 
 // A lockout is one key of a route's Lockout.
 type lockout struct {
-	*Lockout
 	*lockoutState
-	limiter *Limiter
-	key     key
+	key        key
+	policy     detector.Policy
+	challenges bool
 }
 
 // lockoutState outlives Configure. With Redis it is a copy of what Redis said last,
@@ -68,16 +78,28 @@ type lockoutState struct {
 	confirmed *table
 }
 
-func (b builder) lockout(r *route, text Key) *lockout {
-	key, _ := text.parse()
-	name := r.Name
-	for _, p := range key {
-		name += ":" + string(p.source) + "=" + p.name
+func (b builder) lockoutsOf(r *route) (all []*lockout) {
+	for i, text := range slices.Concat(r.Lockout.Keys, r.Lockout.ChallengeKeys) {
+		k, name := &lockout{policy: r.Lockout.Policy, challenges: i >= len(r.Lockout.Keys)}, r.Name
+		if k.key, _ = text.parse(); k.challenges {
+			k.policy, name = r.Lockout.challengePolicy(), name+":challenge"
+		}
+		for _, p := range k.key {
+			name += ":" + string(p.source) + "=" + p.name
+		}
+		k.lockoutState = cmp.Or(b.Limiter.lockouts[name], &lockoutState{detector.New[id](k.policy, maxKeys), newTable(name, b.options.Prefix+"lock:"+name+":")})
+		k.detector.SetPolicy(k.policy)
+		b.lockouts[name], all = k.lockoutState, append(all, k)
 	}
-	state := cmp.Or(b.Limiter.lockouts[name], &lockoutState{detector.New[id](r.Lockout.Policy, maxKeys), newTable(name, b.options.Prefix+"lock:"+name+":")})
-	state.detector.SetPolicy(r.Lockout.Policy)
-	b.lockouts[name] = state
-	return &lockout{r.Lockout, state, b.Limiter, key}
+	return all
+}
+
+// fail counts a failure, and returns the lock that it earns.
+func (k *lockout) fail(id id, now time.Time) (detector.Verdict, bool) {
+	if k.challenges {
+		return k.detector.Hear(id, now, 1)
+	}
+	return k.detector.Strike(id, now, 1)
 }
 
 // An attempt is a login as one lockout sees it.
@@ -94,11 +116,11 @@ func checkLockouts(x *exchange) *refusal {
 		id, account, refused := k.key.of(x)
 		if refused == nil {
 			x.attempts = append(x.attempts, attempt{lockout: k, id: id, account: account})
-		} else if !k.DryRun {
+		} else if !x.route.DryRun {
 			return refused
 		}
 	}
-	if x.route.Lockout.DryRun {
+	if x.route.DryRun {
 		return nil
 	}
 	if x.limiter.redis != nil {
@@ -129,7 +151,7 @@ func (x *exchange) refusalByLocks(onlyConfirmed bool) (refused *refusal) {
 		}
 		if refused == nil {
 			refused = &refusal{status: http.StatusTooManyRequests, code: LockedOut, message: "Too many failed attempts. Try again later.", zone: "lockout"}
-			x.gauge.limit = cmp.Or(x.gauge.limit, int64(a.Policy.Ladder[0].Strikes))
+			x.gauge.limit = cmp.Or(x.gauge.limit, int64(a.policy.Ladder[0].Strikes))
 		}
 		refused.wait, refused.earned = max(refused.wait, a.Until.Sub(time.UnixMicro(now))), refused.earned || a.key.ipAlone()
 	}
@@ -151,7 +173,7 @@ func (x *exchange) judgeLogin() {
 		l.mu.Lock()
 		defer l.mu.Unlock()
 		for _, a := range x.attempts {
-			a.detector.Strike(a.id, time.UnixMicro(l.now()), 1)
+			a.fail(a.id, time.UnixMicro(l.now()))
 		}
 	case succeeded:
 		// Never an address: between guesses, its owner could log in to an account of its own.

@@ -102,15 +102,15 @@ func keepTarget(r *httputil.ProxyRequest) {
 var (
 	// Some applications believe these about the client, and others these about the request.
 	clientHeaders = []string{"X-Real-Ip", "X-Client-Ip", "Client-Ip", "True-Client-Ip", "Cf-Connecting-Ip", "Fastly-Client-Ip", "X-Cluster-Client-Ip"}
-	forgedHeaders = []string{"X-Original-Url", "X-Rewrite-Url", "X-Original-Forwarded-For", "X-Forwarded", "Forwarded-For"}
+	forgedHeaders = []string{"X-Original-Url", "X-Rewrite-Url", "X-Original-Forwarded-For", "X-Forwarded", "Forwarded-For", consumerHeader}
 )
 
 func nameClient(r *httputil.ProxyRequest) {
-	who, header := identifyPeer, r.Out.Header
-	if x, wrapped := r.In.Context().Value(exchangeKey{}).(*exchange); wrapped {
-		who = func(*http.Request) Client { return x.Client }
+	x, wrapped := r.In.Context().Value(exchangeKey{}).(*exchange)
+	if !wrapped {
+		x = &exchange{Event: Event{Client: identifyPeer(r.In)}}
 	}
-	client, addr := who(r.In), []string(nil)
+	client, addr, header := x.Client, []string(nil), r.Out.Header
 	if client.Addr.IsValid() {
 		addr = []string{client.Addr.String()}
 	}
@@ -121,6 +121,9 @@ func nameClient(r *httputil.ProxyRequest) {
 		} else if slices.ContainsFunc(forgedHeaders, same) || sameHeader(name[:min(len(name), len("X-Forwarded-"))], "X-Forwarded-") {
 			delete(header, name)
 		}
+	}
+	if x.consumer.Name != "" {
+		header[consumerHeader] = []string{x.consumer.Name}
 	}
 	scheme := "http"
 	if r.In.TLS != nil {

@@ -17,6 +17,14 @@ const (
 	RateLimitExceeded Code = "RATE_LIMIT_EXCEEDED"
 	LockedOut         Code = "LOCKED_OUT"
 	Banned            Code = "BANNED"
+	QuotaExceeded     Code = "QUOTA_EXCEEDED"
+
+	KeyRequired       Code = "API_KEY_REQUIRED"
+	KeyInvalid        Code = "API_KEY_INVALID"
+	SignatureInvalid  Code = "SIGNATURE_INVALID"
+	TokenRequired     Code = "TOKEN_REQUIRED"
+	ClaimRequired     Code = "CLAIM_REQUIRED"
+	ChallengeRequired Code = "CHALLENGE_REQUIRED"
 
 	AmbiguousRequest Code = "AMBIGUOUS_REQUEST"
 	MalformedRequest Code = "MALFORMED_REQUEST"
@@ -26,6 +34,7 @@ const (
 	NoRoute          Code = "NO_ROUTE"
 
 	Unavailable     Code = "LIMITER_UNAVAILABLE"
+	Overloaded      Code = "OVERLOADED"
 	UpstreamFailed  Code = "UPSTREAM_FAILED"
 	UpstreamTimeout Code = "UPSTREAM_TIMEOUT"
 )
@@ -38,6 +47,7 @@ type refusal struct {
 	wait    time.Duration
 	zone    string
 	earned  bool
+	task    *task
 }
 
 func badRequest(code Code, message string) *refusal {
@@ -59,10 +69,11 @@ type refusalBody struct {
 	Code       Code   `json:"code"`
 	RetryAfter int64  `json:"retryAfter,omitempty"`
 	Docs       string `json:"docs,omitempty"`
+	Challenge  *task  `json:"challenge,omitempty"`
 }
 
 func (r *refusal) write(w http.ResponseWriter, docs string) {
-	body := refusalBody{Error: http.StatusText(r.status), Message: r.message, Code: r.code, RetryAfter: r.retryAfter(), Docs: docs}
+	body := refusalBody{Error: http.StatusText(r.status), Message: r.message, Code: r.code, RetryAfter: r.retryAfter(), Docs: docs, Challenge: r.task}
 	header := w.Header()
 	header["Content-Type"], header["Cache-Control"] = []string{"application/json"}, []string{"no-store"}
 	if body.RetryAfter > 0 {

@@ -1,10 +1,12 @@
 package limiter
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net/http"
 	"slices"
+	"time"
 )
 
 // A Route is the limits on some requests.
@@ -15,6 +17,19 @@ type Route struct {
 	// Zones all apply. A request that one refuses costs nothing in the others.
 	Zones   []Zone
 	Lockout *Lockout
+	// APIKey is where a request must have a key that Options.Consumer knows. Its tier then applies too.
+	APIKey Key
+	// Signed is for how long a request's signature holds. Zero asks for none.
+	Signed time.Duration
+	Token  *Token
+	// AnonymousZones apply to requests without a valid token, in place of the zones that count by its claims.
+	AnonymousZones []Zone
+	Bots           *Bots
+	Challenge      Challenge
+	// LatencyTarget sheds requests while the handler takes longer to answer, or fails. Zero sheds none.
+	LatencyTarget time.Duration
+	// DryRun counts and reports, but limits nobody. Keys, signatures and tokens are still required.
+	DryRun  bool
 	OnError OnError
 	// Docs is an address that refusals name.
 	Docs string
@@ -34,19 +49,6 @@ const (
 	// Closed answers 503.
 	Closed OnError = "closed"
 )
-
-// AsDryRun returns a copy that counts and reports, but limits nobody.
-func (r Route) AsDryRun() Route {
-	r.Zones = slices.Clone(r.Zones)
-	for i := range r.Zones {
-		r.Zones[i].DryRun = true
-	}
-	if r.Lockout != nil {
-		r.Lockout = new(*r.Lockout)
-		r.Lockout.DryRun = true
-	}
-	return r
-}
 
 // Validate reports why Configure would refuse the routes.
 func Validate(routes []Route) error {
@@ -71,91 +73,50 @@ func Validate(routes []Route) error {
 }
 
 func (r Route) validate() error {
-	var errs []error
+	errs := []error{r.Challenge.validate(), r.validateZones()}
 	for _, m := range r.Match {
 		errs = append(errs, m.Validate())
-	}
-	for i, z := range r.Zones {
-		if err := z.Validate(); err != nil {
-			errs = append(errs, fmt.Errorf("zone %s: %w", z.Name, err))
-		}
-		if slices.ContainsFunc(r.Zones[:i], func(other Zone) bool { return other.Name == z.Name }) {
-			errs = append(errs, fmt.Errorf("it has the zone %s twice", z.Name))
-		}
 	}
 	if r.Lockout != nil {
 		errs = append(errs, r.Lockout.validate())
 	}
-	if !slices.Contains([]OnError{"", Local, Open, Closed}, r.OnError) {
-		errs = append(errs, fmt.Errorf("OnError %q is unknown", r.OnError))
+	if r.Token != nil {
+		errs = append(errs, r.Token.validate())
 	}
-	return errors.Join(errs...)
-}
-
-// A guard is one step on the way to the handler. It refuses, or returns nil.
-type guard func(*exchange) *refusal
-
-// A route is a Route that is ready to run.
-type route struct {
-	Route
-	// guards are passed by every client, and limits by all but the exempt.
-	guards, limits []guard
-	// zones is the part of limits that makes claims. Those on the address come first.
-	zones []guard
-	// outlasts is true if a client must not end its request early by hanging up.
-	outlasts bool
-	lockouts []*lockout
-	// size is that of the smallest zone, for answers that are given before any was asked.
-	size int64
-}
-
-// unrouted stands for no route.
-var unrouted = &route{}
-
-func (r *route) handler(wrapped http.Handler) http.Handler {
-	if r.Handler != nil {
-		return r.Handler
+	if r.APIKey != "" {
+		errs = append(errs, r.APIKey.validateSingle())
 	}
-	return wrapped
+	switch {
+	case !slices.Contains([]OnError{"", Local, Open, Closed}, r.OnError):
+		return fmt.Errorf("OnError %q is unknown", r.OnError)
+	case r.Signed != 0 && (r.APIKey == "" || r.Signed < time.Second || r.Signed > maxValidity):
+		return errors.New("signatures need an API key, and are valid from a second to 5 minutes")
+	case r.Bots != nil && (r.Bots.UserAgent == nil && len(r.Bots.MissingHeaders) == 0 || len(r.Bots.Zones) == 0 && !r.Bots.Challenged):
+		return errors.New("bots need both a sign, by user agent or missing headers, and zones or a challenge")
+	}
+	return cmp.Or(errs...)
 }
 
-// A builder readies routes, and gathers the counts that they go on using.
-type builder struct {
-	*Limiter
-	tables   map[string]*table
-	lockouts map[string]*lockoutState
-}
-
-func (b builder) route(settings Route) *route {
-	r := &route{Route: settings}
-	for _, z := range r.Zones {
-		if built := b.zone(z); built.key.ipAlone() {
-			r.zones = slices.Insert(r.zones, 0, built.claim)
-		} else {
-			r.zones = append(r.zones, built.claim)
+func (r Route) validateZones() error {
+	zones := slices.Concat(r.Zones, r.AnonymousZones)
+	if r.Bots != nil {
+		zones = append(zones, r.Bots.Zones...)
+	}
+	needsToken := len(r.AnonymousZones) > 0
+	for i, z := range zones {
+		if err := z.Validate(); err != nil {
+			return fmt.Errorf("zone %s: %w", z.Name, err)
 		}
-		r.outlasts = r.outlasts || z.Connections > 0
-		if size := z.rule().size; size > 0 && !z.DryRun && (r.size == 0 || size < r.size) {
-			r.size = size
+		if slices.ContainsFunc(zones[:i], func(other Zone) bool { return other.Name == z.Name }) {
+			return fmt.Errorf("it has the zone %s twice", z.Name)
 		}
+		needsToken = needsToken || z.Key.NeedsToken()
 	}
-	if r.limits = slices.Clone(r.zones); r.Lockout != nil {
-		r.outlasts = true
-		for _, key := range r.Lockout.Keys {
-			r.lockouts = append(r.lockouts, b.lockout(r, key))
-		}
-		r.limits = append(r.limits, checkLockouts)
+	if r.Lockout != nil {
+		needsToken = needsToken || slices.ContainsFunc(slices.Concat(r.Lockout.Keys, r.Lockout.ChallengeKeys), Key.NeedsToken)
 	}
-	return r
-}
-
-func (b builder) table(name string, kind kind) *table {
-	key := name + ":" + kind.String()
-	if b.tables[key] == nil {
-		b.tables[key] = b.Limiter.tables[key]
+	if needsToken && r.Token == nil {
+		return errors.New("it counts by tokens, and so needs a secret or a JWKS to verify them")
 	}
-	if b.tables[key] == nil {
-		b.tables[key] = newTable(name, b.options.Prefix+"limit:"+key+":")
-	}
-	return b.tables[key]
+	return nil
 }

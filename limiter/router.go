@@ -119,9 +119,9 @@ func (r *route) weight() int {
 	switch {
 	case r == unrouted:
 		return unknown
-	case len(r.guards)+len(r.limits) == 0:
+	case len(r.addressZones)+len(r.credentials)+len(r.limits) == 0:
 		return unguarded
-	case len(r.guards)+len(r.Match) == 0:
+	case len(r.credentials)+len(r.Match) == 0:
 		return limitedByDefault
 	}
 	return guarded

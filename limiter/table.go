@@ -11,8 +11,8 @@ const (
 	// of room starts afresh; those that have used the least go first, and those being refused last.
 	maxKeys  = 200_000
 	minSweep = 1024
-	// crowdedNotice is how long a lack of room is reported.
-	crowdedNotice = 10 * time.Minute
+	// noticeTime is how long something that went wrong once is reported.
+	noticeTime = 10 * time.Minute
 )
 
 // A table is what this host knows of one zone's keys. The Limiter's mutex guards it.
@@ -43,8 +43,9 @@ type knownRefusal struct {
 // Worth below these says how much of its allowance a key has used.
 const (
 	worthRefused = 16
-	// worthKept is never evicted: a connection under way.
-	worthKept = worthRefused + 1
+	// These are never evicted: what must not be used twice, and a connection under way, which does not expire either.
+	worthUsed = worthRefused + 1
+	worthKept = worthRefused + 2
 )
 
 func newTable(name, redisPrefix string) *table {
@@ -53,7 +54,7 @@ func newTable(name, redisPrefix string) *table {
 
 func (t *table) redisKey(id id) string { return t.redisPrefix + hex.EncodeToString(id[:]) }
 
-func (t *table) crowded(now int64) bool { return now-t.crowdedAt < crowdedNotice.Microseconds() }
+func (t *table) crowded(now int64) bool { return now-t.crowdedAt < noticeTime.Microseconds() }
 
 // bucket makes one if there is none.
 func (t *table) bucket(id id, now int64) *bucket {
@@ -66,6 +67,14 @@ func (t *table) bucket(id id, now int64) *bucket {
 		t.buckets[id] = b
 	}
 	return b
+}
+
+// full is for tables that evict nothing. It walks them at most once a second.
+func (t *table) full(now int64) bool {
+	if len(t.buckets) >= maxKeys && now-t.crowdedAt > time.Second.Microseconds() {
+		t.makeRoom(now)
+	}
+	return len(t.buckets) >= maxKeys
 }
 
 // makeRoom leaves at least a tenth free, which spreads the cost of the walk over many keys.

@@ -58,9 +58,11 @@ func redisKeys(attempts []attempt) (keys []string) {
 
 // fetchTallies makes the detectors hold what Redis does, after counting a failure in both if there was one.
 func (l *Limiter) fetchTallies(attempts []attempt, failed bool) error {
-	policy, kept := attempts[0].Policy, 0
-	if failed {
-		kept = policy.Ladder[len(policy.Ladder)-1].Strikes
+	policy, kept := attempts[0].policy, 0
+	for _, a := range attempts {
+		if failed {
+			kept = max(kept, a.policy.Ladder[len(a.policy.Ladder)-1].Strikes)
+		}
 	}
 	reply, err := l.redis.do(&call{script: tallyScript, keys: redisKeys(attempts), args: []any{kept, policy.Window.Milliseconds()}}).Int64Slice()
 	if err != nil {
@@ -92,9 +94,9 @@ func (l *Limiter) adoptTallies(attempts []attempt, reply []int64, failed bool) (
 			a.detector.Hear(a.id, local(min(stamp, redisNow)), 1)
 		}
 		if reply = reply[5+reply[4]:]; failed {
-			if v, locked := a.detector.Strike(a.id, now, 1); locked {
+			if v, locked := a.fail(a.id, now); locked {
 				length := v.Until.Sub(now)
-				args := []any{redisNow + length.Milliseconds(), v.Rung, v.Top, v.Offences, (length + a.Policy.Memory(v.Offences)).Milliseconds()}
+				args := []any{redisNow + length.Milliseconds(), v.Rung, v.Top, v.Offences, (length + a.policy.Memory(v.Offences)).Milliseconds()}
 				locks = append(locks, &call{script: lockScript, keys: redisKeys([]attempt{a}), args: args})
 			}
 		}

@@ -19,6 +19,9 @@ type Zone struct {
 	Delay *int
 	// Connections caps the requests that are under way at one time.
 	Connections int
+	// Bandwidth is the bytes a second of all of a key's responses together. BandwidthAfter is how many
+	// pass without waiting, an allowance that refills at that rate.
+	Bandwidth, BandwidthAfter int64
 	// DryRun counts and reports, but refuses nothing.
 	DryRun bool
 	// Local counts on this host alone, even with Redis.
@@ -27,8 +30,8 @@ type Zone struct {
 
 // A Rate is so many requests in so long.
 type Rate struct {
-	Requests int
-	Per      time.Duration
+	Requests int           `json:"requests"`
+	Per      time.Duration `json:"per"`
 }
 
 // An Algorithm is how a rate is kept.
@@ -59,11 +62,13 @@ func (z Zone) Validate() error {
 	switch {
 	case z.Name == "":
 		return errors.New("it has no name")
-	case z.Connections < 0:
-		return errors.New("connections cannot be negative")
+	case z.Connections < 0 || z.Bandwidth < 0 || z.BandwidthAfter < 0:
+		return errors.New("connections and bandwidth cannot be negative")
+	case z.BandwidthAfter > 0 && z.BandwidthAfter/int64(maxPeriod.Seconds()) >= z.Bandwidth:
+		return errors.New("the free part needs a bandwidth that refills it within a year")
 	case z.Rate != Rate{}:
 		return cmp.Or(z.Key.Validate(), z.Rate.validate(), z.validateAlgorithm())
-	case z.Connections == 0 || z.Burst != 0 || z.Delay != nil:
+	case z.Connections == 0 && z.Bandwidth == 0 || z.Burst != 0 || z.Delay != nil:
 		return errors.New("it needs a rate, such as 5r/s")
 	}
 	return z.Key.Validate()
@@ -103,41 +108,48 @@ func (z Zone) rule() rule {
 
 // A zone holds the claims that it makes on each request, but for their ids.
 type zone struct {
+	name   string
 	key    key
+	dry    bool
 	claims []claim
+	pacer  *pacer
 }
 
-func (b builder) zone(settings Zone) *zone {
-	z := &zone{}
+func (b builder) zone(settings Zone, owner *route) *zone {
+	z := &zone{name: settings.Name, dry: settings.DryRun || owner.DryRun}
 	z.key, _ = settings.Key.parse()
-	add := func(r rule) *claim {
-		z.claims = append(z.claims, claim{
-			rule: r, table: b.table(settings.Name, r.kind), shared: b.redis != nil && !settings.Local, dry: settings.DryRun, earned: z.key.ipAlone(),
-		})
-		return &z.claims[len(z.claims)-1]
+	claimBy := func(r rule) claim {
+		return claim{rule: r, table: b.table(z.name, r.kind), shared: b.redis != nil && !settings.Local, dry: z.dry, earned: z.key.ipAlone()}
 	}
 	if r := settings.rule(); r.size > 0 {
-		if c := add(r); settings.Delay != nil {
-			c.patience = int64(min(*settings.Delay, settings.Burst)+1) * r.span
+		if z.claims = []claim{claimBy(r)}; settings.Delay != nil {
+			z.claims[0].patience = int64(min(*settings.Delay, settings.Burst)+1) * r.span
 		}
 	}
 	if settings.Connections > 0 {
-		add(rule{connections, int64(settings.Connections), leaseTime.Microseconds()})
+		z.claims, owner.outlasts = append(z.claims, claimBy(rule{connections, int64(settings.Connections), leaseTime.Microseconds()})), true
+	}
+	if settings.Bandwidth > 0 && !z.dry {
+		z.pacer = &pacer{claimBy(rule{kind: pace, size: 1}), settings.Bandwidth}
+		z.pacer.patience = z.pacer.timeFor(settings.BandwidthAfter) + 1
 	}
 	return z
 }
 
 func (z *zone) claim(x *exchange) *refusal {
 	id, _, refused := z.key.of(x)
-	if refused != nil && z.claims[0].dry {
-		x.DryRuns = append(x.DryRuns, z.claims[0].table.name)
+	if refused != nil && z.dry {
+		x.DryRuns = append(x.DryRuns, z.name)
 		return nil
 	}
 	for _, c := range z.claims {
-		c.id = id
-		if !x.has(func(other *claim) bool { return other.table == c.table }) {
+		if c.id = id; !x.has(func(other *claim) bool { return other.table == c.table }) {
 			x.claims = append(x.claims, c)
 		}
+	}
+	if z.pacer != nil {
+		x.pacers = append(x.pacers, *z.pacer)
+		x.pacers[len(x.pacers)-1].id = id
 	}
 	return refused
 }

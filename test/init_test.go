@@ -25,6 +25,7 @@ const tangledSite = `
 		location /admin { satisfy any; deny all; }
 		location /ping { return 200; }
 	}
+	server { listen 83; access_log DIR/$host.log; }
 	server { listen 82; access_log DIR/forged.log forged; set_real_ip_from 0.0.0.0/0; }`
 
 func TestInitWritesAConfigurationThatWorks(t *testing.T) {
@@ -39,14 +40,15 @@ func TestInitWritesAConfigurationThatWorks(t *testing.T) {
 	contains(t, shown.Stdout, "main.log", "api.log", "trusted_proxies = "+balancerAddr+"\n", "real_ip_header = X-Forwarded-For")
 	equal(t, "logs that must be left out", strings.Contains(shown.Stdout, "twin.log") || strings.Contains(shown.Stdout, "forged.log"), false)
 	contains(t, shown.Stderr, "    limit_req_status 429;", "set_real_ip_from 0.0.0.0/0 lets any client", "    log_format forged '$remote_addr [",
-		"api.conf:1: this server's clients come through a proxy", "location /admin has satisfy any", "    auth_request off;", "location /ping answers with return")
+		"api.conf:1: this server's clients come through a proxy", "location /admin has satisfy any", "    auth_request off;", "location /ping answers with return", "would take in other logs")
 	_, err := os.Stat(d.Path("etc/jail.d/00-nginx.conf"))
 	equal(t, "--print writes nothing", os.IsNotExist(err), true)
 
 	lab.Write(t, d.Path("dump"), dump)
 	contains(t, d.Run("init", d.Path("dump")), "wrote")
+	d.Configure(lab.Files{"edgeban.conf": "[clients]\ntrusted_proxies = 198.51.100.2"})
 	contains(t, d.Run("check"), "0 warnings")
-	d.Start()
+	fails(t, d.Start().Try("ban", "198.51.100.2", balancerAddr), 1, "198.51.100.2 is never banned", balancerAddr+" is never banned")
 	balancer := network.Client(balancerAddr)
 	balancer.Flood(31, site4+"/limited", "X-Forwarded-For: "+abuserAddr)
 	balancer.Flood(31, "http://"+edge4+":81/x", "X-Forwarded-For: "+thirdAddr)

@@ -178,13 +178,13 @@ func TestADeadOrSlowUpstreamIsNoFailedLogin(t *testing.T) {
 }
 
 // burst sends n requests at once, and counts the statuses. It adds "late" for answers that took longer than that.
-func burst(client *lab.Client, n int, late time.Duration, url string, headers ...string) map[string]int {
+func burst(client *lab.Client, n int, late time.Duration, url string) map[string]int {
 	var mu sync.Mutex
 	var all sync.WaitGroup
 	counts, began := map[string]int{}, time.Now()
 	for range n {
 		all.Go(func() {
-			reply, err := client.Try(context.Background(), http.MethodGet, url, "", headers...)
+			reply, err := client.Try(context.Background(), http.MethodGet, url, "")
 			outcome := fmt.Sprint(reply.Status)
 			if err != nil {
 				outcome = err.Error()

@@ -26,11 +26,13 @@ type Mirror struct {
 	feed   *banner.Feed
 	now    func() time.Time
 	status atomic.Pointer[Status]
-	nat64  atomic.Bool
+	// These are what the next Sync is to install.
+	nat64, suspended atomic.Bool
 
 	mu        sync.Mutex
 	ruleset   *ruleset       // nil when the kernel's state is unknown
 	protected []netip.Prefix // the guard's prefixes as installed
+	empty     bool           // the ruleset was built while suspended
 	wipe      bool           // the last rebuild failed, so the next starts from an empty table
 }
 
@@ -56,6 +58,9 @@ func (m *Mirror) Status() Status { return *m.status.Load() }
 // CoverNAT64 makes IPv4 bans also cover packets that a translator delivers from 64:ff9b::/96.
 // It doubles the elements, so it is for hosts that have seen such a client.
 func (m *Mirror) CoverNAT64() { m.nat64.Store(true) }
+
+// Suspend takes all bans out of the kernel at the next Sync, or puts them back.
+func (m *Mirror) Suspend(suspended bool) { m.suspended.Store(suspended) }
 
 // Run follows the ledger and repairs the table until ctx ends. It leaves the bans in place.
 func (m *Mirror) Run(ctx context.Context) {
@@ -85,10 +90,10 @@ func (m *Mirror) Sync() error {
 	defer m.mu.Unlock()
 	status, guard := m.Status(), m.ledger.Guard()
 	status.Err = nil
-	if m.ruleset != nil && (m.ruleset.nat64 != m.nat64.Load() || !slices.Equal(guard.Prefixes(), m.protected)) {
+	if m.ruleset != nil && (m.ruleset.nat64 != m.nat64.Load() || m.empty != m.suspended.Load() || !slices.Equal(guard.Prefixes(), m.protected)) {
 		m.discardLocked()
 	}
-	if m.ruleset != nil && m.ruleset.write(edits(m.feed.Take(), guard, m.now())) != nil {
+	if changes := m.feed.Take(); m.ruleset != nil && !m.empty && m.ruleset.write(edits(changes, guard, m.now())) != nil {
 		status.Failures++
 		m.discardLocked()
 	}
@@ -124,7 +129,10 @@ func (m *Mirror) rebuildLocked(guard banner.Guard) (err error) {
 		return err
 	}
 	m.protected, m.ruleset.nat64 = guard.Prefixes(), m.nat64.Load()
-	all := edits(m.feed.Restart(), guard, m.now())
+	all := editList{}
+	if m.empty = m.suspended.Load(); !m.empty {
+		all = edits(m.feed.Restart(), guard, m.now())
+	}
 	for _, prefix := range m.protected {
 		all.add(edit{set: setOf(prefix, protect, ""), addr: prefix.Addr(), permanent: true})
 	}

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"os/exec"
@@ -39,8 +38,8 @@ func newInit() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		if cfg, err := config.LoadJails(in.configDir); err == nil && len(survey.Proxies) > 0 {
-			survey.Proxies = append(survey.Proxies, cfg.Clients.TrustedProxies...) // which the new file would replace
+		if config.SetsHeader(in.configDir) {
+			survey.Header = ""
 		}
 		for _, advice := range survey.Advice {
 			in.remarkf("%s: %s", advice.Position, advice.Problem)
@@ -65,28 +64,15 @@ func newInit() *cobra.Command {
 }
 
 func readDump(in invocation) ([]byte, error) {
-	source := in.InOrStdin()
-	switch {
-	case len(in.args) == 0:
-		var complaints bytes.Buffer
-		nginx := exec.CommandContext(in.Context(), "nginx", "-T")
-		nginx.Stderr = &complaints
-		dump, err := nginx.Output()
-		if err != nil {
-			err = fmt.Errorf("%snginx -T failed (%w): run this as root, or name a saved dump", &complaints, err)
-		}
-		return dump, err
-	case in.args[0] != "-":
-		file, err := os.Open(in.args[0])
-		if err != nil {
-			return nil, err
-		}
-		defer file.Close()
-		source = file
+	if len(in.args) > 0 {
+		return readInput(in, in.args[0], maxDump)
 	}
-	dump, err := io.ReadAll(io.LimitReader(source, maxDump+1))
-	if len(dump) > maxDump {
-		return nil, fmt.Errorf("the dump is larger than %d MiB, which is the limit", maxDump>>20)
+	var complaints bytes.Buffer
+	nginx := exec.CommandContext(in.Context(), "nginx", "-T")
+	nginx.Stderr = &complaints
+	dump, err := nginx.Output()
+	if err != nil {
+		err = fmt.Errorf("%snginx -T failed (%w): run this as root, or name a saved dump", &complaints, err)
 	}
 	return dump, err
 }

@@ -27,18 +27,9 @@ func newList() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		if len(entries) == 0 && !in.asJSON {
-			in.remarkf("none")
-		} else if !in.asJSON {
-			in.row("CLIENT", "JAIL", "PORTS", "SINCE", "LASTS", "NODE", "REASON")
-		}
-		for _, e := range entries {
-			if in.asJSON {
-				printJSON(in.printer, e)
-			} else {
-				in.row(e.Client, cmp.Or(e.Jail, "-"), cmp.Or(string(e.Ports), "-"), showTime(e.At), showEnd(e), e.Node, e.Reason)
-			}
-		}
+		printTable(in.printer, entries, []string{"CLIENT", "JAIL", "PORTS", "SINCE", "LASTS", "NODE", "REASON"}, func(e control.Entry) []string {
+			return []string{e.Client, cmp.Or(e.Jail, "-"), cmp.Or(string(e.Ports), "-"), showTime(e.At), showEnd(e), e.Node, e.Reason}
+		})
 		return nil
 	})
 }

@@ -56,9 +56,24 @@ func newRoot() *cobra.Command {
 	root.PersistentFlags().StringP("config", "c", config.DefaultDir, "the configuration `folder`")
 	root.AddCommand(
 		newRun(), newInit(), newReplay(), newTestFilter(), newCheck(), newStatus(), newList(), newExplain(),
-		newBan(), newUnban(), newAllow(), newUnlock(), newReload(), newVersion(),
+		newBan(), newUnban(), newAllow(), newUnlock(), newHistory(), newMode(), newKey(), newTier(), newReload(), newVersion(),
 	)
 	return root
+}
+
+// group makes a command that only holds others.
+func group(name, short string, commands ...*cobra.Command) *cobra.Command {
+	parent := &cobra.Command{Use: name, Short: short, Args: cobra.NoArgs}
+	var names, examples []string
+	for _, command := range commands {
+		names, examples = append(names, command.Name()), append(examples, command.Example)
+	}
+	parent.Example = strings.Join(examples, "\n")
+	parent.RunE = func(*cobra.Command, []string) error {
+		return errors.New("say what to do: " + strings.Join(names, ", "))
+	}
+	parent.AddCommand(commands...)
+	return parent
 }
 
 // An invocation is one run of a command.

@@ -25,6 +25,16 @@ func ask[Request, Reply any](in invocation, endpoint control.Endpoint[Request, R
 	return endpoint.Call(in.Context(), socket, request)
 }
 
+// instruct says done if the daemon has taken the request.
+func instruct[Request any](in invocation, endpoint control.Endpoint[Request, control.Outcome], request Request, done string) error {
+	outcome, err := ask(in, endpoint, request)
+	if err != nil {
+		return err
+	}
+	in.row(done)
+	return conclude(in, outcome)
+}
+
 // give sends an order on the clients that the arguments name, and prints what became of it.
 func give(in invocation, endpoint control.Endpoint[control.Order, control.Outcome], order control.Order) (err error) {
 	if order.Clients, err = readClients(in); err != nil {

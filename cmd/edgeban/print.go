@@ -53,6 +53,22 @@ func printJSON[T any](p *printer, object T) {
 	}
 }
 
+// printTable prints a row for each item, or with --json an object.
+func printTable[T any](p *printer, items []T, headings []string, cells func(T) []string) {
+	if len(items) == 0 && !p.asJSON {
+		p.remarkf("none")
+	} else if !p.asJSON {
+		p.row(headings...)
+	}
+	for _, item := range items {
+		if p.asJSON {
+			printJSON(p, item)
+		} else {
+			p.row(cells(item)...)
+		}
+	}
+}
+
 func (p *printer) flush() error {
 	if p.err != nil {
 		return p.err

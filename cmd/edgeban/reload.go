@@ -15,11 +15,6 @@ func newReload() *cobra.Command {
 		Args:    cobra.NoArgs,
 	}
 	return action(command, false, func(in invocation) error {
-		outcome, err := ask(in, control.Reload, control.None{})
-		if err != nil {
-			return err
-		}
-		in.linef("reloaded")
-		return conclude(in, outcome)
+		return instruct(in, control.Reload, control.None{}, "reloaded")
 	})
 }

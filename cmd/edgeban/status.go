@@ -39,6 +39,9 @@ func printStatus(p *printer, s control.Status) {
 	if s.DryRun {
 		p.linef("dry run: nothing is enforced")
 	}
+	if !s.ModeUntil.IsZero() {
+		p.row(showMode(s))
+	}
 	p.linef("%s in force, %d more only observed", plural(s.Bans, "ban"), s.Observed)
 	p.row()
 	p.row("JAIL", "ENFORCE", "STRIKES", "CLIENTS", "BANS")

@@ -19,6 +19,7 @@ import (
 	"github.com/edgeban/edgeban/banner"
 	"github.com/edgeban/edgeban/internal/clock"
 	"github.com/edgeban/edgeban/internal/config"
+	"github.com/edgeban/edgeban/internal/registry"
 )
 
 const (
@@ -34,8 +35,10 @@ const (
 type Options struct {
 	Node, Version string
 	Ledger        *banner.Ledger
-	// OnRecords is given the records of other hosts that were news to the ledger.
+	Registry      *registry.Registry
+	// OnRecords and OnEntries are given what other hosts have decided, if it was news.
 	OnRecords func([]banner.Record)
+	OnEntries func([]registry.Entry)
 	// OnStrikes is given the strikes of other hosts, in this host's time.
 	OnStrikes func([]Strike)
 	// OnJoined is called each time that the ledger has caught up after being out of touch.
@@ -47,7 +50,7 @@ type Cluster struct {
 	Options
 	redis *Connection
 	// The keys share a hash tag, so that one script may use them all on Redis Cluster.
-	recordsKey, sequenceKey, hostsKey, channel string
+	recordsKey, registryKey, sequenceKey, hostsKey, channel string
 	// instance tells this process from earlier ones, and from another host of the same name.
 	instance string
 	started  time.Time
@@ -72,7 +75,7 @@ func New(connection *Connection, options Options) *Cluster {
 	tag := "{" + settings.Prefix + "}:"
 	return &Cluster{
 		Options: options, redis: connection, instance: rand.Text()[:12], started: time.Now(),
-		recordsKey: tag + "records", sequenceKey: tag + "sequence", hostsKey: tag + "hosts",
+		recordsKey: tag + "records", registryKey: tag + "registry", sequenceKey: tag + "sequence", hostsKey: tag + "hosts",
 		channel: fmt.Sprint(tag, "events:", settings.DB), // databases share their channels
 		outbox:  newOutbox(), resyncWanted: make(chan struct{}, 1), senders: map[string]sender{},
 		state: state{refused: map[Refusal]uint64{}, lastRefused: map[Refusal]time.Time{}},

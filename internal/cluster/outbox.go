@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/edgeban/edgeban/banner"
+	"github.com/edgeban/edgeban/internal/registry"
 )
 
 const (
@@ -33,6 +34,7 @@ type outbox struct {
 
 	mu      sync.Mutex
 	records []banner.Record
+	entries []registry.Entry
 	strikes map[Strike]int // the keys have no Count
 	dropped uint64
 }
@@ -67,11 +69,11 @@ func (c *Cluster) ShareStrike(jail string, client netip.Prefix, at time.Time) {
 	signal(o.strikesReady)
 }
 
-func (o *outbox) takeRecords() (records []banner.Record) {
+func (o *outbox) takeRecords() (records []banner.Record, entries []registry.Entry) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	records, o.records = o.records, nil
-	return records
+	records, entries, o.records, o.entries = o.records, o.entries, nil, nil
+	return records, entries
 }
 
 func (o *outbox) takeStrikes() (batch []Strike, total uint64) {
@@ -93,7 +95,7 @@ func (o *outbox) takeStrikes() (batch []Strike, total uint64) {
 func (o *outbox) expire(now time.Time) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	o.records = nil
+	o.records, o.entries = nil, nil
 	maps.DeleteFunc(o.strikes, func(strike Strike, count int) bool {
 		stale := strike.Unix < now.Add(-strikeLife).Unix()
 		if stale {

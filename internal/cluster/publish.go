@@ -22,6 +22,7 @@ type message struct {
 	Sent    time.Time         `json:"sent"`
 	Offset  time.Duration     `json:"offset"`
 	Records []json.RawMessage `json:"records,omitempty"`
+	Entries []json.RawMessage `json:"entries,omitempty"`
 	Strikes []Strike          `json:"strikes,omitempty"`
 }
 
@@ -36,9 +37,10 @@ if redis.call('ZADD', records, '+inf', '') == 1 or redis.call('EXISTS', sequence
 end
 `
 
-// storeScript takes a channel, a message (or none) and pairs of score and member. It can run twice.
+// storeScript takes a third key, which is the set to add to, and then a channel, a message (or none)
+// and pairs of score and member. It can run twice.
 var storeScript = redis.NewScript(openSequence + `
-if redis.call('ZADD', records, unpack(ARGV, 3)) > 0 then
+if redis.call('ZADD', KEYS[3], unpack(ARGV, 3)) > 0 then
 	local number = redis.call('INCR', sequence)
 	if ARGV[2] ~= '' then
 		redis.call('PUBLISH', ARGV[1], string.format('%.0f', number) .. ' ' .. ARGV[2])
@@ -46,30 +48,50 @@ if redis.call('ZADD', records, unpack(ARGV, 3)) > 0 then
 end
 return 0`)
 
-func (c *Cluster) sendRecords(ctx context.Context) error {
-	return c.store(ctx, c.outbox.takeRecords(), true)
+// An item is a record or an entry in JSON, and the Unix second at which it stops mattering.
+type item struct {
+	body []byte
+	keep int64
 }
 
-// store adds records to Redis. Unless they are published too, other hosts find them by the sequence.
-func (c *Cluster) store(ctx context.Context, records []banner.Record, publish bool) error {
-	seal := c.seal(c.recordsKey)
-	for chunk := range slices.Chunk(records, recordsPerCall) {
+func recordItem(r banner.Record) item {
+	body, _ := json.Marshal(r) // a valid record has a JSON form
+	return item{body, r.Keep.Unix()}
+}
+
+func (c *Cluster) sendRecords(ctx context.Context) error {
+	records, entries := c.outbox.takeRecords()
+	var items []item
+	for _, e := range entries {
+		items = append(items, entryItem(e))
+	}
+	for _, r := range records {
+		items = append(items, recordItem(r))
+	}
+	if err := c.store(ctx, c.registryKey, items[:len(entries)], true); err != nil {
+		return err
+	}
+	return c.store(ctx, c.recordsKey, items[len(entries):], true)
+}
+
+// store adds to a set in Redis. Unless the items are published too, other hosts find them by the sequence.
+func (c *Cluster) store(ctx context.Context, key string, items []item, publish bool) (err error) {
+	seal := c.seal(key)
+	for chunk := range slices.Chunk(items, recordsPerCall) {
 		var m message
 		args := []any{c.channel, ""}
-		for _, record := range chunk {
-			body, err := json.Marshal(record)
-			if err != nil {
-				return err
-			}
-			m.Records, args = append(m.Records, body), append(args, record.Keep.Unix(), seal.close(body))
+		for _, item := range chunk {
+			m.Records, args = append(m.Records, item.body), append(args, item.keep, seal.close(item.body))
 		}
-		var err error
+		if key == c.registryKey {
+			m.Entries, m.Records = m.Records, nil
+		}
 		if publish {
 			if args[1], err = c.sealMessage(m); err != nil {
 				return err
 			}
 		}
-		if err := storeScript.Run(ctx, c.redis, []string{c.recordsKey, c.sequenceKey}, args...).Err(); err != nil {
+		if err := storeScript.Run(ctx, c.redis, []string{c.recordsKey, c.sequenceKey, key}, args...).Err(); err != nil {
 			return err
 		}
 	}

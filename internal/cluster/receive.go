@@ -14,6 +14,7 @@ import (
 
 	"github.com/edgeban/edgeban/banner"
 	"github.com/edgeban/edgeban/internal/clock"
+	"github.com/edgeban/edgeban/internal/registry"
 )
 
 const (
@@ -85,6 +86,14 @@ func (c *Cluster) openMessage(sealed string) (m message, refusal Refusal) {
 }
 
 func (c *Cluster) apply(m message) {
+	var entries []registry.Entry
+	for _, body := range m.Entries {
+		if entry, sound := c.decodeEntry(body); sound {
+			entries = append(entries, entry)
+		}
+	}
+	c.mergeEntries(entries)
+
 	var records []banner.Record
 	for _, body := range m.Records {
 		if record, sound := c.decodeRecord(body); sound {

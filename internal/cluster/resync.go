@@ -2,7 +2,6 @@ package cluster
 
 import (
 	"context"
-	"encoding/json"
 	"net/netip"
 	"slices"
 	"time"
@@ -33,7 +32,7 @@ type member struct {
 	bySecondKey bool
 }
 
-// resync makes the ledger and Redis hold the same.
+// resync makes this host and Redis hold the same.
 func (c *Cluster) resync(ctx context.Context) error {
 	select {
 	case <-c.resyncWanted:
@@ -44,71 +43,94 @@ func (c *Cluster) resync(ctx context.Context) error {
 		return err
 	}
 	c.heard.Store(change)
-	records, members, err := c.load(ctx)
-	if err != nil {
+	if err := c.resyncEntries(ctx); err != nil { // first, since the mode says whether bans are enforced
 		return err
 	}
-	complete := c.merge(records)
-
-	var missing []banner.Record
-	var resigned []resigning
-	now := clock.Now()
-	for r := range c.Ledger.Records() {
-		m, stored := members[identify(r)]
-		delete(members, identify(r))
-		if m.bySecondKey {
-			resigned = append(resigned, resigning{r, m.sealed})
-		} else if !stored && now.Before(r.Keep) {
-			missing = append(missing, r)
-		}
-	}
-	// When many hosts refill an emptied Redis, none needs to hear of it record by record.
-	if err := c.store(ctx, bansLast(missing), len(missing) <= recordsPerCall); err != nil {
-		return err
-	}
-	if err := c.resign(ctx, resigned); err != nil {
+	if err := c.resyncRecords(ctx); err != nil {
 		return err
 	}
 	c.update(func(s *state) { s.resyncs++ })
-	if !complete {
-		return nil
-	}
-	return c.removeOverruled(ctx, members, now)
+	return nil
 }
 
-func (c *Cluster) load(ctx context.Context) (records []banner.Record, members map[identity]member, err error) {
+func (c *Cluster) resyncRecords(ctx context.Context) error {
 	size, err := c.redis.ZCard(ctx, c.recordsKey).Result()
 	if err != nil {
-		return nil, nil, err
+		return err
 	}
 	size = min(size, banner.MaxClients)
-	records, members = make([]banner.Record, 0, size), make(map[identity]member, size)
-	seal := c.seal(c.recordsKey)
+	records, members := make([]banner.Record, 0, size), make(map[identity]member, size)
+	err = c.scan(ctx, c.recordsKey, func(body []byte, m member) {
+		if r, sound := c.decodeRecord(body); sound && !members[identify(r)].bySecondKey {
+			m.keep = r.Keep.Unix()
+			records, members[identify(r)] = append(records, r), m
+		}
+	})
+	if err != nil {
+		return err
+	}
+	complete, now := c.merge(records), clock.Now()
+	var d difference
+	for _, bans := range []bool{false, true} { // unbans first, so that a host which reads meanwhile enforces nothing void
+		for r := range c.Ledger.Records() {
+			if (r.Kind == banner.Ban) == bans && now.Before(r.Keep) {
+				d.compare(members[identify(r)], func() item { return recordItem(r) })
+				delete(members, identify(r))
+			}
+		}
+	}
+	for _, m := range members {
+		// Those that are spent by this host's clock are left to Redis's.
+		if complete && m.keep > now.Add(time.Minute).Unix() {
+			d.overruled = append(d.overruled, m.sealed)
+		}
+	}
+	return c.mend(ctx, c.recordsKey, d)
+}
+
+// scan passes on the members of a set that are rightly signed.
+func (c *Cluster) scan(ctx context.Context, key string, take func(body []byte, m member)) error {
+	seal := c.seal(key)
 	for cursor := uint64(0); ; {
-		var page []string
-		if page, cursor, err = c.redis.ZScan(ctx, c.recordsKey, cursor, "", recordsPerCall).Result(); err != nil {
-			return nil, nil, err
+		page, next, err := c.redis.ZScan(ctx, key, cursor, "", recordsPerCall).Result()
+		if err != nil {
+			return err
 		}
 		for pair := range slices.Chunk(page, 2) {
 			if pair[0] == "" {
 				continue
 			}
-			body, bySecondKey, refusal := seal.open(pair[0])
-			if refusal != "" {
+			if body, bySecondKey, refusal := seal.open(pair[0]); refusal != "" {
 				c.refuse(refusal) // and leave it: this may be the host with the wrong key
-			} else if r, sound := c.decodeRecord(body); sound && !members[identify(r)].bySecondKey {
-				records, members[identify(r)] = append(records, r), member{pair[0], r.Keep.Unix(), bySecondKey}
+			} else {
+				take(body, member{sealed: pair[0], bySecondKey: bySecondKey})
 			}
 		}
-		if cursor == 0 {
-			return records, members, nil
+		if cursor = next; cursor == 0 {
+			return nil
 		}
 	}
 }
 
+// A difference is what a set in Redis needs to hold what this host does.
+type difference struct {
+	missing   []item
+	resigned  []resigning
+	overruled []string
+}
+
 type resigning struct {
-	record banner.Record
-	old    string
+	item
+	old string
+}
+
+// compare takes the member that stands for something that this host holds, which is zero if there is none.
+func (d *difference) compare(m member, held func() item) {
+	if m.bySecondKey {
+		d.resigned = append(d.resigned, resigning{held(), m.sealed})
+	} else if m.sealed == "" {
+		d.missing = append(d.missing, held())
+	}
 }
 
 // resignScript takes triples of score, new member and old member. It swaps them in one step,
@@ -120,35 +142,23 @@ for i = 1, #ARGV, 3 do
 end
 return 0`)
 
-func (c *Cluster) resign(ctx context.Context, all []resigning) error {
-	seal := c.seal(c.recordsKey)
-	for chunk := range slices.Chunk(all, recordsPerCall) {
+func (c *Cluster) mend(ctx context.Context, key string, d difference) error {
+	// When many hosts refill an emptied Redis, none needs to hear of it record by record.
+	if err := c.store(ctx, key, d.missing, len(d.missing) <= recordsPerCall); err != nil {
+		return err
+	}
+	seal := c.seal(key)
+	for chunk := range slices.Chunk(d.resigned, recordsPerCall) {
 		var args []any
 		for _, r := range chunk {
-			body, err := json.Marshal(r.record)
-			if err != nil {
-				return err
-			}
-			args = append(args, r.record.Keep.Unix(), seal.close(body), r.old)
+			args = append(args, r.keep, seal.close(r.body), r.old)
 		}
-		if err := resignScript.Run(ctx, c.redis, []string{c.recordsKey}, args...).Err(); err != nil {
+		if err := resignScript.Run(ctx, c.redis, []string{key}, args...).Err(); err != nil {
 			return err
 		}
 	}
-	return nil
-}
-
-// removeOverruled is given the members that the ledger does not hold. Those that are spent
-// by this host's clock are left to Redis's.
-func (c *Cluster) removeOverruled(ctx context.Context, members map[identity]member, now time.Time) error {
-	var overruled []string
-	for _, m := range members {
-		if m.keep > now.Add(time.Minute).Unix() {
-			overruled = append(overruled, m.sealed)
-		}
-	}
-	for chunk := range slices.Chunk(overruled, recordsPerCall) {
-		if err := c.redis.ZRem(ctx, c.recordsKey, chunk).Err(); err != nil {
+	for chunk := range slices.Chunk(d.overruled, recordsPerCall) {
+		if err := c.redis.ZRem(ctx, key, chunk).Err(); err != nil {
 			return err
 		}
 	}

@@ -10,11 +10,13 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/edgeban/edgeban/internal/client"
 	"github.com/edgeban/edgeban/internal/ini"
 	"github.com/edgeban/edgeban/internal/nginxlog"
 	"github.com/edgeban/edgeban/internal/safetext"
+	"github.com/edgeban/edgeban/limiter"
 )
 
 // DefaultDir need not exist. Any other folder must.
@@ -25,17 +27,23 @@ type Config struct {
 	Dir      string
 	StateDir string
 	Node     string
-	Listen   Listen
-	Clients  client.Policy
-	Crawlers Crawlers
+	// History is how long the audit trail is kept.
+	History      time.Duration
+	AttackFactor float64
+	// Suspended is true in a copy from Observing.
+	Suspended bool
+	Listen    Listen
+	Clients   client.Policy
+	Crawlers  Crawlers
 	// Redis is nil on a host that stands alone.
 	Redis *Redis
 	// Jails holds the disabled ones too, whose Filter is nil unless they were asked for.
 	Jails []*Jail
 	// Skipped names the jails that are enabled, but need what only fail2ban can do.
 	Skipped []string
-	// Routes is left empty by LoadJails.
+	// Routes and Tiers are left empty by LoadJails. Tiers are named in lower case.
 	Routes []Route
+	Tiers  map[string]limiter.Tier
 	// ProxyCertificates is empty if the proxy speaks plain HTTP.
 	ProxyCertificates []tls.Certificate
 	// Warnings name what is valid but will not work as meant.
@@ -142,6 +150,13 @@ func ControlSocket(dir string) (string, error) {
 	}
 	l.withoutSecrets = true
 	return l.settings().Listen.Control, nil
+}
+
+// SetsHeader reports whether edgeban.conf names a real_ip_header, which a drop-in would override.
+func SetsHeader(dir string) bool {
+	doc := &ini.Document{Comment: ini.HashComment}
+	(&loader{dir: dir}).addFile(doc, "edgeban.conf")
+	return doc.Section("clients").Value("real_ip_header") != nil
 }
 
 // Enabled returns the jails that run.

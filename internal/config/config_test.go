@@ -96,6 +96,20 @@ func TestWhatWillNotWorkAsMeantIsWarnedOf(t *testing.T) {
 	wantAll(t, fmt.Sprint(cfg.Warnings), "must end in .conf", "has no witness", "[idle] does not run", "can make $status unreadable", "no $time_local")
 }
 
+func TestFail2bansVariablesAndOptions(t *testing.T) {
+	cfg := mustLoad(t, files{
+		"jail.d/a.conf": "[DEFAULT]\nbantime = 1d\nours = 10.0.0.0/255.0.0.0\nignoreip = %(ours)s\n[off]\nenabled = false\nstrange = %(nowhere)s",
+		"jail.local":    "[DEFAULT]\nignoreip = %(known/ignoreip)s 192.0.2.1",
+	})
+	wantAll(t, fmt.Sprint(cfg.Jails[0].Ignore, cfg.Warnings), "[10.0.0.0/8 192.0.2.1/32]", "beats bantime in [DEFAULT]")
+	_, err := load(t, files{
+		"jail.local": "[nginx-limit-req]\nfilter = nginx-limit-req[ngx_limit_req_zones=login]\nport = %(a)s\na = %(b)s%(b)s\nb = %(a)s\n" +
+			"[own]\nenabled = true\nlogpath = %(nowhere)s",
+		"filter.d/own.conf": "[INCLUDES]\nbefore = gone.conf\n[Definition]\nfailregex = ^<HOST> a\n\n  # b\n  ^<HOST> (c",
+	})
+	wantAll(t, fmt.Sprint(err), "has no option ngx_limit_req_zones", "refer to themselves", "%(nowhere)s is not defined", "gone.conf is included", "own.conf:7: failregex")
+}
+
 func TestDurations(t *testing.T) {
 	for text, want := range map[string]time.Duration{
 		"3600": time.Hour, "1M": time.Minute, "1h30m": 90 * time.Minute, "1h 30m": 90 * time.Minute, "2 days": 48 * time.Hour, "1w": 168 * time.Hour,

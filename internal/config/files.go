@@ -80,7 +80,11 @@ func (l *loader) addIncluded(doc *ini.Document, names *ini.Value, including []st
 			} else if !slices.Contains(including, layer) {
 				l.included = append(l.included, l.path(layer))
 				if !l.addFile(doc, layer, including...) && filepath.Ext(layer) != ".local" {
-					l.warn(names.Position, l.path(layer)+" is included, but does not exist")
+					report := l.warn
+					if doc.Section("Definition") != nil || filepath.Base(filepath.Dir(l.path(layer))) == filterFolder {
+						report = l.mistake // its tags would stay as plain text
+					}
+					report(names.Position, l.path(layer)+" is included, but does not exist: copy it too")
 				}
 			}
 		}

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -19,7 +20,9 @@ const filterFolder = "filter.d"
 type reading struct {
 	*loader
 	invocation
-	doc *ini.Document
+	doc      *ini.Document
+	wantedAt ini.Position
+	used     map[string]bool
 	// user is the jail that names the filter, and may add patterns. It may be nil.
 	user *section
 	// unsupported is what keeps the filter from working here, and risks what a client could steer in it.
@@ -28,7 +31,7 @@ type reading struct {
 
 // filter reads a filter by name or path. It is nil after a mistake, or if the reading found something unsupported.
 func (l *loader) filter(named invocation, wantedAt ini.Position, user *section) (*jail.Filter, *reading) {
-	r := &reading{loader: l, invocation: named, doc: &ini.Document{Comment: ini.SemicolonComment}, user: user}
+	r := &reading{loader: l, invocation: named, wantedAt: wantedAt, used: map[string]bool{}, doc: &ini.Document{Comment: ini.SemicolonComment}, user: user}
 	before := len(l.mistakes)
 	inline := user != nil && user.raw("failregex") != nil
 	switch found := named.name != "" && l.addFilterFiles(r.doc, named.name); {
@@ -44,7 +47,7 @@ func (l *loader) filter(named invocation, wantedAt ini.Position, user *section) 
 	}
 	var filter *jail.Filter
 	if inline || r.doc.Section("Definition").Value("failregex") != nil || r.doc.Section("DEFAULT").Value("failregex") != nil {
-		filter = r.readPatterns(wantedAt)
+		filter = r.readPatterns()
 	} else {
 		filter = r.readFields()
 	}
@@ -71,7 +74,7 @@ func (r *reading) readFields() *jail.Filter {
 				continue
 			}
 			text := ""
-			read(s, v.Key, &text, func(text string) (string, error) { return text, nil })
+			read(s, v.Key, &text, parseText)
 			if err := filter.Set(alternative, v.Key, text); errors.Is(err, jail.ErrUnknownKey) {
 				r.mistake(v.Position, fmt.Sprintf("unknown key %q in [%s]: %s", v.Key, own.Name, suggest(v.Key, jail.FilterKeys)))
 				sound = false
@@ -81,6 +84,7 @@ func (r *reading) readFields() *jail.Filter {
 			}
 		}
 	}
+	r.refuseOptions()
 	if err := filter.Validate(); err != nil && sound {
 		r.mistake(r.doc.Section("Definition").Position, err.Error())
 	}
@@ -90,8 +94,17 @@ func (r *reading) readFields() *jail.Filter {
 	return filter
 }
 
+// refuseOptions keeps a filter of fields from matching more than a jail meant it to. fail2ban's jail.conf gives every filter a mode.
+func (r *reading) refuseOptions() {
+	for _, option := range slices.Sorted(maps.Keys(r.options)) {
+		if !r.used[option] && (option != "mode" || r.options[option] != "normal") {
+			r.mistake(r.wantedAt, fmt.Sprintf("the filter %q has no option %s: copy fail2ban's filter of that name, or name fields in filter.d/%[1]s.local", r.name, option))
+		}
+	}
+}
+
 func (r *reading) scope(section string, tags bool) *scope {
-	return &scope{doc: r.doc, section: section, options: r.options, tags: tags, used: map[string]bool{}}
+	return &scope{doc: r.doc, section: section, options: r.options, tags: tags, used: r.used}
 }
 
 func (l *loader) addFilterFiles(doc *ini.Document, name string) (found bool) {

@@ -74,7 +74,9 @@ func (l *loader) jails(c *Config, only []string) (jails []*Jail) {
 		s := &section{loader: l, own: own, defaults: defaults, scope: &scope{doc: doc, section: own.Name, fallbacks: jailFallbacks, used: map[string]bool{}}}
 		j := l.jail(s, c, only)
 		if j.Enabled && j.FilterName == "recidive" {
-			recidive, j.Enabled = j, false
+			if recidive, j.Enabled = j, false; own.Value("bantime") == nil {
+				j.Policy.Ladder = []detector.Rung{{Duration: 7 * day}}
+			}
 		}
 		jails, names = append(jails, j), append(names, j.Name)
 	}
@@ -110,8 +112,15 @@ func (l *loader) jail(s *section, c *Config, only []string) *Jail {
 	readJail(s, j)
 	unsupported := readFail2banKeys(s, j)
 	s.known = slices.Concat(s.known, failregex.Keys, []string{"maxlines"})
-	s.loader, s.tolerates = l, func(v *ini.Value) bool { return l.isVariable(s.scope.doc, v) }
+	s.tolerates = func(v *ini.Value) bool { return l.isVariable(s.scope.doc, v) }
 	s.refuseUnknown()
+	s.loader = l
+	for _, key := range []string{"maxretry", "findtime", "bantime"} {
+		beats := cmp.Or(s.own.Value(key), s.own.Value("lockout"))
+		if v := s.defaults.Value(key); j.Enabled && v != nil && beats != nil && strings.HasPrefix(beats.File, builtIn) && j.Name != LimiterJail {
+			l.warn(v.Position, fmt.Sprintf("the built-in [%s] has a rule of its own, which beats %s in [DEFAULT]: set it in that section", j.Name, key))
+		}
+	}
 
 	if strings.EqualFold(j.Name, LimiterJail) {
 		completeLimiterJail(s, j, c)

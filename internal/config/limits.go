@@ -52,7 +52,11 @@ func (l *loader) routes(c *Config) (routes []Route) {
 	doc := &ini.Document{Comment: ini.HashComment}
 	l.addLayers(doc, "limit")
 	all := limits{l, doc.Section("DEFAULT"), map[string]limiter.Zone{}, map[string]bool{}}
-	sections := all.sort(doc, "zone", "route")
+	sections := all.sort(doc, "zone", "route", "tier")
+	c.Tiers = map[string]limiter.Tier{}
+	for _, s := range sections["tier"] {
+		c.Tiers[strings.ToLower(s.name)] = readTier(s)
+	}
 	for _, s := range sections["zone"] {
 		all.zones[strings.ToLower(s.name)] = readZone(s)
 	}
@@ -111,11 +115,13 @@ func (l limits) sort(doc *ini.Document, kinds ...string) map[string][]namedSecti
 func readZone(s namedSection) limiter.Zone {
 	z, shared, before := limiter.Zone{Name: s.name, Key: "ip"}, true, len(s.mistakes)
 	read(s.section, "key", &z.Key, parseKey)
-	read(s.section, "rate", &z.Rate, parseRate)
+	read(s.section, "rate", &z.Rate, ParseRate)
 	read(s.section, "burst", &z.Burst, between(0, 1e9))
 	read(s.section, "delay", &z.Delay, parseDelay)
 	read(s.section, "algorithm", &z.Algorithm, oneOf(limiter.TokenBucket, limiter.FixedWindow, limiter.SlidingLog, limiter.SlidingCounter))
 	read(s.section, "connections", &z.Connections, between(0, 1e9))
+	read(s.section, "bandwidth", &z.Bandwidth, parseSize)
+	read(s.section, "bandwidth_after", &z.BandwidthAfter, parseSize)
 	read(s.section, "dry_run", &z.DryRun, parseBool)
 	read(s.section, "shared", &shared, parseBool)
 	z.Local = !shared
@@ -138,7 +144,9 @@ func (l limits) readRoute(s namedSection) Route {
 	read(s.section, "zones", &r.Zones, listOf(l.zone))
 	read(s.section, "on_error", &r.OnError, oneOf(limiter.Local, limiter.Open, limiter.Closed))
 	read(s.section, "docs", &r.Docs, parseURL)
+	read(s.section, "dry_run", &r.DryRun, parseBool)
 	r.Lockout = readLockout(s.section)
+	l.readCallers(s.section, &r.Route)
 	s.refuseUnknown()
 
 	if s.value("upstream") == nil {
@@ -162,24 +170,33 @@ func readLockout(s *section) *limiter.Lockout {
 	lockout := &limiter.Lockout{Keys: []limiter.Key{"ip"}, Failure: []int{401, 403}, Policy: detector.Policy{Window: time.Hour, Decay: day}}
 	read(s, "lockout", &lockout.Policy.Ladder, parseLadder)
 	read(s, "findtime", &lockout.Policy.Window, parseWindow)
-	read(s, "lockout_key", &lockout.Keys, func(text string) ([]limiter.Key, error) {
-		return listOf(parseKey)(spacedJoint.ReplaceAllString(text, "$1"))
-	})
+	read(s, "lockout_key", &lockout.Keys, parseKeys)
+	read(s, "challenge_after", &lockout.ChallengeAfter, between(0, 1000))
+	challengeKeys := lockout.Keys
+	if read(s, "challenge_key", &challengeKeys, parseKeys); lockout.ChallengeAfter > 0 {
+		lockout.ChallengeKeys = challengeKeys
+	}
 	read(s, "failure_status", &lockout.Failure, jail.ParseStatuses)
 	read(s, "success_status", &lockout.Success, jail.ParseStatuses)
 	if readEscalation(s, &lockout.Policy, true); lockout.Policy.Escalation != nil {
 		lockout.Policy.Escalation.Max = cmp.Or(lockout.Policy.Escalation.Max, 7*day)
 	}
-	if s.value("lockout") == nil && (s.value("failure_status") != nil || s.value("lockout_key") != nil) {
+	if s.value("lockout") == nil && lockout.ChallengeAfter == 0 && (s.value("failure_status") != nil || s.value("lockout_key") != nil) {
 		lockout.Policy.Ladder = []detector.Rung{{Strikes: 5, Duration: time.Minute}, {Strikes: 10, Duration: 15 * time.Minute}, {Strikes: 20, Duration: time.Hour}}
 	}
 	if lockout.Policy.Ladder == nil {
-		return nil
+		if lockout.Keys = nil; lockout.ChallengeAfter == 0 {
+			return nil
+		}
 	}
 	return lockout
 }
 
 var spacedJoint = regexp.MustCompile(`\s*([+:])\s*`)
+
+func parseKeys(text string) ([]limiter.Key, error) {
+	return listOf(parseKey)(spacedJoint.ReplaceAllString(text, "$1"))
+}
 
 func parseKey(text string) (limiter.Key, error) {
 	return limiter.Key(text), limiter.Key(text).Validate()
@@ -194,7 +211,8 @@ func parseMatches(text string) (matches []limiter.Match, err error) {
 
 var ratePattern = regexp.MustCompile(`^(?i)(\d{1,10})\s*r?\s*/\s*(\d*)\s*([a-z]+)$`)
 
-func parseRate(text string) (rate limiter.Rate, err error) {
+// ParseRate reads 5r/s, 60r/m or 3r/10m.
+func ParseRate(text string) (rate limiter.Rate, err error) {
 	if m := ratePattern.FindStringSubmatch(text); m != nil {
 		rate.Requests, _ = strconv.Atoi(m[1]) // the pattern admits only numbers
 		rate.Per, _ = ParseDuration(cmp.Or(m[2], "1") + m[3])

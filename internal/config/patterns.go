@@ -12,8 +12,8 @@ import (
 )
 
 // readPatterns reads a filter in fail2ban's language, in which any other key is a variable.
-func (r *reading) readPatterns(wantedAt ini.Position) *jail.Filter {
-	patterns, own, before := failregex.New(), r.scope("Definition", true), len(r.mistakes)
+func (r *reading) readPatterns() *jail.Filter {
+	patterns, own, before, wantedAt := failregex.New(), r.scope("Definition", true), len(r.mistakes), r.wantedAt
 	for _, key := range append([]string{"maxlines"}, failregex.Keys...) {
 		v := own.find([]string{"Init", "Definition", "DEFAULT"}, key, 1<<30)
 		if option, given := r.options[key]; given {

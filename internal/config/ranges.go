@@ -2,6 +2,7 @@ package config
 
 import (
 	"fmt"
+	"net"
 	"net/netip"
 	"path/filepath"
 	"regexp"
@@ -30,6 +31,11 @@ func parseRange(item string) ([]netip.Prefix, error) {
 		return client.Cloudflare, nil
 	case "localhost":
 		item = "127.0.0.1"
+	}
+	if addr, mask, _ := strings.Cut(item, "/"); net.ParseIP(mask).To4() != nil {
+		if ones, bits := net.IPMask(net.ParseIP(mask).To4()).Size(); bits > 0 {
+			item = fmt.Sprint(addr, "/", ones)
+		}
 	}
 	prefix, err := client.ParsePrefix(item)
 	return []netip.Prefix{prefix}, err

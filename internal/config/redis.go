@@ -98,7 +98,7 @@ func parseAuthorities(content string) (*x509.CertPool, error) {
 // readCertificate returns nothing if neither key is set.
 func readCertificate(s *section, certKey, keyKey string) []tls.Certificate {
 	var cert, key string
-	whole := secretFile(s.loader, func(content string) (string, error) { return content, nil })
+	whole := secretFile(s.loader, parseText)
 	read(s, certKey, &cert, whole)
 	read(s, keyKey, &key, whole)
 	if cert+key == "" {

@@ -33,6 +33,11 @@ func (l *loader) settings() *Config {
 	daemon := &section{loader: l, own: doc.Section("daemon")}
 	read(daemon, "state_dir", &c.StateDir, parsePath)
 	read(daemon, "node", &c.Node, parseName)
+	c.History, c.AttackFactor = 90*day, 3
+	read(daemon, "history_retention", &c.History, parseWindow)
+	if read(daemon, "attack_factor", &c.AttackFactor, parsePositive); c.AttackFactor < 1 || c.AttackFactor > 100 {
+		l.mistake(daemon.at("attack_factor"), "attack_factor: thresholds are divided by it, so write a number from 1 to 100")
+	}
 	daemon.refuseUnknown()
 
 	listen := &section{loader: l, own: doc.Section("listen")}
@@ -84,7 +89,14 @@ func parseResolver(text string) (string, error) {
 
 func readClients(s *section) client.Policy {
 	policy := client.Policy{Header: "X-Forwarded-For", IPv6Prefix: 64}
-	read(s, "trusted_proxies", &policy.TrustedProxies, s.parseRanges)
+	// The proxies of all files add up, since one that a later file hid could be banned.
+	for v := range s.own.All("trusted_proxies") {
+		proxies, err := s.parseRanges(v.Text)
+		if policy.TrustedProxies = append(policy.TrustedProxies, proxies...); err != nil {
+			s.refuse(v, err)
+		}
+	}
+	s.raw("trusted_proxies")
 	read(s, "real_ip_header", &policy.Header, parseHeaderName)
 	read(s, "allow", &policy.Allow, s.parseRanges)
 	read(s, "ban_private", &policy.BanPrivate, parseBool)

@@ -125,3 +125,5 @@ func parseListener(text string) (string, error) {
 	}
 	return text, nil
 }
+
+func parseText(text string) (string, error) { return text, nil }

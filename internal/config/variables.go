@@ -86,6 +86,7 @@ func (s *scope) lookUp(name, section string, layer, depth int, asTag bool) (text
 	place, key, qualified := strings.Cut(name, "/")
 	if !qualified {
 		if option, given := s.options[name]; given {
+			s.used[name] = true
 			return option, true, nil
 		}
 		key = name

@@ -8,6 +8,8 @@ import (
 	"github.com/edgeban/edgeban/internal/cluster"
 	"github.com/edgeban/edgeban/internal/health"
 	"github.com/edgeban/edgeban/internal/pipeline"
+	"github.com/edgeban/edgeban/internal/registry"
+	"github.com/edgeban/edgeban/internal/store"
 )
 
 // What the daemon can be asked.
@@ -20,6 +22,15 @@ const (
 	Allow     Endpoint[Order, Outcome]       = "/allow"
 	Unlock    Endpoint[[]string, Unlocked]   = "/unlock"
 	Reload    Endpoint[None, Outcome]        = "/reload"
+
+	AddKeys   Endpoint[[]NewKey, KeysAdded]           = "/keys/add"
+	ChangeKey Endpoint[KeyChange, Outcome]            = "/keys/change"
+	ListKeys  Endpoint[None, []KeyStatus]             = "/keys/list"
+	SetTier   Endpoint[TierChange, Outcome]           = "/tiers/set"
+	ListTiers Endpoint[None, []TierStatus]            = "/tiers/list"
+	SetMode   Endpoint[ModeChange, Outcome]           = "/mode"
+	History   Endpoint[HistoryRequest, []store.Event] = "/history"
+	TestAlert Endpoint[None, Outcome]                 = "/alert"
 )
 
 // None is a request that needs no words.
@@ -31,6 +42,9 @@ type Status struct {
 	Node    string    `json:"node"`
 	Started time.Time `json:"started"`
 	DryRun  bool      `json:"dry_run"`
+	// ModeUntil is absent in the normal mode.
+	Mode      registry.ModeName `json:"mode"`
+	ModeUntil time.Time         `json:"mode_until,omitzero"`
 	// Bans counts the enforced bans in force, and Observed those of jails that only observe.
 	Bans     int          `json:"bans"`
 	Observed int          `json:"observed"`
@@ -114,6 +128,20 @@ type Order struct {
 	Force   bool          `json:"force"`
 	// Operator is the address that the operator is logged in from, if known.
 	Operator string `json:"operator"`
+}
+
+// A ModeChange is an operator's switch for the whole cluster.
+type ModeChange struct {
+	Mode   registry.ModeName `json:"mode"`
+	For    time.Duration     `json:"for"`
+	Reason string            `json:"reason"`
+}
+
+// A HistoryRequest chooses events of the audit trail. Client may be empty.
+type HistoryRequest struct {
+	Client string    `json:"client"`
+	Since  time.Time `json:"since"`
+	Most   int       `json:"most"`
 }
 
 // Unlocked names the routes on which a lock was lifted.

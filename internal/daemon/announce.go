@@ -33,7 +33,9 @@ func (d *daemon) onBan(ban pipeline.Ban) {
 // announce counts and logs records that were news to the ledger.
 func (d *daemon) announce(from origin, records ...banner.Record) {
 	now := clock.Now()
-	for _, r := range records {
+	events := make([]store.Event, len(records))
+	for i, r := range records {
+		events[i] = eventOfRecord(r)
 		if r.Kind == banner.Ban && r.InForce(now) {
 			d.metrics.countBan(r, from)
 		}
@@ -41,7 +43,7 @@ func (d *daemon) announce(from origin, records ...banner.Record) {
 			d.Log.Info(d.headline(r, now), slog.GroupAttrs("", describe(r)...))
 		}
 	}
-	if len(records) > maxLogged {
+	if d.saver.AddEvents(events...); len(records) > maxLogged {
 		d.Log.Info("took a batch of records, too many to log one by one", "count", len(records), "origin", from)
 	}
 }

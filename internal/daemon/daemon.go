@@ -24,6 +24,7 @@ import (
 	"github.com/edgeban/edgeban/internal/crawler"
 	"github.com/edgeban/edgeban/internal/health"
 	"github.com/edgeban/edgeban/internal/pipeline"
+	"github.com/edgeban/edgeban/internal/registry"
 	"github.com/edgeban/edgeban/internal/store"
 	"github.com/edgeban/edgeban/internal/tailer"
 	"github.com/edgeban/edgeban/limiter"
@@ -45,6 +46,7 @@ type daemon struct {
 	damage  string
 
 	ledger   *banner.Ledger
+	registry *registry.Registry
 	mirror   *nft.Mirror // nil in a dry run
 	saver    *store.Saver
 	pipeline *pipeline.Pipeline
@@ -56,6 +58,8 @@ type daemon struct {
 	redis   *cluster.Connection
 	cluster *cluster.Cluster
 
+	// decreeing keeps a check of the registry together with the change that rests on it.
+	decreeing sync.Mutex
 	// reloading lets one goroutine at a time replace the settings.
 	reloading sync.Mutex
 	settings  atomic.Pointer[settings]
@@ -67,6 +71,7 @@ type settings struct {
 	*config.Config
 	rules  *client.Rules
 	vitals []client.Vital
+	mode   registry.ModeName
 	// crawlers is nil unless some are allowed.
 	crawlers *crawler.Verifier
 	// Why the last attempt to replace each of them failed.
@@ -99,9 +104,7 @@ func Run(ctx context.Context, cfg *config.Config, options Options) error {
 	}
 	defer closeState()
 	d.assemble(state, contents)
-	if err := d.configureLimiter(cfg); err != nil {
-		return err
-	}
+	d.applyLocked(new(*d.settings.Load())) // nothing else runs yet
 
 	servers, err := d.listen(cfg)
 	defer servers.close()
@@ -147,7 +150,11 @@ func (d *daemon) assemble(state *store.Store, contents store.Contents) {
 	for _, record := range contents.Records {
 		d.ledger.Restore(record, d.started)
 	}
-	d.saver = store.NewSaver(state, d.ledger.Follow(), func() tailer.State { return d.tailer.State() })
+	d.registry, d.limiter = registry.New(contents.Entries), d.newLimiter(current.Config, contents.Usage)
+	d.saver = store.NewSaver(state, store.Sources{
+		Ledger: d.ledger.Follow(), Tail: func() tailer.State { return d.tailer.State() },
+		Entries: d.registry.TakeUnsaved, Usage: d.limiter.TakeUsage, Forget: d.forgetBefore,
+	})
 	d.ledger.Prune(d.started)
 	options := pipeline.Options{KeepEvidence: true, OnBan: d.onBan, Vet: d.vet}
 	if !d.DryRun {
@@ -158,7 +165,7 @@ func (d *daemon) assemble(state *store.Store, contents store.Contents) {
 		d.cluster = d.join(current.Node)
 		options.OnStrike = d.cluster.ShareStrike
 	}
-	d.limiter, d.metrics = d.newLimiter(current.Config), newMetrics(d)
+	d.metrics = newMetrics(d)
 	d.pipeline = pipeline.New(current.Config, current.rules, d.ledger, options)
 	d.tailer = tailer.New(contents.Tail, current.Patterns(), func(batch tailer.Batch) { d.pipeline.Read(batch, clock.Now()) })
 }

@@ -40,6 +40,7 @@ func (d *daemon) keepHouse(ctx context.Context) {
 		case <-redisMoved:
 			d.refreshVitals()
 		case <-checks.C:
+			d.followMode()
 			// inspect takes the locks of the tailer and the pipeline, so it does not return if they are stuck.
 			found := d.inspect(clock.Now())
 			journal.Update(found.problems)

@@ -1,11 +1,14 @@
 package daemon
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 
 	"github.com/edgeban/edgeban/internal/client"
+	"github.com/edgeban/edgeban/internal/clock"
 	"github.com/edgeban/edgeban/internal/control"
+	"github.com/edgeban/edgeban/internal/store"
 )
 
 // unlock logs no values: they are accounts and phone numbers.
@@ -22,6 +25,7 @@ func (d *daemon) unlock(user string, values []string) (control.Unlocked, error) 
 	if err != nil {
 		return control.Unlocked{}, fmt.Errorf("it is unlocked on this host only, so do this again once Redis is back: %w", err)
 	}
+	d.saver.AddEvents(store.Event{At: clock.Now().UTC(), Action: "unlock", Subject: "a key on " + cmp.Or(strings.Join(routes, " "), "no route"), Node: d.settings.Load().Node, User: user})
 	d.Log.Info("unlocked", "routes", strings.Join(routes, " "), "user", user)
 	return control.Unlocked{Routes: append([]string{}, routes...)}, nil
 }

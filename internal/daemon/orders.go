@@ -15,6 +15,7 @@ import (
 	"github.com/edgeban/edgeban/internal/clock"
 	"github.com/edgeban/edgeban/internal/config"
 	"github.com/edgeban/edgeban/internal/control"
+	"github.com/edgeban/edgeban/internal/registry"
 	"github.com/edgeban/edgeban/internal/safetext"
 )
 
@@ -189,18 +190,9 @@ func (o *order) enter(record banner.Record, prefix netip.Prefix) {
 func (o *order) finish() control.Outcome {
 	o.share(o.entered...)
 	o.announce(byOperator, o.entered...)
-	if o.cluster != nil && !o.cluster.Status().Connected {
-		o.Notes = append(o.Notes, "Redis is out of reach, so the other hosts learn of this only once it is back")
+	if o.template.Kind == banner.Ban && o.settings.Load().mode == registry.Observe {
+		o.Notes = append(o.Notes, "the mode is observe, so no ban is enforced until that ends")
 	}
-	saved := make(chan error)
-	go func() { saved <- o.saver.Sync() }()
-	if o.mirror == nil {
-		o.Notes = append(o.Notes, "this is a dry run, so nothing is enforced")
-	} else if err := o.mirror.Sync(); err != nil {
-		o.Failures = append(o.Failures, "the order is recorded, but has not reached the kernel yet: "+err.Error())
-	}
-	if err := <-saved; err != nil {
-		o.Failures = append(o.Failures, "the order is in force, but would not survive a restart: "+err.Error())
-	}
+	o.confirm(&o.Outcome)
 	return o.Outcome
 }

@@ -11,21 +11,21 @@ import (
 	"github.com/edgeban/edgeban/internal/clock"
 	"github.com/edgeban/edgeban/internal/config"
 	"github.com/edgeban/edgeban/internal/health"
+	"github.com/edgeban/edgeban/internal/registry"
 	"github.com/edgeban/edgeban/internal/safetext"
 	"github.com/edgeban/edgeban/limiter"
 )
 
-func (d *daemon) newLimiter(cfg *config.Config) *limiter.Limiter {
-	options := limiter.Options{Identify: d.identify, Observe: d.observe}
+func (d *daemon) newLimiter(cfg *config.Config, usage []limiter.Usage) *limiter.Limiter {
+	options := limiter.Options{Identify: d.identify, Observe: d.observe, Consumer: d.findConsumer, Usage: usage, Clock: clock.Now}
 	if d.redis != nil {
 		options.Redis, options.Prefix = d.redis, cfg.Redis.Prefix
 	}
 	return limiter.New(options)
 }
 
-// configureLimiter keeps the proxies, and so the connections, of the upstreams that stay.
-// Its caller holds d.reloading.
-func (d *daemon) configureLimiter(cfg *config.Config) error {
+// configureLimiterLocked keeps the proxies, and so the connections, of the upstreams that stay.
+func (d *daemon) configureLimiterLocked(cfg *config.Config) error {
 	proxies := map[config.Upstream]http.Handler{}
 	var routes []limiter.Route
 	for _, r := range cfg.Routes {
@@ -40,9 +40,7 @@ func (d *daemon) configureLimiter(cfg *config.Config) error {
 				return err
 			}
 		}
-		if proxies[r.Upstream] = r.Handler; d.DryRun {
-			r.Route = r.AsDryRun()
-		}
+		proxies[r.Upstream], r.DryRun = r.Handler, r.DryRun || d.DryRun
 		routes = append(routes, r.Route)
 	}
 	d.proxies = proxies
@@ -63,7 +61,7 @@ func (d *daemon) identify(r *http.Request) limiter.Client {
 func (d *daemon) standing(addr netip.Addr) (bannedFor time.Duration, exempt bool) {
 	now := clock.Now()
 	standing := d.ledger.Standing(addr, now)
-	if standing.Banned() && !d.DryRun {
+	if standing.Banned() && !d.DryRun && d.settings.Load().mode != registry.Observe {
 		bannedFor = standing.BannedUntil.Sub(now)
 	}
 	return bannedFor, standing.Exempt
@@ -88,6 +86,9 @@ func (d *daemon) limiterProblems() (problems []health.Problem) {
 	if status.Redis != nil {
 		problems = append(problems, health.Problem{Kind: health.Alone, Subject: "limiter", Message: fmt.Sprintf(
 			"Redis does not answer the limiter within 90 ms, so on_error decides for each route: %v", status.Redis)})
+	}
+	for _, err := range status.Verifiers {
+		problems = append(problems, health.Problem{Kind: health.Verifier, Message: "tokens or answers to challenges cannot be verified: " + safetext.Excerpt([]byte(err.Error()))})
 	}
 	for _, zone := range status.Full {
 		problems = append(problems, health.Problem{Kind: health.TableFull, Subject: "zone " + zone, Message: fmt.Sprintf(

@@ -17,9 +17,6 @@ func (d *daemon) reload() (control.Outcome, error) {
 	defer d.reloading.Unlock()
 	next := *d.settings.Load()
 	cfg, err := config.Load(next.Dir)
-	if err == nil {
-		err = d.configureLimiter(cfg)
-	}
 	if next.reloadErr = err; err != nil {
 		d.settings.Store(&next)
 		d.Log.Error("reload refused; the old configuration keeps running", "error", err)
@@ -28,9 +25,8 @@ func (d *daemon) reload() (control.Outcome, error) {
 	previous := next.Config
 	cfg.Inherit(previous)
 	next.Config, next.rules, next.crawlers = cfg, client.NewRules(cfg.Clients, next.vitals), newVerifier(cfg)
-	d.settings.Store(&next)
 	d.ledger.SetGuard(next.rules)
-	d.pipeline.Configure(cfg, next.rules)
+	d.applyLocked(&next)
 	d.tailer.SetPatterns(cfg.Patterns())
 	d.metrics.declare(cfg)
 	if d.cluster != nil {

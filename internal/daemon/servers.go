@@ -92,6 +92,13 @@ func (d *daemon) controlRoutes() *http.ServeMux {
 	control.Unban.Handle(mux, d.unban)
 	control.Allow.Handle(mux, d.allow)
 	control.Unlock.Handle(mux, d.unlock)
+	control.AddKeys.Handle(mux, d.addKeys)
+	control.ChangeKey.Handle(mux, d.changeKey)
+	control.ListKeys.Handle(mux, d.listKeys)
+	control.SetTier.Handle(mux, d.setTier)
+	control.ListTiers.Handle(mux, d.listTiers)
+	control.SetMode.Handle(mux, d.setMode)
+	control.History.Handle(mux, d.history)
 	control.Reload.Handle(mux, func(string, control.None) (control.Outcome, error) { return d.reload() })
 	return mux
 }

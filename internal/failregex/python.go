@@ -81,7 +81,9 @@ func CompilePlain(pattern string) (*Regexp, error) {
 		return nil, err
 	}
 	tree, err := syntax.Parse(pattern, syntax.Perl)
-	if wrong := (*syntax.Error)(nil); errors.As(err, &wrong) {
+	if wrong := (*syntax.Error)(nil); errors.As(err, &wrong) && wrong.Code == syntax.ErrInvalidRepeatSize {
+		return nil, Unsupported("a repeat count over 1,000")
+	} else if wrong != nil {
 		return nil, fmt.Errorf("the pattern has an error: %s", wrong.Code) // its text is long, and not as it was written
 	}
 	compiled, err := regexp.Compile(pattern)

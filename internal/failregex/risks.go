@@ -30,7 +30,7 @@ func (f *Filter) Risk() string {
 	case wildcard.MatchString(pattern[:at[0]]) && (!strings.HasSuffix(pattern, "$") || wildcard.MatchString(pattern[at[1]:])):
 		return `text from a client could supply the address, since .* stands before it: spell out what does, as in \S+ or "[^"]*"`
 	case statusAfterWildcard.MatchString(pattern[at[1]:]):
-		return `a size or text from a client could supply the status, since .* stands before it: write ^<ADDR> \S+ \S+ \[\] "[^"]*" 429, or a filter with status = 429`
+		return `a size or text from a client could supply the status, since .* stands before it: write ^<ADDR> \S+ \S+ \[\] "[^"]*" before the status, or a filter with a status key`
 	}
 	return ""
 }

@@ -29,12 +29,16 @@ const (
 	Clock         Kind = "clock"
 	Upstream      Kind = "upstream"
 	JailSkipped   Kind = "jail_skipped"
+	Verifier      Kind = "verifier"
+	Suspended     Kind = "suspended"
+	Alert         Kind = "alert"
 )
 
 // Kinds lists them all, so that a metric exists before its first problem.
 var Kinds = []Kind{
 	LogMissing, LogUnreadable, LogUnparsed, LogMismatch, LogGap, NoWitness, NoClient, BanLeak,
 	TableFull, Firewall, Repaired, Store, Reload, Host, Alone, Refused, Namesake, Clock, Upstream, JailSkipped,
+	Verifier, Suspended, Alert,
 }
 
 // A Problem is one thing that is wrong now. Its message says what to do.

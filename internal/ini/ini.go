@@ -70,6 +70,17 @@ func (s *Section) Value(key string) *Value {
 	return nil
 }
 
+// All yields the key's value in each layer that has one.
+func (s *Section) All(key string) iter.Seq[*Value] {
+	return func(yield func(*Value) bool) {
+		for i := 0; s != nil && i < len(s.Values); i++ {
+			if s.Values[i].Key == key && !yield(s.Values[i]) {
+				return
+			}
+		}
+	}
+}
+
 // A Document is a stack of files, in which a later value replaces an earlier one.
 type Document struct {
 	// Comment matches what is cut off the end of a line.

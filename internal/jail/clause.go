@@ -98,11 +98,12 @@ func acceptRegexes(patterns []string) (func([]byte) bool, error) {
 func acceptWords(words []string) (func([]byte) bool, error) {
 	var plain, patterns []string
 	for _, word := range words {
-		if word == "-" {
+		switch {
+		case word == "-":
 			plain = append(plain, "")
-		} else if strings.Contains(word, "*") {
+		case strings.Contains(word, "*"):
 			patterns = append(patterns, "(?is)^"+strings.ReplaceAll(regexp.QuoteMeta(word), `\*`, ".*")+"$")
-		} else {
+		default:
 			plain = append(plain, word)
 		}
 	}

@@ -11,6 +11,10 @@ func (s *Survey) adviseOnLimits() {
 			if d, status := site.setting(name), site.setting(name+"_status").arg(0); d != nil && (status == "" || status == "503") {
 				s.advise(d, name+" refuses with 503, which looks like an outage and is no strike in nginx-429: add to the http block", name+"_status 429;")
 			}
+			if log := site.setting("access_log"); site.setting(name) != nil && log.arg(0) == "off" {
+				s.advise(log, "what is limited here is not logged, so its refusals lead to no ban: log at least those",
+					"map $status $refused { 429 1; default 0; }    # in the http block", "access_log /var/log/nginx/access.log combined if=$refused;")
+			}
 		}
 	}
 }

@@ -52,6 +52,13 @@ func Read(dump string) (*Survey, error) {
 	}
 	s.sites = s.http.sites()
 	s.AccessLogs, s.ErrorLogs = s.chooseLogs("access_log", s.accessLog), s.chooseLogs("error_log", s.errorLog)
+	s.AccessLogs = slices.DeleteFunc(s.AccessLogs, func(log Log) bool {
+		mixed := slices.Contains(s.ErrorLogs, Log{Path: log.Path})
+		if mixed {
+			s.advise(s.http, log.Path+" is both access log and error log, in which a client can plant false lines: part them", "error_log /var/log/nginx/error.log;")
+		}
+		return mixed
+	})
 	s.readProxies()
 	s.adviseOnLimits()
 	s.adviseOnGate()
@@ -132,6 +139,9 @@ func (s *Survey) logFile(d *directive) (path string, usable bool) {
 	case path == "stderr" || strings.HasPrefix(path, "/dev/") || strings.HasPrefix(path, "/proc/") || strings.HasPrefix(path, "syslog:") || strings.HasPrefix(path, "memory:"):
 		s.advise(d, "edgeban reads only files, so it needs one beside this log", d.name+" /var/log/nginx/"+strings.Replace(d.name, "_", ".", 1)+";")
 		return "", false
+	case path != d.arg(0) && s.fitsAnotherLog(path):
+		s.advise(d, "as a pattern this path would take in other logs, so it is left out: give these a folder of their own", d.name+" /var/log/nginx/sites/$host.log;")
+		return "", false
 	case filepath.IsAbs(path):
 		return filepath.Clean(path), true
 	}
@@ -144,6 +154,16 @@ func (s *Survey) logFile(d *directive) (path string, usable bool) {
 	path = filepath.Join(prefixes[max(i, 0)], path)
 	s.advise(d, "this path is relative, and is taken for "+path+": correct that if nginx -V names another prefix")
 	return path, true
+}
+
+func (s *Survey) fitsAnotherLog(glob string) bool {
+	others := []string{"/var/log/nginx/edgeban.log"}
+	for _, site := range append([]*directive{s.http}, s.sites...) {
+		for _, d := range slices.Concat(site.own("access_log"), site.effective("error_log")) {
+			others = append(others, variablePattern.ReplaceAllString(d.arg(0), "*"))
+		}
+	}
+	return slices.ContainsFunc(others, func(other string) bool { fits, _ := filepath.Match(glob, other); return fits && other != glob })
 }
 
 func (s *Survey) errorLog(d *directive) (c candidate, usable bool) {
@@ -189,15 +209,15 @@ func (s *Survey) logFormat(d *directive) (format string, usable bool) {
 	}
 	text := strings.Join(pieces, "")
 	format = escape + "'" + quoter.Replace(text) + "'"
-	_, err := nginxlog.Compile(format)
+	compiled, err := nginxlog.Compile(format)
 	if header := addressHeaders.FindStringIndex(text); header != nil && (header[0] == 0 || !strings.Contains(text, "remote_addr")) {
 		mended := text[:header[0]] + "$remote_addr" + text[header[1]:]
 		s.advise(d, "this format logs "+text[header[0]:header[1]]+" as the address, which any client can set to any other",
 			"log_format "+d.arg(0)+" "+escape+"'"+quoter.Replace(mended)+"';", "set_real_ip_from YOUR_PROXY;", "real_ip_header X-Forwarded-For;")
 	} else if err != nil {
 		s.advise(d, "logs in this format are left out: "+err.Error())
-	} else if !strings.Contains(text, "status") {
-		s.advise(d, "logs in this format are left out, since it has no $status")
+	} else if has := compiled.Has; !has("status") || !has("request") && (!has("request_method") || !has("request_uri") && !has("uri")) {
+		s.advise(d, `logs in this format are left out, since it lacks $status or "$request"`)
 		return format, false
 	}
 	return format, err == nil

@@ -207,7 +207,10 @@ func (p *Pipeline) noticeLeakLocked(s *Source, now time.Time) {
 		return
 	}
 	standing := p.ledger.Standing(addr, s.line.Time)
-	if !standing.Banned() || s.line.Time.Add(-s.line.Duration()).Sub(standing.KnownSince) <= leakGrace {
+	if !standing.Banned() {
+		return
+	}
+	if began := s.line.Time.Add(-s.line.Duration()); began.Sub(standing.KnownSince) <= leakGrace || began.Sub(p.resumed) <= leakGrace {
 		return
 	}
 	if p.leaks.note(now) {

@@ -54,20 +54,27 @@ type Pipeline struct {
 	sources map[string]*Source
 	leaks   notice
 	full    notice
+	// No ban leaks while all are suspended, or before they were resumed.
+	suspended bool
+	resumed   time.Time
 }
 
 // New returns a pipeline that knows the offence history in ledger.
 func New(cfg *config.Config, rules *client.Rules, ledger *banner.Ledger, options Options) *Pipeline {
 	p := &Pipeline{options: options, ledger: ledger, feed: ledger.Follow(), sources: map[string]*Source{}}
-	p.Configure(cfg, rules)
+	p.Configure(cfg, rules, time.Time{})
 	return p
 }
 
 // Configure changes the jails. Those that keep their names keep their counts.
-func (p *Pipeline) Configure(cfg *config.Config, rules *client.Rules) {
+func (p *Pipeline) Configure(cfg *config.Config, rules *client.Rules, now time.Time) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.catchUpLocked()
+	if p.suspended && !cfg.Suspended {
+		p.resumed = now
+	}
+	p.suspended = cfg.Suspended
 	var jails []*jailState
 	for _, settings := range cfg.Enabled() {
 		j := p.jailLocked(settings.Name)
@@ -102,7 +109,7 @@ func (p *Pipeline) Read(batch tailer.Batch, now time.Time) {
 	s := p.sourceLocked(batch.Path, batch.Patterns)
 	s.Load(batch)
 	for s.advance() {
-		if p.options.Enforced && s.parsed {
+		if p.options.Enforced && s.parsed && !p.suspended {
 			if p.noticeLeakLocked(s, now); s.kind == nginxlog.Access && s.line.OverNAT64() {
 				p.options.OnNAT64()
 			}

@@ -8,20 +8,28 @@ import (
 	"io/fs"
 	"net/netip"
 	"os"
+	"slices"
 	"time"
 
 	"go.etcd.io/bbolt"
 	"golang.org/x/sys/unix"
 
 	"github.com/edgeban/edgeban/banner"
+	"github.com/edgeban/edgeban/internal/registry"
 	"github.com/edgeban/edgeban/internal/tailer"
+	"github.com/edgeban/edgeban/limiter"
 )
 
-var errNewer = errors.New("it was written by a newer edgeban: upgrade, or give this one another state_dir")
+var (
+	errNewer   = errors.New("it was written by a newer edgeban: upgrade, or give this one another state_dir")
+	errMissing = errors.New("a part of it is missing")
+)
 
 // Contents is what a store held when it was opened.
 type Contents struct {
 	Records []banner.Record
+	Entries []registry.Entry
+	Usage   []limiter.Usage
 	Tail    tailer.State
 	// Damage says what was wrong with the file and where it is now. The rest is then what could be saved of it.
 	Damage string
@@ -74,13 +82,16 @@ func load(path string, contents *Contents) error {
 	defer db.Close()
 	return db.View(func(tx *bbolt.Tx) error {
 		meta := tx.Bucket(metaBucket)
-		if meta == nil || tx.Bucket(ledgerBucket) == nil || tx.Bucket(evidenceBucket) == nil {
-			return errors.New("a part of it is missing")
+		if meta == nil {
+			return errMissing
 		}
 		var written int
 		fault := decode(meta.Get(versionKey), &written)
 		if written > version {
 			return fmt.Errorf("its format is version %d, not %d: %w", written, version, errNewer)
+		}
+		if slices.ContainsFunc(buckets, func(name []byte) bool { return tx.Bucket(name) == nil }) {
+			return errMissing
 		}
 		if value := meta.Get(tailKey); value != nil {
 			fault = cmp.Or(fault, decode(value, &contents.Tail))
@@ -97,8 +108,25 @@ func load(path string, contents *Contents) error {
 			}
 			return nil
 		})
-		return cmp.Or(fault, walked, tx.Bucket(evidenceBucket).ForEach(func(_, _ []byte) error { return nil }))
+		walk := func(_, _ []byte) error { return nil }
+		return cmp.Or(fault, walked,
+			loadAll(tx.Bucket(registryBucket), &contents.Entries, registry.Entry.Validate),
+			loadAll(tx.Bucket(usageBucket), &contents.Usage, func(limiter.Usage) error { return nil }),
+			tx.Bucket(evidenceBucket).ForEach(walk), tx.Bucket(historyBucket).ForEach(walk))
 	})
+}
+
+func loadAll[T any](bucket *bbolt.Bucket, all *[]T, validate func(T) error) (fault error) {
+	walked := bucket.ForEach(func(_, sealed []byte) error {
+		var value T
+		err := decode(sealed, &value)
+		if err = cmp.Or(err, validate(value)); err == nil {
+			*all = append(*all, value)
+		}
+		fault = cmp.Or(fault, err)
+		return nil
+	})
+	return cmp.Or(fault, walked)
 }
 
 // create builds a store under another name first, so that a crash leaves none that is half made.
@@ -121,7 +149,10 @@ func create(path string, contents Contents, aside string) error {
 		return put(tx.Bucket(metaBucket), versionKey, version)
 	})
 	if err == nil {
-		saved := Update{Clients: map[netip.Prefix][]banner.Record{}, Tail: &contents.Tail}
+		saved := Update{Clients: map[netip.Prefix][]banner.Record{}, Entries: contents.Entries, Usage: map[string]limiter.Usage{}, Tail: &contents.Tail}
+		for _, u := range contents.Usage {
+			saved.Usage[u.Consumer] = u
+		}
 		for _, r := range contents.Records {
 			saved.Clients[r.Client] = append(saved.Clients[r.Client], r)
 		}

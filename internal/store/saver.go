@@ -8,7 +8,9 @@ import (
 	"time"
 
 	"github.com/edgeban/edgeban/banner"
+	"github.com/edgeban/edgeban/internal/registry"
 	"github.com/edgeban/edgeban/internal/tailer"
+	"github.com/edgeban/edgeban/limiter"
 )
 
 const (
@@ -20,24 +22,49 @@ const (
 	maxUnsavedEvidence = 50_000
 )
 
-// A Saver keeps a store in step with a ledger and a tailer. Nothing that bans ever waits for it.
+// Sources are what a Saver follows.
+type Sources struct {
+	Ledger *banner.Feed
+	Tail   func() tailer.State
+	// These return what has changed since they were last called.
+	Entries func() []registry.Entry
+	Usage   func() []limiter.Usage
+	// Forget is the time before which history is dropped.
+	Forget func() time.Time
+}
+
+// A Saver keeps a store in step with its sources. Nothing that bans ever waits for it.
 type Saver struct {
 	store *Store
-	feed  *banner.Feed
-	tail  func() tailer.State
+	Sources
 
 	writing   sync.Mutex
-	unsaved   map[netip.Prefix][]banner.Record
+	unsaved   Update
 	savedTail tailer.State
 
 	mu       sync.Mutex
 	evidence map[BanKey][]string
+	events   []Event
 	err      error
 }
 
-// NewSaver saves the changes in feed.
-func NewSaver(store *Store, feed *banner.Feed, tail func() tailer.State) *Saver {
-	return &Saver{store: store, feed: feed, tail: tail, evidence: map[BanKey][]string{}}
+// NewSaver saves nothing before Run or Sync.
+func NewSaver(store *Store, sources Sources) *Saver {
+	return &Saver{store: store, Sources: sources, evidence: map[BanKey][]string{}}
+}
+
+// AddEvents takes events for the history.
+func (s *Saver) AddEvents(events ...Event) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.events = append(s.events, events...)
+	s.events = s.events[max(len(s.events)-maxEvents, 0):]
+}
+
+// History returns the last events that are wanted, oldest first.
+func (s *Saver) History(since time.Time, most int, wanted func(Event) bool) ([]Event, error) {
+	_ = s.Sync() // a failure shows in status, and what is stored can be read all the same
+	return s.store.History(since, most, wanted)
 }
 
 // AddEvidence takes the lines of a ban that is in the ledger.
@@ -74,7 +101,7 @@ func (s *Saver) Run(ctx context.Context) {
 	ticker := time.NewTicker(saveInterval)
 	defer ticker.Stop()
 	for {
-		ready := s.feed.Ready()
+		ready := s.Ledger.Ready()
 		if s.Sync() != nil {
 			ready = nil
 		}
@@ -92,32 +119,36 @@ func (s *Saver) Run(ctx context.Context) {
 func (s *Saver) Sync() error {
 	s.writing.Lock()
 	defer s.writing.Unlock()
-	// Taken in this order, the ledger's changes cover all that the other two speak of.
-	tail := s.tail()
+	// Taken in this order, the ledger's changes cover all that the others speak of.
+	u, tail := &s.unsaved, s.Tail()
 	s.mu.Lock()
-	evidence := s.evidence
-	s.evidence = map[BanKey][]string{}
+	u.Evidence, s.evidence = s.evidence, map[BanKey][]string{}
+	u.Events, s.events = append(u.Events[max(len(u.Events)+len(s.events)-maxEvents, 0):], s.events...), nil
 	s.mu.Unlock()
-	changes := s.feed.Take()
+	changes := s.Ledger.Take()
 
-	if s.unsaved == nil {
-		s.unsaved = make(map[netip.Prefix][]banner.Record, len(changes))
+	if u.Clients == nil {
+		u.Clients, u.Usage = make(map[netip.Prefix][]banner.Record, len(changes)), map[string]limiter.Usage{}
 	}
 	for _, change := range changes {
-		s.unsaved[change.Client] = change.After
+		u.Clients[change.Client] = change.After
 	}
-	if len(s.unsaved)+len(evidence) == 0 && reflect.DeepEqual(tail, s.savedTail) {
+	for _, usage := range s.Usage() {
+		u.Usage[usage.Consumer] = usage
+	}
+	u.Entries, u.Tail, u.Forget = append(u.Entries, s.Entries()...), &tail, s.Forget()
+	if len(u.Clients)+len(u.Evidence)+len(u.Events)+len(u.Entries)+len(u.Usage) == 0 && reflect.DeepEqual(tail, s.savedTail) {
 		return nil
 	}
-	err := s.store.Write(Update{Clients: s.unsaved, Evidence: evidence, Tail: &tail})
+	err := s.store.Write(*u)
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.err = err; err == nil {
-		s.unsaved, s.savedTail = nil, tail
+		s.unsaved, s.savedTail = Update{}, tail
 		return nil
 	}
-	for ban, lines := range evidence {
+	for ban, lines := range u.Evidence {
 		if s.evidence[ban] == nil && len(s.evidence) < maxUnsavedEvidence {
 			s.evidence[ban] = lines
 		}

@@ -1,23 +1,28 @@
 // Package store keeps on disk what must outlive the process: the ledger, the lines that earned
-// each ban, and where reading the logs stands.
+// each ban, the registry, quotas, the audit trail, and where reading the logs stands.
 package store
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"hash/crc32"
+	"maps"
 	"net/netip"
 	"os"
 	"runtime/debug"
 	"slices"
+	"time"
 
 	"go.etcd.io/bbolt"
 
 	"github.com/edgeban/edgeban/banner"
+	"github.com/edgeban/edgeban/internal/registry"
 	"github.com/edgeban/edgeban/internal/tailer"
+	"github.com/edgeban/edgeban/limiter"
 )
 
 // version is that of the format. Each value is JSON behind its CRC-32:
@@ -25,13 +30,19 @@ import (
 //	meta      "version": a number; "tail": a tailer.State
 //	ledger    client: its banner.Records
 //	evidence  client, "/", jail: the lines of its latest ban there
+//	registry  an entry's ID: the registry.Entry
+//	usage     consumer: its limiter.Usage
+//	history   a number and a time: some Events
 const version = 1
 
 var (
 	metaBucket     = []byte("meta")
 	ledgerBucket   = []byte("ledger")
 	evidenceBucket = []byte("evidence")
-	buckets        = [][]byte{metaBucket, ledgerBucket, evidenceBucket}
+	registryBucket = []byte("registry")
+	usageBucket    = []byte("usage")
+	historyBucket  = []byte("history")
+	buckets        = [][]byte{metaBucket, ledgerBucket, evidenceBucket, registryBucket, usageBucket, historyBucket}
 
 	versionKey = []byte("version")
 	tailKey    = []byte("tail")
@@ -57,7 +68,12 @@ type Update struct {
 	// Clients has all the records of each client that changed, and none for one that is gone.
 	Clients  map[netip.Prefix][]banner.Record
 	Evidence map[BanKey][]string
-	Tail     *tailer.State
+	Entries  []registry.Entry
+	Usage    map[string]limiter.Usage
+	Events   []Event
+	// Forget is the time before which events are dropped.
+	Forget time.Time
+	Tail   *tailer.State
 }
 
 // Write returns once the update is on disk. After an error it can be given again.
@@ -123,8 +139,21 @@ func writeRest(tx *bbolt.Tx, u Update) error {
 			return err
 		}
 	}
-	if u.Tail == nil {
-		return nil
+	// bbolt is quick only with keys in order.
+	entries := slices.Clone(u.Entries)
+	slices.SortStableFunc(entries, func(a, b registry.Entry) int { return cmp.Compare(a.ID(), b.ID()) })
+	for _, e := range entries {
+		if err := put(tx.Bucket(registryBucket), []byte(e.ID()), e); err != nil {
+			return err
+		}
+	}
+	for _, consumer := range slices.Sorted(maps.Keys(u.Usage)) {
+		if err := put(tx.Bucket(usageBucket), []byte(consumer), u.Usage[consumer]); err != nil {
+			return err
+		}
+	}
+	if err := writeHistory(tx.Bucket(historyBucket), u.Events, u.Forget); err != nil || u.Tail == nil {
+		return err
 	}
 	return put(tx.Bucket(metaBucket), tailKey, u.Tail)
 }

@@ -88,3 +88,21 @@ func (l *logs) close() {
 		_ = file.Close() // only read from
 	}
 }
+
+// readInput takes - for standard input.
+func readInput(in invocation, name string, limit int64) ([]byte, error) {
+	source := in.InOrStdin()
+	if name != "-" {
+		file, err := os.Open(name)
+		if err != nil {
+			return nil, err
+		}
+		defer file.Close()
+		source = file
+	}
+	text, err := io.ReadAll(io.LimitReader(source, limit+1))
+	if int64(len(text)) > limit {
+		return nil, fmt.Errorf("%s is larger than %d MiB, which is the limit", name, limit>>20)
+	}
+	return text, err
+}

@@ -1,0 +1,56 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/edgeban/edgeban/internal/client"
+	"github.com/edgeban/edgeban/internal/config"
+	"github.com/edgeban/edgeban/internal/control"
+	"github.com/edgeban/edgeban/internal/store"
+)
+
+func newHistory() *cobra.Command {
+	var request control.HistoryRequest
+	var since string
+	command := &cobra.Command{
+		Use:     "history [ADDR]",
+		Short:   "Show who banned, unbanned, exempted or changed what, and why",
+		Example: "  edgeban history 203.0.113.9\n  edgeban history --since 2h --json",
+		Args:    cobra.MaximumNArgs(1),
+	}
+	command.Flags().StringVar(&since, "since", "forever", "only the events of the last `duration`")
+	command.Flags().IntVar(&request.Most, "limit", 1000, "the most events to show, which are the latest")
+	return action(command, true, func(in invocation) error {
+		age, err := config.ParseBanTime(since)
+		if request.Since = time.Now().Add(-age); err != nil {
+			return usageError{fmt.Errorf("--since: %w", err)}
+		} else if request.Most < 1 {
+			return usageError{errors.New("--limit must be at least 1")}
+		}
+		for _, request.Client = range in.args {
+			if _, err := client.ParsePrefix(request.Client); err != nil {
+				return usageError{err}
+			}
+		}
+		events, err := ask(in, control.History, request)
+		if err != nil {
+			return err
+		}
+		printTable(in.printer, events, []string{"TIME", "ACTION", "OF", "FOR", "BY", "NODE", "REASON"}, func(e store.Event) []string {
+			length := "-"
+			if !e.Until.IsZero() {
+				length = config.FormatDuration(e.Until.Sub(e.At))
+			}
+			return []string{showTime(e.At), e.Action, e.Client + e.Subject, length, cmp.Or(e.User, "jail "+e.Jail), e.Node, e.Reason}
+		})
+		if len(events) == request.Most {
+			in.remarkf("there may be earlier ones: raise --limit")
+		}
+		return nil
+	})
+}

@@ -1,0 +1,77 @@
+package config
+
+import (
+	"math"
+	"slices"
+	"time"
+
+	"github.com/edgeban/edgeban/banner"
+	"github.com/edgeban/edgeban/detector"
+	"github.com/edgeban/edgeban/limiter"
+)
+
+// Observing returns a copy in which jails only observe and routes limit nobody.
+func (c *Config) Observing() *Config {
+	changed := c.with(func(j *Jail) { j.Enforce = banner.Observe }, func(r *limiter.Route) { r.DryRun = true })
+	changed.Suspended = true
+	return changed
+}
+
+// Tightened returns a copy in which jails, lockouts and zones allow so many times less as AttackFactor says.
+// Tiers stay, since they are what customers were promised.
+func (c *Config) Tightened() *Config {
+	t := tightening(c.AttackFactor)
+	return c.with(func(j *Jail) { j.Policy.Ladder = t.ladder(j.Policy.Ladder) }, func(r *limiter.Route) {
+		r.Zones, r.AnonymousZones = t.zones(r.Zones), t.zones(r.AnonymousZones)
+		if r.Bots != nil {
+			r.Bots = new(*r.Bots)
+			r.Bots.Zones = t.zones(r.Bots.Zones)
+		}
+		if r.Lockout != nil {
+			r.Lockout = new(*r.Lockout)
+			r.Lockout.Policy.Ladder, r.Lockout.ChallengeAfter = t.ladder(r.Lockout.Policy.Ladder), t.count(r.Lockout.ChallengeAfter)
+		}
+	})
+}
+
+func (c *Config) with(changeJail func(*Jail), changeRoute func(*limiter.Route)) *Config {
+	changed := *c
+	changed.Jails, changed.Routes = slices.Clone(c.Jails), slices.Clone(c.Routes)
+	for i, j := range c.Jails {
+		changed.Jails[i] = new(*j)
+		changeJail(changed.Jails[i])
+	}
+	for i := range changed.Routes {
+		changeRoute(&changed.Routes[i].Route)
+	}
+	return &changed
+}
+
+type tightening float64
+
+func (t tightening) count(n int) int { return int(math.Ceil(float64(n) / float64(t))) }
+
+// ladder never makes one slip enough.
+func (t tightening) ladder(ladder []detector.Rung) []detector.Rung {
+	ladder, below := slices.Clone(ladder), 1
+	for i := range ladder {
+		ladder[i].Strikes = min(max(t.count(ladder[i].Strikes), below+1), ladder[i].Strikes)
+		below = ladder[i].Strikes
+	}
+	return ladder
+}
+
+func (t tightening) zones(zones []limiter.Zone) []limiter.Zone {
+	zones = slices.Clone(zones)
+	for i, z := range zones {
+		if z.Connections = t.count(z.Connections); z.Algorithm == "" || z.Algorithm == limiter.TokenBucket {
+			z.Rate.Per, z.Burst = time.Duration(float64(z.Rate.Per)*float64(t)), t.count(z.Burst+1)-1
+		} else {
+			z.Rate.Requests = t.count(z.Rate.Requests)
+		}
+		if z.Validate() == nil {
+			zones[i] = z
+		}
+	}
+	return zones
+}

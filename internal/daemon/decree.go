@@ -1,0 +1,74 @@
+package daemon
+
+import (
+	"fmt"
+
+	"github.com/edgeban/edgeban/internal/clock"
+	"github.com/edgeban/edgeban/internal/control"
+	"github.com/edgeban/edgeban/internal/registry"
+	"github.com/edgeban/edgeban/internal/safetext"
+	"github.com/edgeban/edgeban/internal/store"
+)
+
+// stamp says who decided on an entry, when and why.
+func (d *daemon) stamp(e *registry.Entry, user, reason string) registry.Entry {
+	e.At, e.Node, e.User, e.Reason = clock.Now().UTC(), d.settings.Load().Node, user, safetext.Excerpt([]byte(reason))
+	return *e
+}
+
+// decree enters an operator's entries, and returns once they are in force and on disk.
+func (d *daemon) decree(entries ...registry.Entry) (outcome control.Outcome) {
+	entries = d.registry.Decree(entries)
+	if d.cluster != nil {
+		d.cluster.ShareEntries(entries)
+	}
+	d.onEntries(entries)
+	d.confirm(&outcome)
+	return outcome
+}
+
+// onEntries takes those that were news, from wherever they came.
+func (d *daemon) onEntries(entries []registry.Entry) {
+	for _, e := range entries {
+		event := eventOfEntry(e)
+		if d.saver.AddEvents(event); len(entries) <= maxLogged {
+			d.Log.Info(event.Action+" changed", "to", event.Subject, "node", e.Node, "user", e.User, "reason", e.Reason)
+		}
+	}
+	d.followMode()
+}
+
+func eventOfEntry(e registry.Entry) store.Event {
+	event := store.Event{At: e.At, Node: e.Node, User: e.User, Reason: e.Reason}
+	switch {
+	case e.Mode != nil:
+		event.Action, event.Subject, event.Until = "mode", string(e.Mode.Name), e.Mode.Until
+	case e.Key != nil && e.Key.Revoked:
+		event.Action, event.Subject = "key", e.Key.Name+" revoked"
+	case e.Key != nil:
+		event.Action, event.Subject = "key", e.Key.Name+" in tier "+e.Key.Tier
+	case e.Tier.Numbers == nil:
+		event.Action, event.Subject = "tier", e.Tier.Name+" as configured"
+	default:
+		t := describeTier(*e.Tier.Numbers)
+		event.Action, event.Subject = "tier", fmt.Sprintf("%s with rate %s, burst %d, quota %s", e.Tier.Name, t.Rate, t.Burst, t.Quota)
+	}
+	return event
+}
+
+// confirm waits for the kernel and the disk, and says what an order has not reached.
+func (d *daemon) confirm(o *control.Outcome) {
+	if d.cluster != nil && !d.cluster.Status().Connected {
+		o.Notes = append(o.Notes, "Redis is out of reach, so the other hosts learn of this only once it is back")
+	}
+	saved := make(chan error)
+	go func() { saved <- d.saver.Sync() }()
+	if d.mirror == nil {
+		o.Notes = append(o.Notes, "this is a dry run, so nothing is enforced")
+	} else if err := d.mirror.Sync(); err != nil {
+		o.Failures = append(o.Failures, "the order is recorded, but has not reached the kernel yet: "+err.Error())
+	}
+	if err := <-saved; err != nil {
+		o.Failures = append(o.Failures, "the order is in force, but would not survive a restart: "+err.Error())
+	}
+}
