@@ -1,29 +1,58 @@
 PREFIX ?= /usr/local
 DESTDIR ?=
 GOLANGCI_LINT ?= golangci-lint
+NFPM ?= bin/nfpm
+GOARCH ?= $(shell go env GOHOSTARCH)
+# A tag such as v1.2.0 gives 1.2.0, and later commits 1.2.0.3.gHASH. Before the first tag it is 0.0.COMMITS.
+VERSION ?= $(or $(shell git describe --tags --match 'v[0-9]*' 2>/dev/null | sed 's/^v//; s/-/./g'),0.0.$(shell git rev-list --count HEAD))
 
-.PHONY: build install lint test bench demo clean
+.PHONY: build install deb rpm packages lint test bench drill fuzz demo clean
 
+BUILD = CGO_ENABLED=0 go build -trimpath -ldflags=-s
 build:
-	CGO_ENABLED=0 go build -trimpath -ldflags=-s -o bin/edgeban ./cmd/edgeban
+	$(BUILD) -o bin/edgeban ./cmd/edgeban
 
 # Only built if missing, so that "sudo make install" needs no Go in root's PATH.
 bin/edgeban:
 	$(MAKE) build
 
+ROOT = $(DESTDIR)$(PREFIX)
 install: bin/edgeban
-	install -D -m 755 bin/edgeban $(DESTDIR)$(PREFIX)/bin/edgeban
-	install -D -m 644 -t $(DESTDIR)$(PREFIX)/share/edgeban/nginx systemd/nginx/*
-	install -D -m 644 -t $(DESTDIR)$(PREFIX)/share/edgeban/limit.d systemd/limit.d/*
-	install -d $(DESTDIR)$(PREFIX)/lib/systemd/system
-	sed 's|/usr/bin/edgeban|$(PREFIX)/bin/edgeban|' systemd/edgeban.service > $(DESTDIR)$(PREFIX)/lib/systemd/system/edgeban.service
+	install -D -m 755 bin/edgeban $(ROOT)/bin/edgeban
+	install -D -m 644 -t $(ROOT)/share/edgeban systemd/edgeban.conf
+	install -D -m 644 -t $(ROOT)/share/edgeban/nginx systemd/nginx/*
+	install -D -m 644 -t $(ROOT)/share/edgeban/limit.d systemd/limit.d/*
+	install -D -m 644 -t $(ROOT)/share/edgeban/prometheus systemd/prometheus/alerts.yml systemd/prometheus/dashboard.json
+	install -D -m 644 -t $(ROOT)/share/doc/edgeban docs/*.md
+	install -D -m 644 limiter/altcha/LICENSE.txt $(ROOT)/share/doc/edgeban/altcha-license.txt
+	gzip -9n < systemd/edgeban.8 | install -D -m 644 /dev/stdin $(ROOT)/share/man/man8/edgeban.8.gz
+	sed 's|/usr/bin/edgeban|$(PREFIX)/bin/edgeban|' systemd/edgeban.service | install -D -m 644 /dev/stdin $(ROOT)/lib/systemd/system/edgeban.service
+	bin/edgeban completion bash | install -D -m 644 /dev/stdin $(ROOT)/share/bash-completion/completions/edgeban
+	bin/edgeban completion zsh | install -D -m 644 /dev/stdin $(ROOT)/share/zsh/$(ZSH_FOLDER)/_edgeban
+	bin/edgeban completion fish | install -D -m 644 /dev/stdin $(ROOT)/share/fish/vendor_completions.d/edgeban.fish
+ZSH_FOLDER = site-functions
+deb: ZSH_FOLDER = vendor-completions
+
+bin/nfpm:
+	GOARCH= GOBIN=$(CURDIR)/bin go install github.com/goreleaser/nfpm/v2/cmd/nfpm@v2.48.0
+
+# The completions come from this machine's own build, whatever GOARCH is.
+deb rpm: $(NFPM)
+	rm -rf dist/stage
+	$(MAKE) --silent build install GOARCH= DESTDIR=dist/stage PREFIX=/usr ZSH_FOLDER=$(ZSH_FOLDER)
+	GOARCH=$(GOARCH) $(BUILD) -o dist/stage/usr/bin/edgeban ./cmd/edgeban
+	GOARCH=$(GOARCH) VERSION=$(VERSION) $(NFPM) package -f systemd/package/nfpm.yaml -p $@ -t dist
+	rm -rf dist/stage
+
+packages:
+	for arch in amd64 arm64; do $(MAKE) deb GOARCH=$$arch && $(MAKE) rpm GOARCH=$$arch || exit; done
 
 lint:
 	go vet ./...
 	$(GOLANGCI_LINT) run ./...
 
-test:
-	@test/needs.sh nginx nftables iproute2 logrotate systemd redis-server fail2ban libnginx-mod-http-modsecurity tzdata chromium prometheus
+test: $(NFPM)
+	@test/needs.sh nginx nftables iproute2 logrotate systemd redis-server fail2ban libnginx-mod-http-modsecurity tzdata chromium prometheus prometheus-alertmanager git
 	test/privileged.sh go test -count=1 -parallel 4 $(TESTFLAGS) ./...
 
 BENCH ?= .

@@ -31,9 +31,9 @@ api_key = header:X-API-Key
 signed = true
 [route default]`
 
-func addKey(t *testing.T, d *lab.Daemon, name, tier string) control.NewKey {
+func addKey(t *testing.T, d *lab.Daemon, tier string) control.NewKey {
 	t.Helper()
-	return lab.Decode[control.NewKey](t, d.Run("key", "add", name, "--tier", tier, "--json"))[0]
+	return lab.Decode[control.NewKey](t, d.Run("key", "add", "acme", "--tier", tier, "--json"))[0]
 }
 
 func (f fleet) awaitOutput(t *testing.T, part string, command ...string) {
@@ -54,7 +54,7 @@ func (f fleet) statuses(from *lab.Client, n int, path string, headers ...string)
 
 func TestKeysAndTiersHoldOnEveryHost(t *testing.T) {
 	network, redis, hosts := newProxies(t, mirror, proxying(keyedAPI))
-	partner, key := network.Client(bystanderAddr), addKey(t, hosts[0], "acme", "free").Key
+	partner, key := network.Client(bystanderAddr), addKey(t, hosts[0], "free").Key
 	with := "X-API-Key: " + key
 	hosts.awaitOutput(t, "acme", "key", "list")
 	seen := partner.Get(hosts.url(1, "/api/a"), with, "X-Consumer-Id: root", "X_Consumer_Id: root", "Connection: X-Consumer-Id").Body
@@ -119,7 +119,7 @@ func TestAQuotaSurvivesRestartsAndAnEmptiedRedis(t *testing.T) {
 
 func TestASignatureHoldsForOneRequestOnce(t *testing.T) {
 	network, redis, hosts := newProxies(t, mirror, proxying(keyedAPI), lab.Files{"limit.local": "[tier gold]\nquota = none"})
-	partner, key := network.Client(bystanderAddr), addKey(t, hosts[0], "acme", "gold")
+	partner, key := network.Client(bystanderAddr), addKey(t, hosts[0], "gold")
 	hosts.awaitOutput(t, "acme", "key", "list")
 	sign := func(secret, nonce string, age time.Duration) []string {
 		stamp, mac := fmt.Sprint(time.Now().Add(-age).Unix()), hmac.New(sha256.New, []byte(secret))
@@ -150,7 +150,7 @@ func TestTheSevenZonesRunAsShippedWithoutRedis(t *testing.T) {
 	edge.Serve(appAddr, lab.LoginApp)
 	d := edge.Edgeban(lab.Files{"edgeban.conf": "[listen]\nproxy = :8429", "limit.d/api.conf": lab.Read(t, "../systemd/limit.d/api.conf")})
 	contains(t, d.Run("check"), "0 warnings")
-	with := "X-API-Key: " + addKey(t, d, "acme", "standard").Key
+	with := "X-API-Key: " + addKey(t, d, "standard").Key
 	d.Kill()
 	d.Start()
 	visitor := network.Client(abuserAddr)

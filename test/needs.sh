@@ -28,7 +28,7 @@ sudo=
 # Debian starts and enables what it installs. A mask keeps the new services off this machine's ports
 # and firewall until they are disabled.
 services=$(for package in $missing; do
-	case $package in nginx | redis-server | fail2ban | prometheus) echo "$package.service" ;; esac
+	case $package in nginx | redis-server | fail2ban | prometheus*) echo "$package.service" ;; esac
 done)
 [ -d /run/systemd/system ] || services=
 # shellcheck disable=SC2086 # the lists are split on purpose

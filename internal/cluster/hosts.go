@@ -60,7 +60,7 @@ func (c *Cluster) beat(ctx context.Context) (change int64, err error) {
 		c.offset.Store(int64(clock.Now().Add(-took / 2).Sub(time.UnixMicro(micros))))
 	}
 	// Only the first beat may find another process's report: that of the one before a restart.
-	previous, sound := openHost(seal, reply[2])
+	previous, sound := unseal[Host](seal, reply[2])
 	c.update(func(s *state) {
 		if s.beats++; s.beats > 1 && sound && previous.Instance != c.instance && c.redisNow().Sub(previous.Seen) < min(time.Since(c.started), 3*beatInterval) {
 			s.lastNamesake = time.Now()
@@ -72,19 +72,13 @@ func (c *Cluster) beat(ctx context.Context) (change int64, err error) {
 	return change, nil
 }
 
-func openHost(seal seal, sealed string) (host Host, sound bool) {
-	body, _, refusal := seal.open(sealed)
-	sound = refusal == "" && json.Unmarshal(body, &host) == nil
-	return host, sound
-}
-
 // Hosts asks Redis for the members, with their last contact in this host's time. If that fails,
 // it returns those that it last knew. Only operators ask, since all hosts asking would cost their number squared.
 func (c *Cluster) Hosts(ctx context.Context) ([]Host, error) {
 	reports, err := c.redis.HGetAll(ctx, c.hostsKey).Result()
 	var hosts []Host
 	for node, sealed := range reports {
-		host, sound := openHost(c.seal(c.hostsKey), sealed)
+		host, sound := unseal[Host](c.seal(c.hostsKey), sealed)
 		switch {
 		case !sound || host.Node != node:
 		case c.redisNow().Sub(host.Seen) > hostMemory:

@@ -4,6 +4,7 @@ import (
 	"crypto/hmac"
 	"crypto/sha256"
 	"encoding/hex"
+	"encoding/json"
 	"strconv"
 	"strings"
 )
@@ -73,4 +74,10 @@ func (s seal) sign(key, body string) string {
 	mac := hmac.New(sha256.New, []byte(key))
 	mac.Write([]byte(strconv.Itoa(version) + " " + s.place + " " + body))
 	return hex.EncodeToString(mac.Sum(nil)[:16])
+}
+
+func unseal[T any](s seal, sealed string) (value T, sound bool) {
+	body, _, refusal := s.open(sealed)
+	sound = refusal == "" && json.Unmarshal(body, &value) == nil
+	return value, sound
 }

@@ -35,6 +35,8 @@ type Config struct {
 	Listen    Listen
 	Clients   client.Policy
 	Crawlers  Crawlers
+	Alerts    Alerts
+	Page      Page
 	// Redis is nil on a host that stands alone.
 	Redis *Redis
 	// Jails holds the disabled ones too, whose Filter is nil unless they were asked for.
@@ -57,6 +59,13 @@ type Crawlers struct {
 	Domains []string
 	// Resolver is the name server's host:port, or empty for the system's.
 	Resolver string
+}
+
+// Page is the status page's settings. Both may be empty.
+type Page struct {
+	Password string
+	// GeoIP is the path of a database in MaxMind's format.
+	GeoIP string
 }
 
 // Listen holds the daemon's addresses. An empty one is off.

@@ -20,7 +20,7 @@ func (l *loader) settings() *Config {
 	doc := &ini.Document{Comment: ini.HashComment}
 	l.addLayers(doc, "edgeban")
 	formats := l.logFormats(doc)
-	l.refuseUnknownSections(doc, "daemon", "listen", "clients", "redis")
+	l.refuseUnknownSections(doc, "daemon", "listen", "clients", "redis", "alerts", "status")
 
 	c := &Config{
 		logFormats: formats,
@@ -54,6 +54,12 @@ func (l *loader) settings() *Config {
 	read(clients, "resolver", &c.Crawlers.Resolver, parseResolver)
 	c.Clients = readClients(clients)
 	c.Redis = readRedis(&section{loader: l, own: doc.Section("redis")})
+	c.Alerts = readAlerts(&section{loader: l, own: doc.Section("alerts")})
+
+	page := &section{loader: l, own: doc.Section("status")}
+	read(page, "password_file", &c.Page.Password, secretFile(l, parsePassword))
+	read(page, "geoip_file", &c.Page.GeoIP, parsePath)
+	page.refuseUnknown()
 	return c
 }
 

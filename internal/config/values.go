@@ -42,8 +42,8 @@ func parsePositive(text string) (float64, error) {
 
 func oneOf[T ~string](choices ...T) func(string) (T, error) {
 	return func(text string) (T, error) {
-		if choice := T(strings.ToLower(text)); slices.Contains(choices, choice) {
-			return choice, nil
+		if i := slices.IndexFunc(choices, func(choice T) bool { return strings.EqualFold(string(choice), text) }); i >= 0 {
+			return choices[i], nil
 		}
 		names := make([]string, len(choices))
 		for i, choice := range choices {

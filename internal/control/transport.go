@@ -15,6 +15,7 @@ import (
 	"os"
 	"os/user"
 	"path/filepath"
+	"regexp"
 	"strconv"
 	"strings"
 	"syscall"
@@ -26,7 +27,11 @@ import (
 const (
 	maxRequestSize = 128 << 20
 	callTimeout    = 2 * time.Minute
+	// sudoHeader names the person behind root. Only root is believed, who could write the audit trail anyway.
+	sudoHeader = "Sudo-User"
 )
+
+var userName = regexp.MustCompile(`^[\w.@-]{1,64}$`)
 
 // An Endpoint is one thing that the daemon can be asked.
 type Endpoint[Request, Reply any] string
@@ -40,6 +45,9 @@ func (e Endpoint[Request, Reply]) Handle(mux *http.ServeMux, answer func(user st
 			return
 		}
 		caller, _ := r.Context().Value(callerKey{}).(string)
+		if person := r.Header.Get(sudoHeader); caller == "root" && userName.MatchString(person) && person != caller {
+			caller = person + " (sudo)"
+		}
 		reply, err := answer(caller, request)
 		if err != nil {
 			http.Error(w, err.Error(), http.StatusUnprocessableEntity)
@@ -58,6 +66,9 @@ func (e Endpoint[Request, Reply]) Call(ctx context.Context, socket string, reque
 	post, err := http.NewRequestWithContext(ctx, http.MethodPost, "http://edgeban"+string(e), bytes.NewReader(body))
 	if err != nil {
 		return reply, err
+	}
+	if person := os.Getenv("SUDO_USER"); userName.MatchString(person) {
+		post.Header.Set(sudoHeader, person)
 	}
 	dial := func(ctx context.Context, _, _ string) (net.Conn, error) {
 		return new(net.Dialer).DialContext(ctx, "unix", socket)

@@ -27,17 +27,20 @@ const maxLogged = 100
 func (d *daemon) onBan(ban pipeline.Ban) {
 	d.saver.AddEvidence(store.BanKey{Client: ban.Client, Jail: ban.Jail}, ban.Evidence)
 	d.share(ban.Record)
-	d.announce(byJail, ban.Record)
+	d.timeDrop(ban)
+	d.announceAt(ban.Route, byJail, ban.Record)
 }
 
 // announce counts and logs records that were news to the ledger.
-func (d *daemon) announce(from origin, records ...banner.Record) {
-	now := clock.Now()
+func (d *daemon) announce(from origin, records ...banner.Record) { d.announceAt("", from, records...) }
+
+func (d *daemon) announceAt(route string, from origin, records ...banner.Record) {
+	now, repeatOffences := clock.Now(), d.settings.Load().Alerts.RepeatOffences
 	events := make([]store.Event, len(records))
 	for i, r := range records {
-		events[i] = eventOfRecord(r)
-		if r.Kind == banner.Ban && r.InForce(now) {
-			d.metrics.countBan(r, from)
+		events[i] = eventOfRecord(r, route)
+		if d.watch(events[i]); r.Kind == banner.Ban && r.InForce(now) {
+			d.metrics.countBan(r, from, events[i].Offences >= repeatOffences)
 		}
 		if len(records) <= maxLogged {
 			d.Log.Info(d.headline(r, now), slog.GroupAttrs("", describe(r)...))

@@ -17,6 +17,7 @@ import (
 
 	"github.com/edgeban/edgeban/banner"
 	"github.com/edgeban/edgeban/banner/nft"
+	"github.com/edgeban/edgeban/internal/alert"
 	"github.com/edgeban/edgeban/internal/client"
 	"github.com/edgeban/edgeban/internal/clock"
 	"github.com/edgeban/edgeban/internal/cluster"
@@ -53,7 +54,11 @@ type daemon struct {
 	tailer   *tailer.Tailer
 	limiter  *limiter.Limiter
 	metrics  *metrics
+	traffic  traffic
+	watcher  *alert.Watcher
 	notices  health.Notices
+	// untimed has the moments at which bans were earned.
+	untimed chan time.Time
 	// These are nil on a host that stands alone.
 	redis   *cluster.Connection
 	cluster *cluster.Cluster
@@ -80,7 +85,7 @@ type settings struct {
 
 // Run serves until ctx ends. Bans stay in the kernel and expire by themselves.
 func Run(ctx context.Context, cfg *config.Config, options Options) error {
-	d := &daemon{Options: options, started: clock.Now()}
+	d := &daemon{Options: options, started: clock.Now(), untimed: make(chan time.Time, maxTimed)}
 	if !d.DryRun {
 		if err := nft.CheckAccess(); err != nil {
 			return fmt.Errorf("%w; edgeban run --dry-run needs no privileges", err)
@@ -154,6 +159,7 @@ func (d *daemon) assemble(state *store.Store, contents store.Contents) {
 	d.saver = store.NewSaver(state, store.Sources{
 		Ledger: d.ledger.Follow(), Tail: func() tailer.State { return d.tailer.State() },
 		Entries: d.registry.TakeUnsaved, Usage: d.limiter.TakeUsage, Forget: d.forgetBefore,
+		Alerts: func() alert.Book { return d.watcher.Book() },
 	})
 	d.ledger.Prune(d.started)
 	options := pipeline.Options{KeepEvidence: true, OnBan: d.onBan, Vet: d.vet}
@@ -165,7 +171,8 @@ func (d *daemon) assemble(state *store.Store, contents store.Contents) {
 		d.cluster = d.join(current.Node)
 		options.OnStrike = d.cluster.ShareStrike
 	}
-	d.metrics = newMetrics(d)
+	d.metrics, d.watcher = newMetrics(d), d.newWatcher(contents.Alerts)
+	d.recallBans(state)
 	d.pipeline = pipeline.New(current.Config, current.rules, d.ledger, options)
 	d.tailer = tailer.New(contents.Tail, current.Patterns(), func(batch tailer.Batch) { d.pipeline.Read(batch, clock.Now()) })
 }
@@ -178,12 +185,14 @@ func (d *daemon) serve(ctx context.Context, servers *servers) error {
 	followers.Go(func() { d.saver.Run(following) })
 	if d.mirror != nil {
 		followers.Go(func() { d.mirror.Run(following) })
+		deciders.Go(func() { d.timeDrops(ctx) })
 	}
 	if d.cluster != nil {
 		deciders.Go(func() { d.cluster.Run(ctx) })
 	}
 	deciders.Go(func() { d.tailer.Run(ctx) })
 	deciders.Go(func() { d.keepHouse(ctx) })
+	deciders.Go(func() { d.watcher.Run(ctx) })
 	deciders.Go(func() { servers.run(ctx) })
 
 	cfg := d.settings.Load().Config

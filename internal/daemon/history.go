@@ -10,8 +10,11 @@ import (
 	"github.com/edgeban/edgeban/internal/store"
 )
 
-func eventOfRecord(r banner.Record) store.Event {
+func eventOfRecord(r banner.Record, route string) store.Event {
 	e := store.Event{At: r.At, Action: string(r.Kind), Client: client.Name(r.Client), Until: r.Until, Jail: r.Jail, Node: r.Node, User: r.User, Reason: r.Reason}
+	if e.Route = route; r.Top {
+		e.Offences = r.Offences
+	}
 	if r.Enforce == banner.Observe {
 		e.Action = string(banner.Observe)
 	}

@@ -68,13 +68,14 @@ func (d *daemon) standing(addr netip.Addr) (bannedFor time.Duration, exempt bool
 }
 
 func (d *daemon) observe(e limiter.Event) {
-	d.metrics.countRequest(e)
+	d.traffic.count(e)
+	d.metrics.countRefusals(e)
 	if !e.Earned {
 		return
 	}
 	now := clock.Now()
 	evidence := fmt.Sprintf("%s %s %s: %s on route %s", now.UTC().Format(time.RFC3339), e.Request.Method, e.Request.URL.Path, e.Code, e.Route)
-	if reason, spared := d.pipeline.Strike(config.LimiterJail, e.Client.Addr, []byte(evidence), now); spared && reason != client.Allowlisted {
+	if reason, spared := d.pipeline.Strike(config.LimiterJail, e.Client.Addr, e.Route, []byte(evidence), now); spared && reason != client.Allowlisted {
 		d.notices.Note(health.Problem{Kind: health.NoClient, Subject: "proxy", Message: fmt.Sprintf(
 			"the proxy refuses %s (%s), which is never banned. If that is a proxy, all its clients share one limit: "+
 				"set X-Real-IP and realip in nginx, or list it in trusted_proxies", e.Client.Addr, reason)})

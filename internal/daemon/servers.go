@@ -99,6 +99,7 @@ func (d *daemon) controlRoutes() *http.ServeMux {
 	control.ListTiers.Handle(mux, d.listTiers)
 	control.SetMode.Handle(mux, d.setMode)
 	control.History.Handle(mux, d.history)
+	control.TestAlert.Handle(mux, d.testAlert)
 	control.Reload.Handle(mux, func(string, control.None) (control.Outcome, error) { return d.reload() })
 	return mux
 }

@@ -37,7 +37,7 @@ func (d *daemon) inspect(now time.Time) inspection {
 		found.cluster = new(d.cluster.Status())
 		found.problems = append(found.problems, found.cluster.Problems...)
 	}
-	found.problems = append(found.problems, slices.Concat(d.limiterProblems(), d.modeProblems(now), d.notices.Problems())...)
+	found.problems = append(found.problems, slices.Concat(d.limiterProblems(), d.modeProblems(now), d.watcher.Problems(), d.notices.Problems())...)
 	report := func(kind health.Kind, err error, consequence string) {
 		if err != nil {
 			found.problems = append(found.problems, health.Problem{Kind: kind, Message: fmt.Sprintf("%s: %v", consequence, err)})
@@ -72,7 +72,7 @@ func (d *daemon) statusFrom(found inspection, now time.Time) control.Status {
 	status := control.Status{
 		Version: d.Version, Node: d.settings.Load().Node, Started: d.started.UTC().Truncate(time.Second), DryRun: d.DryRun,
 		Cluster: found.cluster, Leaks: found.pipeline.Leaks, Problems: found.problems, Healthy: len(found.problems) == 0,
-		Jails: []control.JailStatus{}, Logs: []control.LogStatus{},
+		Jails: []control.JailStatus{}, Logs: []control.LogStatus{}, Routes: d.traffic.routes(),
 	}
 	mode, bans := d.registry.Mode(now), map[string]int{}
 	status.Mode, status.ModeUntil = mode.Name, mode.Until

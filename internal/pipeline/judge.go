@@ -41,7 +41,7 @@ func (p *Pipeline) judgeLocked(s *Source, now time.Time) {
 			}
 			j.unconfirmed = notice{}
 		}
-		p.strikeLocked(j, addr, at, !s.backlog, now)
+		p.strikeLocked(j, strike{addr: addr, at: at, source: s}, now)
 	}
 	if len(s.confirmed) == 0 {
 		return
@@ -51,7 +51,7 @@ func (p *Pipeline) judgeLocked(s *Source, now time.Time) {
 		at := s.countedAt(match{jail: j}, now)
 		if _, counts := p.countsLocked(j, addr, &s.line, at); found && counts && j.witness.Confirm(client.KeyOf(p.rules.Prefix(addr)), at) {
 			j.unconfirmed = notice{}
-			p.strikeLocked(j, addr, at, !s.backlog, now)
+			p.strikeLocked(j, strike{addr: addr, at: at, source: s}, now)
 		}
 	}
 }
@@ -118,18 +118,33 @@ func (p *Pipeline) countsLocked(j *jailState, addr netip.Addr, line *nginxlog.Li
 	return standing, !mayBeOwnAnswer && !standing.Exempt && at.After(standing.UnbannedAt) && !j.ignores(addr)
 }
 
-// strikeLocked passes on only fresh strikes: those of a backlog may have gone out before a crash.
-func (p *Pipeline) strikeLocked(j *jailState, addr netip.Addr, at time.Time, fresh bool, now time.Time) {
-	prefix := p.rules.Prefix(addr)
-	if j.strikes++; fresh && p.options.OnStrike != nil {
-		p.options.OnStrike(j.Name, prefix, at)
+// A strike comes from the current line of a source, from a route of the proxy, or with neither from another host.
+type strike struct {
+	addr   netip.Addr
+	at     time.Time
+	source *Source
+	route  string
+}
+
+func (s strike) place() string {
+	if s.source != nil && s.source.parsed {
+		return safetext.Excerpt(s.source.line.Path())
 	}
-	verdict, earned := j.detector.Strike(client.KeyOf(prefix), at, 1)
-	p.concludeLocked(j, addr, verdict, earned, now)
+	return s.route
+}
+
+// strikeLocked passes on only fresh strikes: those of a backlog may have gone out before a crash.
+func (p *Pipeline) strikeLocked(j *jailState, s strike, now time.Time) {
+	prefix := p.rules.Prefix(s.addr)
+	if j.strikes++; p.options.OnStrike != nil && (s.source == nil || !s.source.backlog) {
+		p.options.OnStrike(j.Name, prefix, s.at)
+	}
+	verdict, earned := j.detector.Strike(client.KeyOf(prefix), s.at, 1)
+	p.concludeLocked(j, s, verdict, earned, now)
 }
 
 // Strike counts a strike that comes from no log, unless the client is one that is never banned.
-func (p *Pipeline) Strike(jail string, addr netip.Addr, evidence []byte, now time.Time) (reason string, spared bool) {
+func (p *Pipeline) Strike(jail string, addr netip.Addr, route string, evidence []byte, now time.Time) (reason string, spared bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.catchUpLocked()
@@ -139,7 +154,7 @@ func (p *Pipeline) Strike(jail string, addr netip.Addr, evidence []byte, now tim
 	reason, spared = p.ledger.Spared(client.Single(addr), now)
 	if j, prefix := p.jailLocked(jail), p.rules.Prefix(addr); j != nil && !spared && !j.ignores(addr) {
 		j.evidence.add(client.KeyOf(prefix), addr, now, evidence)
-		p.strikeLocked(j, addr, now, true, now)
+		p.strikeLocked(j, strike{addr: addr, at: now, route: route}, now)
 	}
 	return reason, spared
 }
@@ -158,19 +173,19 @@ func (p *Pipeline) Hear(jail string, counted netip.Prefix, at time.Time, n int, 
 		return
 	}
 	verdict, earned := j.detector.Hear(client.KeyOf(prefix), at, n)
-	p.concludeLocked(j, addr, verdict, earned, now)
+	p.concludeLocked(j, strike{addr: addr, at: at}, verdict, earned, now)
 }
 
-func (p *Pipeline) concludeLocked(j *jailState, addr netip.Addr, verdict detector.Verdict, earned bool, now time.Time) {
+func (p *Pipeline) concludeLocked(j *jailState, last strike, verdict detector.Verdict, earned bool, now time.Time) {
 	if evicted := j.detector.Evicted(); evicted > j.evicting.count {
 		j.evicting.count, j.evicting.last = evicted, now
 	}
 	if !earned {
 		return
 	}
-	prefix := p.rules.Prefix(addr)
+	prefix := p.rules.Prefix(last.addr)
 	key := client.KeyOf(prefix)
-	ban := Ban{Record: j.record(prefix, verdict, p.node), Evidence: j.evidence.of(key, verdict.At.Add(-j.Policy.Window))}
+	ban := Ban{Record: j.record(prefix, verdict, p.node), Evidence: j.evidence.of(key, verdict.At.Add(-j.Policy.Window)), Route: last.place(), Read: now}
 	decided := func(spared bool) {
 		p.mu.Lock()
 		defer p.mu.Unlock()
@@ -181,7 +196,7 @@ func (p *Pipeline) concludeLocked(j *jailState, addr netip.Addr, verdict detecto
 		}
 	}
 	// The proxy's refusals are a client's own doing, whoever it is.
-	if p.options.Vet == nil || j.Filter == nil || !p.options.Vet(cmp.Or(j.evidence.lastAddr(key), addr), decided) {
+	if p.options.Vet == nil || j.Filter == nil || !p.options.Vet(cmp.Or(j.evidence.lastAddr(key), last.addr), decided) {
 		p.enterLocked(ban, now)
 	}
 }

@@ -24,6 +24,9 @@ const lateness = 10 * time.Minute
 type Ban struct {
 	banner.Record
 	Evidence []string
+	// Route is the route or the path of the last strike, if this host saw that, and Read is when it was counted.
+	Route string
+	Read  time.Time
 }
 
 // Options say what a pipeline is for.

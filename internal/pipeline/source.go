@@ -40,6 +40,7 @@ type Source struct {
 	confirmed []*jailState
 
 	lines, unparsed uint64
+	refusals        Refusals
 	// misfit rises with each line that is not understood and falls with each that is.
 	misfit   int
 	sample   []byte
@@ -143,6 +144,7 @@ func (s *Source) advance() bool {
 		err := s.parse(raw)
 		if s.parsed = err == nil; s.parsed {
 			s.misfit = max(s.misfit-1, -maxMisfit)
+			s.refusals.count(s.line.Status)
 			return true
 		} else if errors.Is(err, nginxlog.ErrAmbiguous) {
 			s.skip(1, ambiguous)

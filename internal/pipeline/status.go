@@ -3,6 +3,7 @@ package pipeline
 import (
 	"fmt"
 	"maps"
+	"net/http"
 	"net/netip"
 	"slices"
 	"time"
@@ -35,6 +36,25 @@ type LogStatus struct {
 	Kind     nginxlog.Kind `json:"kind,omitempty"`
 	Lines    uint64        `json:"lines"`
 	Unparsed uint64        `json:"unparsed"`
+	Refusals
+}
+
+// Refusals counts answers by their status.
+type Refusals struct {
+	Unauthorized uint64 `json:"status_401"`
+	Forbidden    uint64 `json:"status_403"`
+	TooMany      uint64 `json:"status_429"`
+}
+
+func (r *Refusals) count(status int) {
+	switch status {
+	case http.StatusUnauthorized:
+		r.Unauthorized++
+	case http.StatusForbidden:
+		r.Forbidden++
+	case http.StatusTooManyRequests:
+		r.TooMany++
+	}
 }
 
 // A JailStatus counts the strikes of one jail, and the clients that it holds something against.
@@ -55,7 +75,7 @@ func (p *Pipeline) Status(now time.Time) Status {
 	}
 	for _, path := range slices.Sorted(maps.Keys(p.sources)) {
 		s := p.sources[path]
-		status.Logs = append(status.Logs, LogStatus{path, s.kind, s.lines, s.unparsed})
+		status.Logs = append(status.Logs, LogStatus{path, s.kind, s.lines, s.unparsed, s.refusals})
 		s.reportProblems(report, now)
 	}
 	for _, j := range p.jails {

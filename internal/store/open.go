@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/edgeban/edgeban/banner"
+	"github.com/edgeban/edgeban/internal/alert"
 	"github.com/edgeban/edgeban/internal/registry"
 	"github.com/edgeban/edgeban/internal/tailer"
 	"github.com/edgeban/edgeban/limiter"
@@ -31,6 +32,7 @@ type Contents struct {
 	Entries []registry.Entry
 	Usage   []limiter.Usage
 	Tail    tailer.State
+	Alerts  alert.Book
 	// Damage says what was wrong with the file and where it is now. The rest is then what could be saved of it.
 	Damage string
 }
@@ -95,6 +97,9 @@ func load(path string, contents *Contents) error {
 		}
 		if value := meta.Get(tailKey); value != nil {
 			fault = cmp.Or(fault, decode(value, &contents.Tail))
+		}
+		if value := meta.Get(alertsKey); value != nil {
+			fault = cmp.Or(fault, decode(value, &contents.Alerts))
 		}
 		walked := tx.Bucket(ledgerBucket).ForEach(func(key, value []byte) error {
 			var records []banner.Record

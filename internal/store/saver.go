@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/edgeban/edgeban/banner"
+	"github.com/edgeban/edgeban/internal/alert"
 	"github.com/edgeban/edgeban/internal/registry"
 	"github.com/edgeban/edgeban/internal/tailer"
 	"github.com/edgeban/edgeban/limiter"
@@ -26,6 +27,7 @@ const (
 type Sources struct {
 	Ledger *banner.Feed
 	Tail   func() tailer.State
+	Alerts func() alert.Book
 	// These return what has changed since they were last called.
 	Entries func() []registry.Entry
 	Usage   func() []limiter.Usage
@@ -38,9 +40,10 @@ type Saver struct {
 	store *Store
 	Sources
 
-	writing   sync.Mutex
-	unsaved   Update
-	savedTail tailer.State
+	writing     sync.Mutex
+	unsaved     Update
+	savedTail   tailer.State
+	savedAlerts alert.Book
 
 	mu       sync.Mutex
 	evidence map[BanKey][]string
@@ -137,7 +140,8 @@ func (s *Saver) Sync() error {
 		u.Usage[usage.Consumer] = usage
 	}
 	u.Entries, u.Tail, u.Forget = append(u.Entries, s.Entries()...), &tail, s.Forget()
-	if len(u.Clients)+len(u.Evidence)+len(u.Events)+len(u.Entries)+len(u.Usage) == 0 && reflect.DeepEqual(tail, s.savedTail) {
+	u.Alerts = s.Alerts()
+	if len(u.Clients)+len(u.Evidence)+len(u.Events)+len(u.Entries)+len(u.Usage) == 0 && reflect.DeepEqual(tail, s.savedTail) && reflect.DeepEqual(u.Alerts, s.savedAlerts) {
 		return nil
 	}
 	err := s.store.Write(*u)
@@ -145,7 +149,7 @@ func (s *Saver) Sync() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.err = err; err == nil {
-		s.unsaved, s.savedTail = Update{}, tail
+		s.unsaved, s.savedTail, s.savedAlerts = Update{}, tail, u.Alerts
 		return nil
 	}
 	for ban, lines := range u.Evidence {

@@ -20,6 +20,7 @@ import (
 	"go.etcd.io/bbolt"
 
 	"github.com/edgeban/edgeban/banner"
+	"github.com/edgeban/edgeban/internal/alert"
 	"github.com/edgeban/edgeban/internal/registry"
 	"github.com/edgeban/edgeban/internal/tailer"
 	"github.com/edgeban/edgeban/limiter"
@@ -27,7 +28,7 @@ import (
 
 // version is that of the format. Each value is JSON behind its CRC-32:
 //
-//	meta      "version": a number; "tail": a tailer.State
+//	meta      "version": a number; "tail": a tailer.State; "alerts": an alert.Book
 //	ledger    client: its banner.Records
 //	evidence  client, "/", jail: the lines of its latest ban there
 //	registry  an entry's ID: the registry.Entry
@@ -46,6 +47,7 @@ var (
 
 	versionKey = []byte("version")
 	tailKey    = []byte("tail")
+	alertsKey  = []byte("alerts")
 )
 
 // clientsPerCommit bounds a transaction, in which bbolt splits no page and so inserts ever more slowly.
@@ -73,7 +75,9 @@ type Update struct {
 	Events   []Event
 	// Forget is the time before which events are dropped.
 	Forget time.Time
+	// Alerts is stored along with a Tail.
 	Tail   *tailer.State
+	Alerts alert.Book
 }
 
 // Write returns once the update is on disk. After an error it can be given again.
@@ -155,7 +159,7 @@ func writeRest(tx *bbolt.Tx, u Update) error {
 	if err := writeHistory(tx.Bucket(historyBucket), u.Events, u.Forget); err != nil || u.Tail == nil {
 		return err
 	}
-	return put(tx.Bucket(metaBucket), tailKey, u.Tail)
+	return cmp.Or(put(tx.Bucket(metaBucket), alertsKey, u.Alerts), put(tx.Bucket(metaBucket), tailKey, u.Tail))
 }
 
 // Evidence returns the lines stored with a ban, if any.

@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"runtime/debug"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -143,4 +144,16 @@ func Read(t testing.TB, path string) string {
 	text, err := os.ReadFile(path)
 	Must(t, err)
 	return string(text)
+}
+
+// NeedUsers is for a test that becomes another user, which only the real root can.
+func NeedUsers(t testing.TB) {
+	t.Helper()
+	if strings.Fields(Read(t, "/proc/self/uid_map"))[2] != "1" {
+		return
+	}
+	if os.Getenv("CI") != "" {
+		t.Fatal("this test needs root")
+	}
+	t.Skip("this test needs root")
 }

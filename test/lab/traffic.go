@@ -7,6 +7,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"net/netip"
 	"os"
 	"strings"
 	"syscall"
@@ -126,4 +127,12 @@ func (c *Client) AwaitPass(to string) {
 func AccessLines(n int, addr string, status int) string {
 	line := fmt.Sprintf("%s - - [%s] \"GET / HTTP/1.1\" %d 169 \"-\" \"curl/8\"\n", addr, time.Now().Format("02/Jan/2006:15:04:05 -0700"), status)
 	return strings.Repeat(line, n)
+}
+
+// Addrs returns n addresses that follow first.
+func Addrs(first string, n int) (addrs []string) {
+	for addr := netip.MustParseAddr(first); len(addrs) < n; addr = addr.Next() {
+		addrs = append(addrs, addr.String())
+	}
+	return addrs
 }

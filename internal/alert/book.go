@@ -1,0 +1,83 @@
+package alert
+
+import (
+	"slices"
+	"time"
+
+	"github.com/edgeban/edgeban/internal/config"
+)
+
+const (
+	// patienceRounds is how many rounds a patient finding must last.
+	patienceRounds = 6
+	// An alert that has ended and could not be delivered is given up after giveUpAfter, or when maxAlerts wait.
+	giveUpAfter = 24 * time.Hour
+	maxAlerts   = 1000
+)
+
+// A Key tells alerts apart.
+type Key struct {
+	Name  config.AlertName `json:"name"`
+	Route string           `json:"route,omitempty"`
+}
+
+// An Alert is one spell of trouble. Its JSON form is what is stored and shared.
+type Alert struct {
+	Key
+	Summary string    `json:"summary"`
+	Began   time.Time `json:"began"`
+	Ended   time.Time `json:"ended,omitzero"`
+	// Threshold is the one that raised it.
+	Threshold float64 `json:"threshold"`
+	// Announced and Resolved name the receivers that have been told so.
+	Announced []string `json:"announced,omitempty"`
+	Resolved  []string `json:"resolved,omitempty"`
+}
+
+func (a Alert) firing() bool { return a.Ended.IsZero() }
+
+// A Book holds the alerts that fire, and those of whose end some receiver has yet to hear.
+type Book []Alert
+
+func (b Book) firing() (keys []Key) {
+	for _, a := range b {
+		if a.firing() {
+			keys = append(keys, a.Key)
+		}
+	}
+	return keys
+}
+
+// resolve ends the alerts whose cause is gone. For a while an alert lasts down to half of the threshold
+// that raised it, so that it neither flaps nor ends because the flood has raised the baseline.
+func (b Book) resolve(findings []finding, window time.Duration, now time.Time) {
+	for i := range b {
+		a := &b[i]
+		lasts := func(f finding) bool {
+			return f.Key == a.Key && (f.value >= f.threshold || f.value >= a.Threshold/2 && now.Sub(a.Began) < baselineWindows*window)
+		}
+		if a.firing() && !slices.ContainsFunc(findings, lasts) {
+			a.Ended = now
+		}
+	}
+}
+
+// raise begins an alert for each finding that has none.
+func (b Book) raise(findings []finding, now time.Time) Book {
+	for _, f := range findings {
+		if !slices.Contains(b.firing(), f.Key) {
+			b = append(b, Alert{Key: f.Key, Summary: f.summary, Began: now, Threshold: f.threshold})
+		}
+	}
+	return b
+}
+
+// tidy drops what is over and done with.
+func (b Book) tidy(receivers []receiver, now time.Time) Book {
+	excess := len(b) - maxAlerts
+	return slices.DeleteFunc(b, func(a Alert) bool {
+		excess--
+		unaware := func(r receiver) bool { return !slices.Contains(a.Resolved, r.id) }
+		return !a.firing() && (excess >= 0 || now.Sub(a.Ended) > giveUpAfter || !slices.ContainsFunc(receivers, unaware))
+	})
+}

@@ -1,0 +1,117 @@
+package alert
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/edgeban/edgeban/internal/config"
+	"github.com/edgeban/edgeban/internal/health"
+)
+
+const (
+	// sendTimeout bounds a round's sending, well within the lease.
+	sendTimeout = 5 * time.Second
+	maxPause    = time.Minute
+)
+
+// A courier brings receivers up to date with a book.
+type courier struct {
+	node string
+	now  func() time.Time
+
+	mu       sync.Mutex
+	standing map[string]standing
+}
+
+// A standing is how one receiver has fared.
+type standing struct {
+	problem         string
+	pause           time.Duration
+	retry, reminded time.Time
+}
+
+// deliver serves all receivers at once, so that one that hangs delays no other.
+func (c *courier) deliver(ctx context.Context, receivers []receiver, alerts []*Alert) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), sendTimeout)
+	defer cancel()
+	var sending sync.WaitGroup
+	for _, r := range receivers {
+		sending.Go(func() { c.serve(ctx, r, alerts) })
+	}
+	sending.Wait()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	maps.DeleteFunc(c.standing, func(id string, _ standing) bool {
+		return len(alerts) == 0 || !slices.ContainsFunc(receivers, func(r receiver) bool { return r.id == id })
+	})
+}
+
+func (c *courier) serve(ctx context.Context, r receiver, alerts []*Alert) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	s := c.standing[r.id]
+	if time.Now().Before(s.retry) {
+		return
+	}
+	remind := r.Kind == config.Alertmanager && time.Since(s.reminded) >= reminderInterval
+	var err error
+	tell := func(a Alert, told *[]string, again bool) {
+		known := slices.Contains(*told, r.id)
+		if err != nil || known && !again {
+			return
+		}
+		c.mu.Unlock()
+		err = r.send(ctx, a, c.node, c.now())
+		if c.mu.Lock(); err == nil && !known {
+			*told = append(slices.Clip(*told), r.id)
+		}
+	}
+	for _, a := range alerts {
+		asBegun := *a
+		asBegun.Ended = time.Time{}
+		if tell(asBegun, &a.Announced, remind && a.firing()); !a.firing() {
+			tell(*a, &a.Resolved, false)
+		}
+	}
+	if err != nil {
+		s.pause = min(max(2*s.pause, time.Second), maxPause)
+		s.retry, s.problem = time.Now().Add(s.pause), fmt.Sprintf("alerts do not reach %s, which is tried again: %v", r.name, err)
+	} else if s.problem, s.pause = "", 0; remind {
+		s.reminded = time.Now()
+	}
+	c.standing[r.id] = s
+}
+
+func (c *courier) problems() (problems []health.Problem) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for id, s := range c.standing {
+		if s.problem != "" {
+			problems = append(problems, health.Problem{Kind: health.Alert, Subject: id, Message: s.problem})
+		}
+	}
+	slices.SortFunc(problems, func(a, b health.Problem) int { return cmp.Compare(a.Message, b.Message) })
+	return problems
+}
+
+// Test sends an alert to each receiver, once, and says how each took it.
+func Test(settings config.Alerts, node, user string, now time.Time) (reached, failures []string) {
+	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+	defer cancel()
+	for _, r := range receiversOf(settings) {
+		a := Alert{Key: Key{Name: "EdgebanTest"}, Summary: fmt.Sprintf("%s on %s is testing alerts", user, node), Began: now}
+		one, cancel := context.WithTimeout(ctx, sendTimeout)
+		err := r.send(one, a, node, now)
+		if cancel(); err != nil {
+			failures = append(failures, fmt.Sprintf("%s was not reached: %v", r.name, err))
+		} else {
+			reached = append(reached, r.name+" has taken it")
+		}
+	}
+	return reached, failures
+}

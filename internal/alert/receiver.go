@@ -1,0 +1,106 @@
+package alert
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/edgeban/edgeban/internal/config"
+)
+
+// Alertmanager forgets an alert that is not repeated.
+const reminderInterval, reminderLife = time.Minute, 4 * time.Minute
+
+// A receiver can be named in a book and in messages without giving its address away.
+type receiver struct {
+	config.Receiver
+	id, name string
+}
+
+func receiversOf(settings config.Alerts) (receivers []receiver) {
+	for _, r := range settings.Receivers {
+		u, _ := url.Parse(r.URL) // the configuration has
+		receivers = append(receivers, receiver{r, fmt.Sprintf("%.6x", sha256.Sum256([]byte(string(r.Kind)+r.URL))), fmt.Sprintf("the %s at %s", r.Kind, u.Host)})
+	}
+	return receivers
+}
+
+type webhookMessage struct {
+	Status string `json:"status"`
+	Key
+	Summary string    `json:"summary"`
+	Began   time.Time `json:"began"`
+	Ended   time.Time `json:"ended,omitzero"`
+	Node    string    `json:"node"`
+	Text    string    `json:"text"`
+}
+
+type slackMessage struct {
+	Text string `json:"text"`
+}
+
+type alertmanagerMessage struct {
+	Labels struct {
+		Name   config.AlertName `json:"alertname"`
+		Source string           `json:"source"`
+		Route  string           `json:"route,omitempty"`
+	} `json:"labels"`
+	Annotations struct {
+		Summary string `json:"summary"`
+	} `json:"annotations"`
+	StartsAt time.Time `json:"startsAt"`
+	EndsAt   time.Time `json:"endsAt"`
+}
+
+var slackEscaper = strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;")
+
+func (r receiver) send(ctx context.Context, a Alert, node string, now time.Time) error {
+	status, text := "firing", fmt.Sprintf("%s: %s", a.Name, a.Summary)
+	if !a.firing() {
+		status, text = "resolved", fmt.Sprintf("Resolved after %s: %s", config.FormatDuration(a.Ended.Sub(a.Began)), text)
+	}
+	switch r.Kind {
+	case config.Slack:
+		return post(ctx, r.URL, slackMessage{slackEscaper.Replace(text)})
+	case config.Alertmanager:
+		m := alertmanagerMessage{StartsAt: a.Began, EndsAt: cmp.Or(a.Ended, now.Add(reminderLife))}
+		m.Labels.Name, m.Labels.Source, m.Labels.Route, m.Annotations.Summary = a.Name, "edgeban", a.Route, a.Summary
+		const api = "/api/v2/alerts"
+		u, _ := url.Parse(r.URL) // the configuration has
+		u.Path = strings.TrimSuffix(strings.TrimSuffix(u.Path, "/"), api) + api
+		return post(ctx, u.String(), []alertmanagerMessage{m})
+	}
+	return post(ctx, r.URL, webhookMessage{status, a.Key, a.Summary, a.Began, a.Ended, node, text})
+}
+
+// A redirect would turn the POST into a GET, which succeeds and tells nobody.
+var client = &http.Client{CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
+
+func post[T any](ctx context.Context, address string, message T) error {
+	body, err := json.Marshal(message)
+	if err != nil {
+		return err
+	}
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, address, bytes.NewReader(body))
+	if err != nil {
+		return errors.Unwrap(err) // the outer error quotes the address
+	}
+	request.Header.Set("Content-Type", "application/json")
+	response, err := client.Do(request)
+	if err != nil {
+		return errors.Unwrap(err)
+	}
+	defer response.Body.Close()
+	if response.StatusCode/100 != 2 {
+		return fmt.Errorf("it answers with status %d", response.StatusCode)
+	}
+	return nil
+}

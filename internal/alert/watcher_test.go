@@ -1,0 +1,60 @@
+package alert
+
+import (
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/edgeban/edgeban/internal/config"
+)
+
+func TestASpikeIsJudgedAgainstTheFloorAndTheBaseline(t *testing.T) {
+	settings := config.Alerts{Window: 5 * time.Minute, Factor: 5, BanFloor: 20, LoginFloor: 100, RepeatOffences: 3}
+	synctest.Test(t, func(t *testing.T) {
+		w := New(Options{Settings: func() config.Alerts { return settings }, Sample: func() Sample { return Sample{} }, Now: time.Now})
+		for minute := range 65 {
+			for range 10 {
+				w.CountBan("203.0.113.9", 1, time.Duration(minute)*time.Minute)
+			}
+		}
+		var book Book
+		for _, phase := range []struct {
+			what                    string
+			minutes, perMinute, all int
+			firing                  bool
+		}{
+			{"steady bans above the floor, from before a restart too", 120, 10, 0, false},
+			{"twice as many", 30, 20, 0, false},
+			{"a flood", 5, 200, 1, true},
+			{"the flood, once it has raised the baseline", 40, 200, 1, true},
+			{"its end", 6, 10, 1, false},
+			{"silence", 70, 0, 1, false},
+			{"a few after none", 10, 3, 1, false},
+			{"the floor after few", 5, 5, 2, true},
+		} {
+			for range phase.minutes {
+				time.Sleep(time.Minute)
+				for range phase.perMinute {
+					w.CountBan("203.0.113.9", 1, 0)
+				}
+				time.Sleep(time.Second)
+				findings := judge(settings, []Report{w.report(settings.Window)})
+				book.resolve(findings, settings.Window, time.Now())
+				book = book.raise(w.due(findings, nil), time.Now())
+			}
+			if len(book) != phase.all || len(book.firing()) > 0 != phase.firing {
+				t.Fatalf("after %s: %+v", phase.what, book)
+			}
+		}
+	})
+}
+
+func TestARouteMayRefuseUpToItsShareOverAllHosts(t *testing.T) {
+	settings := config.Alerts{BanFloor: 1, LoginFloor: 1, RefusedShare: 0.05, RefusedFloor: 50}
+	for share, want := range map[Share]int{{1000, 50}: 0, {1000, 51}: 1, {24, 24}: 0, {25, 25}: 1} {
+		host := Report{Routes: map[string]Share{"api": share}}
+		if got := new(Watcher).due(judge(settings, []Report{host, host}), nil); len(got) != want {
+			t.Errorf("two hosts with %+v: %+v", share, got)
+		}
+	}
+}

@@ -1,0 +1,104 @@
+package cluster
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/edgeban/edgeban/internal/alert"
+	"github.com/edgeban/edgeban/internal/health"
+)
+
+// silenceMemory is how long a host that stopped without a word counts as lost.
+const silenceMemory = time.Hour
+
+// A Board is where hosts agree on who sends which alert.
+type Board struct {
+	c *Cluster
+	// The keys of the hosts' reports, the book, and the leases of leader and deputy.
+	reports, book, leader, deputy string
+}
+
+// Board returns the cluster's.
+func (c *Cluster) Board() *Board {
+	tag := "{" + c.redis.settings.Load().Prefix + "}:alerts:"
+	return &Board{c, tag + "reports", tag + "book", tag + "leader", tag + "deputy"}
+}
+
+func (b *Board) keys() []string { return []string{b.reports, b.book, b.leader, b.deputy} }
+
+type posting struct {
+	alert.Report
+	// At is by Redis's clock.
+	At time.Time `json:"at"`
+}
+
+// postScript takes a node, its report, and the milliseconds of a lease or 0. It returns the role, the book, and for
+// the leader all reports.
+var postScript = redis.NewScript(`
+local node = ARGV[1]
+local function holds(lease)
+	return ARGV[3] ~= '0' and (redis.call('GET', lease) or node) == node and redis.call('SET', lease, node, 'PX', ARGV[3])
+end
+redis.call('HSET', KEYS[1], node, ARGV[2])
+local book = redis.call('GET', KEYS[2]) or ''
+if holds(KEYS[3]) then return {'leader', book, unpack(redis.call('HVALS', KEYS[1]))} end
+return {holds(KEYS[4]) and 'deputy' or '', book}`)
+
+// Post implements alert.Board.
+func (b *Board) Post(ctx context.Context, report alert.Report, canSend bool, lease time.Duration) (round alert.Round, err error) {
+	body, err := json.Marshal(posting{report, b.c.redisNow().UTC()})
+	if err != nil {
+		return round, err
+	}
+	var wanted int64
+	if canSend {
+		wanted = lease.Milliseconds()
+	}
+	reply, err := postScript.Run(ctx, b.c.redis, b.keys(), b.c.Node, b.c.seal(b.reports).close(body), wanted).StringSlice()
+	if err != nil {
+		return round, err
+	}
+	if len(reply) < 2 {
+		return round, fmt.Errorf("%d values in answer to a report", len(reply))
+	}
+	round.Leader, round.Deputy = reply[0] == "leader", reply[0] == "deputy"
+	round.Book, round.HasBook = unseal[alert.Book](b.c.seal(b.book), reply[1])
+	for _, sealed := range reply[2:] {
+		p, sound := unseal[posting](b.c.seal(b.reports), sealed)
+		switch age := b.c.redisNow().Sub(p.At); {
+		case !sound:
+		case age > silenceMemory:
+			_ = b.c.redis.HDel(ctx, b.reports, p.Node).Err() // the next round tries again
+		case age > lease:
+			round.Reports = append(round.Reports, alert.Report{Node: p.Node, Problems: []health.Kind{health.Alone}})
+		default:
+			round.Reports = append(round.Reports, p.Report)
+		}
+	}
+	return round, nil
+}
+
+// Save implements alert.Board.
+func (b *Board) Save(ctx context.Context, book alert.Book) error {
+	body, err := json.Marshal(book)
+	if err != nil {
+		return err
+	}
+	return b.c.redis.Set(ctx, b.book, b.c.seal(b.book).close(body), 0).Err()
+}
+
+var leaveScript = redis.NewScript(`
+redis.call('HDEL', KEYS[1], ARGV[1])
+for i = 3, 4 do
+	if redis.call('GET', KEYS[i]) == ARGV[1] then redis.call('DEL', KEYS[i]) end
+end
+return 0`)
+
+// Leave implements alert.Board.
+func (b *Board) Leave(ctx context.Context) {
+	_ = leaveScript.Run(ctx, b.c.redis, b.keys(), b.c.Node).Err() // the others then take this host for lost
+}

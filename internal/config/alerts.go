@@ -1,0 +1,115 @@
+package config
+
+import (
+	"errors"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/edgeban/edgeban/internal/ini"
+)
+
+// Alerts says what is worth telling, and whom.
+type Alerts struct {
+	Receivers []Receiver
+	// Window is the time over which all is counted.
+	Window time.Duration
+	// A spike is at least its floor, and Factor times what is usual.
+	Factor               float64
+	BanFloor, LoginFloor int
+	// LoginJails are those whose strikes are failed logins.
+	LoginJails []string
+	// RepeatOffences makes a client a repeat offender.
+	RepeatOffences int
+	// A route may refuse up to RefusedShare of its requests, and any share of fewer than RefusedFloor refusals.
+	RefusedShare float64
+	RefusedFloor int
+	Disabled     []AlertName
+}
+
+// An AlertName is also that of a Prometheus rule.
+type AlertName string
+
+// The alerts.
+const (
+	BanSpike        AlertName = "EdgebanBanSpike"
+	LoginSpike      AlertName = "EdgebanFailedLoginSpike"
+	RepeatOffender  AlertName = "EdgebanRepeatOffender"
+	RouteRefusing   AlertName = "EdgebanRouteRefusing"
+	BansLeaking     AlertName = "EdgebanBansLeaking"
+	LogUnreadable   AlertName = "EdgebanLogUnreadable"
+	LogUnparsed     AlertName = "EdgebanLogUnparsed"
+	RedisLost       AlertName = "EdgebanRedisLost"
+	FirewallFailing AlertName = "EdgebanFirewallFailing"
+	StoreFailing    AlertName = "EdgebanStoreFailing"
+)
+
+// AlertNames lists them all.
+var AlertNames = []AlertName{BanSpike, LoginSpike, RepeatOffender, RouteRefusing, BansLeaking, LogUnreadable, LogUnparsed, RedisLost, FirewallFailing, StoreFailing}
+
+// A ReceiverKind is the form in which a receiver takes alerts.
+type ReceiverKind string
+
+// The kinds of receiver.
+const (
+	Webhook      ReceiverKind = "webhook"
+	Slack        ReceiverKind = "slack"
+	Alertmanager ReceiverKind = "alertmanager"
+)
+
+// A Receiver is where alerts go. Its URL is a secret.
+type Receiver struct {
+	Kind ReceiverKind
+	URL  string
+}
+
+func readAlerts(s *section) Alerts {
+	a := Alerts{
+		Window: 5 * time.Minute, Factor: 5, BanFloor: 20, LoginFloor: 100, LoginJails: []string{"nginx-login", "nginx-http-auth"},
+		RepeatOffences: 3, RefusedShare: 0.05, RefusedFloor: 50,
+	}
+	for _, kind := range []ReceiverKind{Webhook, Slack, Alertmanager} {
+		var written, filed []string
+		read(s, string(kind)+"_url", &written, parseReceivers)
+		read(s, string(kind)+"_url_file", &filed, secretFile(s.loader, parseReceivers))
+		for _, address := range append(written, filed...) {
+			a.Receivers = append(a.Receivers, Receiver{kind, address})
+		}
+	}
+	if read(s, "window", &a.Window, parseWindow); a.Window < 5*time.Second || a.Window > time.Hour {
+		s.mistake(s.at("window"), "window: write a duration from 5s to 1h")
+	}
+	read(s, "factor", &a.Factor, parsePositive)
+	read(s, "ban_floor", &a.BanFloor, between(1, 1e9))
+	read(s, "login_floor", &a.LoginFloor, between(1, 1e9))
+	read(s, "login_jails", &a.LoginJails, listOf(parseName))
+	read(s, "repeat_offences", &a.RepeatOffences, between(2, 1e9))
+	read(s, "refused_share", &a.RefusedShare, parsePercentage)
+	read(s, "refused_floor", &a.RefusedFloor, between(1, 1e9))
+	read(s, "disable", &a.Disabled, listOf(oneOf(AlertNames...)))
+	s.refuseUnknown()
+	return a
+}
+
+// parseReceivers never quotes an address, which may be a secret.
+func parseReceivers(text string) (addresses []string, _ error) {
+	for _, line := range ini.SplitLines(text) {
+		for address := range strings.FieldsSeq(strings.ReplaceAll(line, ",http", " http")) {
+			u, err := url.Parse(strings.TrimSuffix(address, ","))
+			if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Host == "" {
+				return nil, errors.New("write addresses that begin with https:// or http://")
+			}
+			addresses = append(addresses, u.String())
+		}
+	}
+	return addresses, nil
+}
+
+func parsePercentage(text string) (float64, error) {
+	number, marked := strings.CutSuffix(text, "%")
+	percent, err := parsePositive(strings.TrimSpace(number))
+	if err != nil || !marked || percent > 100 {
+		return 0, errors.New("write a percentage, such as 5%")
+	}
+	return percent / 100, nil
+}

@@ -1,0 +1,70 @@
+package daemon
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/edgeban/edgeban/banner"
+	"github.com/edgeban/edgeban/internal/alert"
+	"github.com/edgeban/edgeban/internal/clock"
+	"github.com/edgeban/edgeban/internal/config"
+	"github.com/edgeban/edgeban/internal/control"
+	"github.com/edgeban/edgeban/internal/store"
+)
+
+// maxRecalled bounds the events that a start or the status page reads.
+const maxRecalled = 100_000
+
+func (d *daemon) newWatcher(book alert.Book) *alert.Watcher {
+	options := alert.Options{Node: d.settings.Load().Node, Sample: d.sample, Now: clock.Now, Book: book, Settings: func() config.Alerts {
+		settings := d.settings.Load().Alerts
+		if d.DryRun {
+			settings.Receivers = nil // it may run beside the real daemon
+		}
+		return settings
+	}}
+	if d.cluster != nil {
+		options.Board = d.cluster.Board()
+	}
+	return alert.New(options)
+}
+
+// recallBans gives the watcher its baseline back after a restart.
+func (d *daemon) recallBans(state *store.Store) {
+	since := d.started.Add(-alert.Memory(d.settings.Load().Alerts))
+	events, _ := state.History(since, maxRecalled, func(e store.Event) bool { return e.Jail != config.ManualJail }) // a failure only shortens the baseline
+	for _, e := range events {
+		d.watch(e)
+	}
+}
+
+// watch leaves out bans by hand, since an imported list is no spike.
+func (d *daemon) watch(e store.Event) {
+	if e.Action == string(banner.Ban) && e.Jail != config.ManualJail {
+		d.watcher.CountBan(e.Client, e.Offences, clock.Now().Sub(e.At))
+	}
+}
+
+func (d *daemon) sample() alert.Sample {
+	found := d.inspect(clock.Now())
+	sample := alert.Sample{Problems: found.problems, Routes: map[string]alert.RouteSample{}}
+	for _, r := range d.traffic.routes() {
+		sample.Routes[r.Name] = alert.RouteSample{Requests: r.Allowed + r.Refused + r.Denied + r.Failed, Refused: r.Refused}
+		sample.FailedLogins += r.FailedLogins
+	}
+	for _, j := range found.pipeline.Jails {
+		if slices.Contains(d.settings.Load().Alerts.LoginJails, j.Name) {
+			sample.FailedLogins += j.Strikes
+		}
+	}
+	return sample
+}
+
+func (d *daemon) testAlert(user string, _ control.None) (outcome control.Outcome, _ error) {
+	current := d.settings.Load()
+	if len(current.Alerts.Receivers) == 0 {
+		return outcome, errors.New("nobody receives alerts: set webhook_url, slack_url or alertmanager_url in [alerts], and reload")
+	}
+	outcome.Notes, outcome.Failures = alert.Test(current.Alerts, current.Node, user, clock.Now().UTC())
+	return outcome, nil
+}
