@@ -36,6 +36,8 @@ type period struct {
 	atStart, peak                      int
 	answers, failures, admittedAmongst int
 	latency                            time.Duration
+	// probes is true while one request may pass the limit, since long ones could otherwise hold all places for good.
+	probes bool
 }
 
 func (b builder) governor(r *route) *governor {
@@ -54,10 +56,17 @@ func (g *governor) admit(x *exchange) *refusal {
 	defer g.mu.Unlock()
 	if now := time.Now(); now.Sub(g.began) >= max(g.target, minAdjustment) {
 		g.adjustLocked()
-		g.period = period{began: now, atStart: g.underWay, peak: g.underWay}
+		g.period = period{began: now, atStart: g.underWay, peak: g.underWay, probes: g.answers == 0}
 	}
-	if g.limit > 0 && float64(g.underWay+1) > g.limit || g.share < 1 && rand.Float64() > g.share {
+	full := g.limit > 0 && float64(g.underWay+1) > g.limit
+	if full && g.probes && timed {
+		full, g.probes = false, false
+	}
+	if full || g.share < 1 && rand.Float64() > g.share {
 		return &refusal{status: http.StatusServiceUnavailable, code: Overloaded, message: "The server is busy. Try again shortly.", wait: time.Second}
+	}
+	if !timed {
+		return nil
 	}
 	g.underWay++
 	g.peak = max(g.peak, g.underWay)
@@ -65,7 +74,7 @@ func (g *governor) admit(x *exchange) *refusal {
 	x.vacate = func() {
 		g.mu.Lock()
 		defer g.mu.Unlock()
-		if g.underWay--; x.passedOn.IsZero() || !timed {
+		if g.underWay--; x.passedOn.IsZero() {
 			return
 		}
 		g.answers, g.admittedAmongst, g.latency = g.answers+1, g.admittedAmongst+amongst, g.latency+min(time.Since(x.passedOn), maxSlowness*g.target)

@@ -55,7 +55,7 @@ func (b builder) route(settings Route) *route {
 	r := &route{Route: settings}
 	if r.APIKey != "" {
 		keys := b.apiKeys(r)
-		r.credentials, r.limits = append(r.credentials, keys.identify), append(r.limits, keys.claim)
+		r.credentials = append(r.credentials, keys.identify, keys.claim) // a tier goes with its key, even to an exempt address
 	}
 	if r.Signed > 0 {
 		r.credentials = append(r.credentials, signatures{r.Signed, b.table(signaturesTable, once)}.verify)
@@ -100,7 +100,14 @@ func (b builder) addZones(r *route) {
 	}
 	r.zones = slices.Concat(r.addressZones, r.zones)
 	for _, settings := range r.AnonymousZones {
-		r.limits = append(r.limits, only(func(x *exchange) bool { return x.token == nil }, b.zone(settings, r)))
+		claim := only(func(x *exchange) bool { return x.token == nil }, b.zone(settings, r))
+		r.limits = append(r.limits, func(x *exchange) *refusal {
+			before, refused := len(x.claims), claim(x)
+			for i := before; x.unverified && i < len(x.claims); i++ {
+				x.claims[i].earned = false
+			}
+			return refused
+		})
 	}
 	if r.Bots != nil {
 		for _, settings := range r.Bots.Zones {

@@ -26,8 +26,8 @@ type claim struct {
 }
 
 // inMemory reports whether this host counts the claim even while Redis does. Connections are,
-// so that a key which has used them all up here costs Redis nothing.
-func (c *claim) inMemory() bool { return !c.shared || c.kind == connections }
+// so that a key which has used them all up here costs Redis nothing, and what holds once is, in case Redis is emptied.
+func (c *claim) inMemory() bool { return !c.shared || c.kind == connections || c.kind == once }
 
 func (c *claim) refuses() bool { return c.wait > 0 && !c.dry }
 
@@ -77,7 +77,7 @@ func (x *exchange) chargeInMemory(chosen func(*claim) bool) bool {
 		if b := c.table.buckets[c.id]; b != nil {
 			held = b.count
 		}
-		if chosen(c) && c.kind == once && held.n == 0 && c.table.full(now) {
+		if chosen(c) && c.kind == once && !c.shared && held.n == 0 && c.table.full(now) {
 			c.verdict = verdict{wait: 1, remaining: -1} // no room to remember it
 			return false
 		}

@@ -40,6 +40,8 @@ type exchange struct {
 	consumer Consumer
 	quota    gauge
 	token    claimSet
+	// unverified is true if the request may be anonymous only because the JWKS is out of reach.
+	unverified bool
 	// challenge sets a new one, and grant is the cookie that an answer has earned.
 	challenge func(message string) *refusal
 	grant     *http.Cookie
@@ -137,7 +139,7 @@ func (x *exchange) pass(guards []guard) *refusal {
 }
 
 func (x *exchange) refuse(r *refusal) {
-	x.Code, x.Zone, x.Earned = r.code, r.zone, r.earned
+	x.Code, x.Zone, x.Earned = r.code, r.zone, r.earned && !x.route.DryRun
 	if r.status == http.StatusTooManyRequests {
 		x.gauge.remaining, x.gauge.reset = 0, max(x.gauge.reset, r.wait)
 	}

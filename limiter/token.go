@@ -109,10 +109,10 @@ func (t *tokens) verify(x *exchange) *refusal {
 	if text != "" {
 		x.token, err = t.open(text, x.limiter.options.Clock())
 	}
-	switch {
+	switch x.unverified = errors.Is(err, errNoKeys); {
 	case !t.Required && len(t.Claims) == 0:
 		return nil
-	case errors.Is(err, errNoKeys):
+	case x.unverified:
 		return unavailable()
 	case x.token == nil:
 		x.Header().Set("WWW-Authenticate", "Bearer")

@@ -244,3 +244,26 @@ func TestSlackAndAlertmanagerTakeAlerts(t *testing.T) {
 	lab.Eventually(t, "it is over", func() bool { return !strings.Contains(active(), "EdgebanLogUnreadable") && len(in.all()) == 3 })
 	contains(t, in.all()[2].Text, "Resolved after")
 }
+
+func TestAHostThatCannotReachTheReceiverHandsAlertsOver(t *testing.T) {
+	network, redis := newRedis(t)
+	in, hosts := newInbox(t, network), newFleet(network, 2, redis.Settings(), alerting("")).awaitConnected()
+	hosts[0].Host.Run("ip", "route", "add", "unreachable", inboxAddr)
+	lab.Must(t, os.Remove(hosts[1].Path("error.log")))
+	equal(t, "the sender", in.await("firing LogUnreadable")[0].Node, "edge-192.0.2.2")
+}
+
+func TestSpikesEndAndBeginWhileRedisIsDown(t *testing.T) {
+	network, redis := newRedis(t)
+	in, hosts := newInbox(t, network), newFleet(network, 2, redis.Settings(), alerting("ban_floor = 1\ndisable = EdgebanRedisLost")).awaitConnected()
+	hosts[1].Log(lab.AccessLines(30, abuserAddr, 429))
+	in.await("firing BanSpike")
+	time.Sleep(2 * time.Second) // for the other host to hear of it
+	redis.Kill()
+	in.await("resolved BanSpike")
+	time.Sleep(time.Second) // for the other host to see that too
+	for _, addr := range lab.Addrs("198.18.0.1", 20) {
+		hosts[1].Log(lab.AccessLines(30, addr, 429))
+	}
+	in.await("firing BanSpike")
+}

@@ -160,3 +160,26 @@ func TestTheSevenZonesRunAsShippedWithoutRedis(t *testing.T) {
 		equal(t, request, reply.Body+" "+reply.Header.Get("X-RateLimit-Limit"), "ok "+want)
 	}
 }
+
+func TestNoFaultOfTheHostsAndNoDryRunBansACaller(t *testing.T) {
+	network, edge := newEdge(t)
+	edge.Serve(appAddr, mirror)
+	d := edge.Install(lab.ClusterSettings("url = redis://127.0.0.1:1"))
+	d.Configure(proxying(keyedAPI + "\n[route dry]\nmatch = /dry\napi_key = header:X-API-Key\ndry_run = true\n[zone few]\nrate = 1r/h\n" +
+		"[route users]\nmatch = /users\nanonymous_zones = few\njwks_url = http://127.0.0.1:1/keys\njwt_issuer = a\njwt_audience = b"))
+	host, caller := fleet{d.Start()}, network.Client(bystanderAddr)
+	equal(t, "a key that the host has not heard of", host.statuses(caller, 1, "/api/a", "X-API-Key: made-on-another-host"), "403")
+	equal(t, "no key", host.statuses(caller, 1, "/dry"), "401")
+	equal(t, "a token that cannot be verified", host.statuses(caller, 2, "/users", "Authorization: Bearer eyJhbGciOiJSUzI1NiJ9.e30.c2ln"), "200 429")
+	equal(t, "strikes", d.Metric("edgeban_strikes_total"), 0)
+	equal(t, "no token", host.statuses(caller, 1, "/users"), "429")
+	equal(t, "strikes", d.Metric("edgeban_strikes_total"), 1)
+}
+
+func TestATierHoldsAtAnExemptAddress(t *testing.T) {
+	network, edge := newEdge(t)
+	edge.Serve(appAddr, mirror)
+	d := edge.Edgeban(proxying(keyedAPI))
+	d.Run("allow", bystanderAddr, "--for", "1h")
+	equal(t, "the answers", fleet{d}.statuses(network.Client(bystanderAddr), 3, "/api/a", "X-API-Key: "+addKey(t, d, "free").Key), "200 200 429")
+}

@@ -84,3 +84,21 @@ func TestBandwidthIsSharedByAllConnectionsOfAKey(t *testing.T) {
 	redis.Kill()
 	download(hosts[:1])
 }
+
+func TestLongRequestsDoNotShutAnAdaptiveRoute(t *testing.T) {
+	network, edge := newEdge(t)
+	edge.Serve(appAddr, http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		if r.URL.Path != "/" {
+			<-r.Context().Done()
+		}
+	}))
+	host, visitor := fleet{edge.Edgeban(proxying("[route default]\nlatency_target = 500ms"))}, network.Host(bystanderAddr)
+	for range 3 {
+		dialAndSend(t, visitor, proxy4, "GET /poll HTTP/1.1\nHost: a\n\n")
+		dialAndSend(t, visitor, proxy4, "POST /upload HTTP/1.1\nHost: a\nContent-Length: 1000000\n\nabc")
+	}
+	for range 4 {
+		time.Sleep(1100 * time.Millisecond)
+		equal(t, "a quick request", host.statuses(visitor.From(""), 1, "/"), "200")
+	}
+}

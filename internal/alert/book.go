@@ -8,7 +8,7 @@ import (
 )
 
 const (
-	// patienceRounds is how many rounds a patient finding must last.
+	// patienceRounds is how many rounds a patient alert waits to begin, and to end.
 	patienceRounds = 6
 	// An alert that has ended and could not be delivered is given up after giveUpAfter, or when maxAlerts wait.
 	giveUpAfter = 24 * time.Hour
@@ -29,6 +29,8 @@ type Alert struct {
 	Ended   time.Time `json:"ended,omitzero"`
 	// Threshold is the one that raised it.
 	Threshold float64 `json:"threshold"`
+	// Absent counts the rounds for which the cause of a patient alert has been gone.
+	Absent int `json:"absent,omitempty"`
 	// Announced and Resolved name the receivers that have been told so.
 	Announced []string `json:"announced,omitempty"`
 	Resolved  []string `json:"resolved,omitempty"`
@@ -50,13 +52,20 @@ func (b Book) firing() (keys []Key) {
 
 // resolve ends the alerts whose cause is gone. For a while an alert lasts down to half of the threshold
 // that raised it, so that it neither flaps nor ends because the flood has raised the baseline.
-func (b Book) resolve(findings []finding, window time.Duration, now time.Time) {
+// Partial findings are those of one host out of many, and say nothing of the others' troubles.
+func (b Book) resolve(findings []finding, partial bool, window time.Duration, now time.Time) {
 	for i := range b {
 		a := &b[i]
 		lasts := func(f finding) bool {
 			return f.Key == a.Key && (f.value >= f.threshold || f.value >= a.Threshold/2 && now.Sub(a.Began) < baselineWindows*window)
 		}
-		if a.firing() && !slices.ContainsFunc(findings, lasts) {
+		switch {
+		case !a.firing() || partial && a.patient():
+		case slices.ContainsFunc(findings, lasts):
+			a.Absent = 0
+		case a.patient() && a.Absent < patienceRounds:
+			a.Absent++
+		default:
 			a.Ended = now
 		}
 	}

@@ -87,6 +87,13 @@ func (c *courier) serve(ctx context.Context, r receiver, alerts []*Alert) {
 	c.standing[r.id] = s
 }
 
+// stuck reports whether a receiver has failed three times in a row.
+func (c *courier) stuck() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return slices.ContainsFunc(slices.Collect(maps.Values(c.standing)), func(s standing) bool { return s.pause >= 4*time.Second })
+}
+
 func (c *courier) problems() (problems []health.Problem) {
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -37,15 +37,21 @@ type finding struct {
 	Key
 	value, threshold float64
 	summary          string
-	// patient findings must last, since a restart or a log rotation causes them for a moment.
-	patient bool
 }
 
-var troubles = []struct {
+// A trouble is an alert that stands for problems.
+type trouble struct {
 	name    config.AlertName
 	kinds   []health.Kind
 	summary string
-}{
+}
+
+// patient is true of troubles, which a restart or a log rotation causes or hides for a moment.
+func (k Key) patient() bool {
+	return slices.ContainsFunc(troubles, func(t trouble) bool { return t.name == k.Name })
+}
+
+var troubles = []trouble{
 	{config.BansLeaking, []health.Kind{health.BanLeak}, "banned clients are being served"},
 	{config.LogUnreadable, []health.Kind{health.LogMissing, health.LogUnreadable}, "a log is missing or cannot be read"},
 	{config.LogUnparsed, []health.Kind{health.LogUnparsed, health.LogMismatch}, "a log is not understood"},
@@ -74,7 +80,7 @@ func judge(settings config.Alerts, reports []Report) (findings []finding) {
 	}
 	for _, t := range troubles {
 		if nodes := nodesWith(reports, t.kinds); len(nodes) > 0 {
-			findings = append(findings, finding{Key{Name: t.name}, 1, 1, fmt.Sprintf("%s on %s: see edgeban status there", t.summary, abridge(nodes)), true})
+			findings = append(findings, finding{Key{Name: t.name}, 1, 1, fmt.Sprintf("%s on %s: see edgeban status there", t.summary, abridge(nodes))})
 		}
 	}
 	return slices.DeleteFunc(findings, func(f finding) bool { return slices.Contains(settings.Disabled, f.Name) })

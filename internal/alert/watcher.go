@@ -20,6 +20,7 @@ const (
 	minRound        = 250 * time.Millisecond
 	// deputyWindows is how long the deputy leaves the loss of Redis to the leader, which may have gone down with it.
 	deputyWindows = 3
+	abstainRounds = 3
 )
 
 // A Board is where the hosts of a cluster meet.
@@ -80,6 +81,8 @@ type Watcher struct {
 	// aloneSince is zero while the board answers, and joined is true once it has.
 	aloneSince time.Time
 	joined     bool
+	// abstaining is the rounds for which this host leaves the lease to others.
+	abstaining int
 
 	mu              sync.Mutex
 	bans, repeaters *series
@@ -139,21 +142,26 @@ func (w *Watcher) Run(ctx context.Context) {
 
 func (w *Watcher) round(ctx context.Context, settings config.Alerts, lease time.Duration) {
 	report, receivers, now := w.report(settings.Window), receiversOf(settings), w.options.Now().UTC()
-	inTouch := w.post(ctx, report, len(receivers) > 0, lease)
+	// Another host may reach a receiver that this one does not.
+	if w.abstaining--; w.last.Leader && w.courier.stuck() {
+		w.abstaining = abstainRounds
+	}
+	inTouch := w.post(ctx, report, len(receivers) > 0 && w.abstaining <= 0, lease)
 	if ctx.Err() != nil {
 		return
 	}
 	local, leads := judge(settings, []Report{report}), inTouch && w.last.Leader
-	w.own.resolve(local, settings.Window, now)
+	w.own.resolve(local, false, settings.Window, now)
 	switch {
 	case leads:
 		findings, told := judge(settings, w.last.Reports), w.own.firing()
 		for _, r := range w.last.Reports {
 			told = append(told, r.Told...)
 		}
-		w.last.Book.resolve(findings, settings.Window, now)
+		w.last.Book.resolve(findings, false, settings.Window, now)
 		w.last.Book = w.last.Book.raise(w.due(findings, told), now)
 	case !inTouch && len(receivers) > 0:
+		w.last.Book.resolve(local, true, settings.Window, now)
 		told := w.last.Book.firing()
 		if w.joined && !w.last.Leader && (!w.last.Deputy || time.Since(w.aloneSince) < deputyWindows*settings.Window) {
 			told = append(told, Key{Name: config.RedisLost})
@@ -162,7 +170,7 @@ func (w *Watcher) round(ctx context.Context, settings config.Alerts, lease time.
 	default:
 		w.lasted = nil
 	}
-	w.deliver(ctx, receivers, leads, now)
+	w.deliver(ctx, receivers, w.last.Leader, now)
 }
 
 func (w *Watcher) post(ctx context.Context, report Report, canSend bool, lease time.Duration) (inTouch bool) {
@@ -190,7 +198,7 @@ func (w *Watcher) due(findings []finding, told []Key) (due []finding) {
 		if f.value < f.threshold || slices.Contains(told, f.Key) {
 			continue
 		}
-		if lasted[f.Key] = w.lasted[f.Key] + 1; !f.patient || lasted[f.Key] > patienceRounds {
+		if lasted[f.Key] = w.lasted[f.Key] + 1; !f.patient() || lasted[f.Key] > patienceRounds {
 			due = append(due, f)
 		}
 	}

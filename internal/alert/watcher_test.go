@@ -39,7 +39,7 @@ func TestASpikeIsJudgedAgainstTheFloorAndTheBaseline(t *testing.T) {
 				}
 				time.Sleep(time.Second)
 				findings := judge(settings, []Report{w.report(settings.Window)})
-				book.resolve(findings, settings.Window, time.Now())
+				book.resolve(findings, false, settings.Window, time.Now())
 				book = book.raise(w.due(findings, nil), time.Now())
 			}
 			if len(book) != phase.all || len(book.firing()) > 0 != phase.firing {

@@ -36,12 +36,14 @@ type posting struct {
 	At time.Time `json:"at"`
 }
 
-// postScript takes a node, its report, and the milliseconds of a lease or 0. It returns the role, the book, and for
+// postScript takes a node, its report, and the milliseconds of a lease, or 0 to give it up. It returns the role, the book, and for
 // the leader all reports.
 var postScript = redis.NewScript(`
 local node = ARGV[1]
 local function holds(lease)
-	return ARGV[3] ~= '0' and (redis.call('GET', lease) or node) == node and redis.call('SET', lease, node, 'PX', ARGV[3])
+	if (redis.call('GET', lease) or node) ~= node then return false end
+	if ARGV[3] == '0' then return redis.call('DEL', lease) and false end
+	return redis.call('SET', lease, node, 'PX', ARGV[3])
 end
 redis.call('HSET', KEYS[1], node, ARGV[2])
 local book = redis.call('GET', KEYS[2]) or ''

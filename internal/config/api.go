@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"fmt"
 	"regexp"
 	"slices"
@@ -87,6 +88,9 @@ func readToken(s *section, r *limiter.Route) *limiter.Token {
 		keys = slices.Concat(keys, r.Lockout.Keys, r.Lockout.ChallengeKeys)
 	}
 	if !t.Required && len(t.Claims)+len(r.AnonymousZones) == 0 && !slices.ContainsFunc(keys, limiter.Key.NeedsToken) {
+		if v := cmp.Or(s.own.Value("jwks_url"), s.own.Value("jwt_secret_file")); v != nil {
+			s.warn(v.Position, fmt.Sprintf("[%s] never looks at a token, and lets requests without one through: set require_token = true", s.own.Name))
+		}
 		return nil
 	}
 	if s.raw("jwt_secret_file") == nil && s.raw("jwks_url") == nil || t.Issuer == "" || t.Audience == "" {

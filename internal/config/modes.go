@@ -29,7 +29,7 @@ func (c *Config) Tightened() *Config {
 		}
 		if r.Lockout != nil {
 			r.Lockout = new(*r.Lockout)
-			r.Lockout.Policy.Ladder, r.Lockout.ChallengeAfter = t.ladder(r.Lockout.Policy.Ladder), t.count(r.Lockout.ChallengeAfter)
+			r.Lockout.Policy.Ladder, r.Lockout.ChallengeAfter = t.ladder(r.Lockout.Policy.Ladder), min(r.Lockout.ChallengeAfter, max(t.count(r.Lockout.ChallengeAfter), 2))
 		}
 	})
 }

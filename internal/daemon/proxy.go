@@ -70,7 +70,8 @@ func (d *daemon) standing(addr netip.Addr) (bannedFor time.Duration, exempt bool
 func (d *daemon) observe(e limiter.Event) {
 	d.traffic.count(e)
 	d.metrics.countRefusals(e)
-	if !e.Earned {
+	// A host that is out of touch may not have heard of a key.
+	if !e.Earned || e.Code == limiter.KeyInvalid && d.cluster != nil && !d.cluster.Status().Connected {
 		return
 	}
 	now := clock.Now()

@@ -3,6 +3,7 @@ package lab
 import (
 	"bytes"
 	"errors"
+	"os"
 	"os/exec"
 	"strconv"
 	"strings"
@@ -145,6 +146,13 @@ func (p *Process) Pause() {
 
 // Resume undoes Pause.
 func (p *Process) Resume() { p.Signal(syscall.SIGCONT) }
+
+// Memory is the megabytes that the process has in RAM, its program's pages included.
+func (p *Process) Memory() float64 {
+	pages, err := strconv.Atoi(strings.Fields(Read(p.t, "/proc/"+strconv.Itoa(p.PID())+"/statm"))[1])
+	Must(p.t, err)
+	return float64(pages*os.Getpagesize()) / 1e6
+}
 
 // CPU is what the process, its threads and its children have used so far.
 func (p *Process) CPU() (total time.Duration) {
