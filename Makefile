@@ -56,9 +56,15 @@ test: $(NFPM)
 	test/privileged.sh go test -count=1 -parallel 4 $(TESTFLAGS) ./...
 
 BENCH ?= .
-bench:
-	@test/needs.sh nginx nftables iproute2 redis-server fail2ban wrk libnginx-mod-http-lua lua-nginx-redis
+bench: bin/crowdsec
+	@test/needs.sh nginx nftables iproute2 redis-server fail2ban python3-pyinotify wrk libnginx-mod-http-lua lua-nginx-redis
 	test/privileged.sh go test -run '^$$' -bench '$(BENCH)' -benchtime 5x -timeout 1h ./test/bench
+
+# Unpacked and not installed, since its installer registers with an outside service.
+bin/crowdsec:
+	mkdir -p bin/debs
+	cd bin/debs && apt-get download crowdsec crowdsec-firewall-bouncer
+	for deb in bin/debs/*.deb; do dpkg -x $$deb $@; done
 
 demo: build
 	@test/needs.sh nginx nftables iproute2 curl

@@ -24,12 +24,11 @@ func (c Change) Added() iter.Seq[Record] {
 }
 
 // A Feed collects the ledger's changes for one follower. Changes to one client fold into one,
-// so a slow follower never holds the ledger up and never needs more room than the ledger does.
+// so a slow follower never holds the ledger up and needs room only for the clients that changed.
 type Feed struct {
 	ledger  *Ledger
 	ready   chan struct{}
 	changes []Change
-	index   map[netip.Prefix]int
 }
 
 // Follow returns a Feed of all later changes.
@@ -47,10 +46,10 @@ func (f *Feed) Ready() <-chan struct{} { return f.ready }
 // Take returns the changes since the last call.
 func (f *Feed) Take() []Change {
 	f.ledger.mu.Lock()
-	defer f.ledger.mu.Unlock()
 	changes := f.changes
-	f.changes, f.index = nil, nil
-	return changes
+	f.changes = nil
+	f.ledger.mu.Unlock()
+	return fold(changes)
 }
 
 // Restart returns the whole ledger as changes from nothing, for a follower that lost its copy.
@@ -58,7 +57,7 @@ func (f *Feed) Take() []Change {
 func (f *Feed) Restart() []Change {
 	f.ledger.mu.Lock()
 	defer f.ledger.mu.Unlock()
-	f.changes, f.index = nil, nil
+	f.changes = nil
 	all := make([]Change, 0, f.ledger.clients.Size())
 	for client, records := range f.ledger.clients.All() {
 		all = append(all, Change{Client: client, After: records})
@@ -67,17 +66,33 @@ func (f *Feed) Restart() []Change {
 }
 
 func (f *Feed) noteLocked(client netip.Prefix, before, after []Record) {
-	if i, noted := f.index[client]; noted {
-		f.changes[i].After = after
-		return
+	if len(f.changes) == cap(f.changes) {
+		f.changes = fold(f.changes)
+		f.changes = slices.Grow(f.changes, len(f.changes)+1)
 	}
-	if f.index == nil {
-		f.index = map[netip.Prefix]int{}
-	}
-	f.index[client] = len(f.changes)
 	f.changes = append(f.changes, Change{client, before, after})
 	select {
 	case f.ready <- struct{}{}:
 	default:
 	}
+}
+
+func fold(changes []Change) []Change {
+	rising := true // as those of a large order are, which then need no table
+	for i := 1; i < len(changes) && rising; i++ {
+		rising = changes[i-1].Client.Compare(changes[i].Client) < 0
+	}
+	if rising {
+		return changes
+	}
+	folded, index := changes[:0], make(map[netip.Prefix]int, len(changes))
+	for _, change := range changes {
+		if i, noted := index[change.Client]; noted {
+			folded[i].After = change.After
+		} else {
+			index[change.Client], folded = len(folded), append(folded, change)
+		}
+	}
+	clear(changes[len(folded):])
+	return folded
 }

@@ -4,7 +4,6 @@ import (
 	"bufio"
 	"bytes"
 	"cmp"
-	"context"
 	"io"
 	"net"
 	"net/http"
@@ -88,7 +87,6 @@ func newExchange(l *Limiter, w http.ResponseWriter, r *http.Request) *exchange {
 
 // screen finds the route, and leads the request past its guards.
 func (x *exchange) screen(wrapped http.Handler) *refusal {
-	x.Request = x.Request.WithContext(context.WithValue(x.Request.Context(), exchangeKey{}, x))
 	delete(x.Request.Header, consumerHeader)
 	router := x.limiter.router.Load()
 	certain := router.choose(x)

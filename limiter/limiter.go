@@ -7,6 +7,7 @@ package limiter
 
 import (
 	"cmp"
+	"context"
 	"net/http"
 	"net/netip"
 	"sync"
@@ -140,6 +141,7 @@ func (l *Limiter) Wrap(next http.Handler) http.Handler {
 		if x.vacate != nil {
 			x.passedOn = time.Now()
 		}
+		x.Request = x.Request.WithContext(context.WithValue(x.Request.Context(), exchangeKey{}, x))
 		x.route.handler(next).ServeHTTP(x, x.Request)
 		x.conclude(http.StatusOK)
 	})

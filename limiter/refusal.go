@@ -75,9 +75,9 @@ type refusalBody struct {
 func (r *refusal) write(w http.ResponseWriter, docs string) {
 	body := refusalBody{Error: http.StatusText(r.status), Message: r.message, Code: r.code, RetryAfter: r.retryAfter(), Docs: docs, Challenge: r.task}
 	header := w.Header()
-	header["Content-Type"], header["Cache-Control"] = []string{"application/json"}, []string{"no-store"}
-	if body.RetryAfter > 0 {
-		header["Retry-After"] = []string{strconv.FormatInt(body.RetryAfter, 10)}
+	values := []string{"application/json", "no-store", strconv.FormatInt(body.RetryAfter, 10)}
+	if header["Content-Type"], header["Cache-Control"] = values[:1:1], values[1:2:2]; body.RetryAfter > 0 {
+		header["Retry-After"] = values[2:]
 	}
 	w.WriteHeader(r.status)
 	_ = json.NewEncoder(w).Encode(body) // fails only if the client has gone

@@ -51,7 +51,7 @@ func TestTheDaemonWorksAsTheUnitsUserAndItsWatchdogSeesAStuckPipeline(t *testing
 	journal, err := os.OpenFile(d.Path("journal"), os.O_RDWR, 0)
 	lab.Must(t, err)
 	defer journal.Close()
-	d.Process = edge.Start(slices.Concat([]string{"sh", "-c", `exec "$@" 2>"$0"`, d.Path("journal"), "env", "NOTIFY_SOCKET=" + d.Path("notify"), "WATCHDOG_USEC=2000000",
+	d.Process = edge.Start(slices.Concat([]string{"sh", "-c", `exec "$@" 2>"$0"`, d.Path("journal"), "env", "NOTIFY_SOCKET=" + d.Path("notify"), "WATCHDOG_USEC=3000000",
 		"setpriv", "--reuid=61234", "--regid=61234", "--groups=4", "--no-new-privs", "--bounding-set=-all,+net_admin", "--inh-caps=-all,+net_admin", "--ambient-caps=+net_admin"}, d.Command("run"))...)
 	equal(t, "the first messages", next(lab.Patience)+" "+next(lab.Patience), "READY=1 WATCHDOG=1")
 	d.Log(lab.AccessLines(30, abuserAddr, 429))
@@ -62,7 +62,7 @@ func TestTheDaemonWorksAsTheUnitsUserAndItsWatchdogSeesAStuckPipeline(t *testing
 	for _, addr := range lab.Addrs("198.18.0.1", 1000) {
 		d.Log(lab.AccessLines(30, addr, 429))
 	}
-	lab.Eventually(t, "the watchdog is no longer fed", func() bool { return next(2*time.Second) == "" })
+	lab.Eventually(t, "the watchdog is no longer fed", func() bool { return next(3*time.Second) == "" })
 	equal(t, "the daemon runs", d.Running(), true)
 	go func() { _, _ = journal.WriteTo(d.Process) }() // ends with Close
 	equal(t, "once it goes on", next(lab.Patience), "WATCHDOG=1")

@@ -40,18 +40,17 @@ func give(in invocation, endpoint control.Endpoint[control.Order, control.Outcom
 	if order.Clients, err = readClients(in); err != nil {
 		return err
 	}
-	order.Operator = operatorAddr()
+	if order.Operator = operatorAddr(); !in.asJSON {
+		order.Shown = maxShown
+	}
 	outcome, err := ask(in, endpoint, order)
 	if err != nil {
 		return err
 	}
-	for i, e := range outcome.Done {
+	for _, e := range outcome.Done {
 		switch {
 		case in.asJSON:
 			printJSON(in.printer, e)
-		case i == maxShown:
-			in.linef("... and %d more", len(outcome.Done)-i)
-		case i > maxShown:
 		case e.Kind == banner.Ban:
 			in.linef("banned %s on ports %s %s", e.Client, e.Ports, showEnd(e))
 		case e.Kind == banner.Exemption && order.For == 0:
@@ -61,6 +60,9 @@ func give(in invocation, endpoint control.Endpoint[control.Order, control.Outcom
 		default:
 			in.linef("unbanned %s", e.Client)
 		}
+	}
+	if more := outcome.Count - len(outcome.Done); more > 0 {
+		in.linef("... and %d more", more)
 	}
 	return conclude(in, outcome)
 }

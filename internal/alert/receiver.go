@@ -82,7 +82,7 @@ func (r receiver) send(ctx context.Context, a Alert, node string, now time.Time)
 }
 
 // A redirect would turn the POST into a GET, which succeeds and tells nobody.
-var client = &http.Client{CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
+var poster = &http.Client{CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
 
 func post[T any](ctx context.Context, address string, message T) error {
 	body, err := json.Marshal(message)
@@ -94,7 +94,7 @@ func post[T any](ctx context.Context, address string, message T) error {
 		return errors.Unwrap(err) // the outer error quotes the address
 	}
 	request.Header.Set("Content-Type", "application/json")
-	response, err := client.Do(request)
+	response, err := poster.Do(request)
 	if err != nil {
 		return errors.Unwrap(err)
 	}

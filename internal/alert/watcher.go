@@ -7,10 +7,12 @@ package alert
 import (
 	"context"
 	"maps"
+	"net/netip"
 	"slices"
 	"sync"
 	"time"
 
+	"github.com/edgeban/edgeban/internal/client"
 	"github.com/edgeban/edgeban/internal/config"
 	"github.com/edgeban/edgeban/internal/health"
 )
@@ -100,14 +102,13 @@ func New(options Options) *Watcher {
 }
 
 // CountBan takes an enforced ban by a jail of any host.
-func (w *Watcher) CountBan(client string, offences int, age time.Duration) {
-	repeats := offences >= w.options.Settings().RepeatOffences
+func (w *Watcher) CountBan(banned netip.Prefix, repeats bool, age time.Duration) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.bans.add(age, 1)
 	if w.bans.first = min(w.bans.first, time.Since(w.bans.began)-age); repeats {
 		w.repeaters.add(age, 1)
-		w.repeater = client
+		w.repeater = client.Name(banned)
 	}
 }
 

@@ -85,6 +85,9 @@ func (r *Rules) protect(reason string, prefixes ...netip.Prefix) {
 
 // Protects reports whether all of client is safe from bans, and why.
 func (r *Rules) Protects(client netip.Prefix) (reason string, protected bool) {
+	if !r.protected.Contains(client.Addr()) { // which is far quicker, and settles it for most
+		return "", false
+	}
 	around, reason, protected := r.protected.LookupPrefixLPM(client)
 	if protected && client.Contains(workers) && client != around && slices.Contains(Cloudflare, around) {
 		return "", false

@@ -139,6 +139,8 @@ type Order struct {
 	Ports   string        `json:"ports"`
 	Reason  string        `json:"reason"`
 	Force   bool          `json:"force"`
+	// Shown is the most entries that the outcome is to have, or zero for all.
+	Shown int `json:"shown"`
 	// Operator is the address that the operator is logged in from, if known.
 	Operator string `json:"operator"`
 }
@@ -164,6 +166,8 @@ type Unlocked struct {
 
 // An Outcome says what became of an order. It is a failure if there are any Failures.
 type Outcome struct {
+	// Count includes the entries that Done leaves out.
+	Count    int      `json:"count"`
 	Done     []Entry  `json:"done"`
 	Notes    []string `json:"notes"`
 	Failures []string `json:"failures"`

@@ -9,11 +9,7 @@ import (
 	"github.com/edgeban/edgeban/internal/clock"
 	"github.com/edgeban/edgeban/internal/config"
 	"github.com/edgeban/edgeban/internal/control"
-	"github.com/edgeban/edgeban/internal/store"
 )
-
-// maxRecalled bounds the events that a start or the status page reads.
-const maxRecalled = 100_000
 
 func (d *daemon) newWatcher(book alert.Book) *alert.Watcher {
 	options := alert.Options{Node: d.settings.Load().Node, Sample: d.sample, Now: clock.Now, Book: book, Settings: func() config.Alerts {
@@ -30,19 +26,24 @@ func (d *daemon) newWatcher(book alert.Book) *alert.Watcher {
 }
 
 // recallBans gives the watcher its baseline back after a restart.
-func (d *daemon) recallBans(state *store.Store) {
+func (d *daemon) recallBans(records []banner.Record) {
 	since := d.started.Add(-alert.Memory(d.settings.Load().Alerts))
-	events, _ := state.History(since, maxRecalled, func(e store.Event) bool { return e.Jail != config.ManualJail }) // a failure only shortens the baseline
-	for _, e := range events {
-		d.watch(e)
+	for _, r := range records {
+		if r.At.After(since) {
+			d.watch(r)
+		}
 	}
 }
 
 // watch leaves out bans by hand, since an imported list is no spike.
-func (d *daemon) watch(e store.Event) {
-	if e.Action == string(banner.Ban) && e.Jail != config.ManualJail {
-		d.watcher.CountBan(e.Client, e.Offences, clock.Now().Sub(e.At))
+func (d *daemon) watch(r banner.Record) {
+	if r.Kind == banner.Ban && r.Enforce != banner.Observe && r.Jail != config.ManualJail {
+		d.watcher.CountBan(r.Client, d.repeats(r), clock.Now().Sub(r.At))
 	}
+}
+
+func (d *daemon) repeats(r banner.Record) bool {
+	return r.Top && r.Offences >= d.settings.Load().Alerts.RepeatOffences
 }
 
 func (d *daemon) sample() alert.Sample {

@@ -35,12 +35,12 @@ func (d *daemon) onBan(ban pipeline.Ban) {
 func (d *daemon) announce(from origin, records ...banner.Record) { d.announceAt("", from, records...) }
 
 func (d *daemon) announceAt(route string, from origin, records ...banner.Record) {
-	now, repeatOffences := clock.Now(), d.settings.Load().Alerts.RepeatOffences
+	now := clock.Now()
 	events := make([]store.Event, len(records))
 	for i, r := range records {
 		events[i] = eventOfRecord(r, route)
-		if d.watch(events[i]); r.Kind == banner.Ban && r.InForce(now) {
-			d.metrics.countBan(r, from, events[i].Offences >= repeatOffences)
+		if d.watch(r); r.Kind == banner.Ban && r.InForce(now) {
+			d.metrics.countBan(r, from, d.repeats(r))
 		}
 		if len(records) <= maxLogged {
 			d.Log.Info(d.headline(r, now), slog.GroupAttrs("", describe(r)...))

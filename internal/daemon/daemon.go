@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -30,6 +31,10 @@ import (
 	"github.com/edgeban/edgeban/internal/tailer"
 	"github.com/edgeban/edgeban/limiter"
 )
+
+// ballast is never touched, and so takes no memory. Without it the heap is so small that serving HTTP
+// runs the collector dozens of times a second.
+const ballast = 16 << 20
 
 // Options are what the command line decides.
 type Options struct {
@@ -121,6 +126,9 @@ func Run(ctx context.Context, cfg *config.Config, options Options) error {
 			return err
 		}
 	}
+	if cfg.Listen.Proxy+cfg.Listen.Gate != "" {
+		defer runtime.KeepAlive(make([]byte, ballast))
+	}
 	return d.serve(ctx, servers)
 }
 
@@ -172,7 +180,7 @@ func (d *daemon) assemble(state *store.Store, contents store.Contents) {
 		options.OnStrike = d.cluster.ShareStrike
 	}
 	d.metrics, d.watcher = newMetrics(d), d.newWatcher(contents.Alerts)
-	d.recallBans(state)
+	d.recallBans(contents.Records)
 	d.pipeline = pipeline.New(current.Config, current.rules, d.ledger, options)
 	d.tailer = tailer.New(contents.Tail, current.Patterns(), func(batch tailer.Batch) { d.pipeline.Read(batch, clock.Now()) })
 }

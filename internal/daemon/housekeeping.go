@@ -11,7 +11,7 @@ import (
 )
 
 const (
-	healthInterval = 500 * time.Millisecond
+	healthInterval = time.Second
 	vitalsInterval = 5 * time.Second
 	sweepInterval  = time.Minute
 )

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"math"
 	"net/netip"
 	"slices"
 	"strings"
@@ -39,6 +40,7 @@ type order struct {
 	clients  []netip.Prefix
 	now      time.Time
 	entered  []banner.Record
+	shown    int
 }
 
 // newOrder checks all of a request, so that a mistake in it changes nothing.
@@ -47,7 +49,7 @@ func (d *daemon) newOrder(kind banner.Kind, user string, request control.Order) 
 	if len(request.Reason) > maxReason {
 		return nil, fmt.Errorf("the reason is longer than %d bytes: shorten it", maxReason)
 	}
-	o := &order{daemon: d, now: now, template: banner.Record{
+	o := &order{daemon: d, now: now, shown: cmp.Or(request.Shown, math.MaxInt), template: banner.Record{
 		Kind: kind, At: now.UTC(), Keep: now.Add(unbanMemory).UTC(), Node: current.Node, User: user, Reason: safetext.Escape(request.Reason),
 	}}
 	if kind != banner.Unban {
@@ -57,14 +59,17 @@ func (d *daemon) newOrder(kind banner.Kind, user string, request control.Order) 
 		o.template.Until = o.template.At.Add(request.For)
 		o.template.Keep = o.template.Until.Add(endedMemory)
 	}
+	o.clients, o.entered = make([]netip.Prefix, 0, len(request.Clients)), make([]banner.Record, 0, len(request.Clients))
 	for _, text := range request.Clients {
 		prefix, err := client.ParsePrefix(text)
 		if err != nil {
 			return nil, err
 		}
 		// An address stands for the prefix that it is counted by, unless that would get round its protection.
-		if _, spared := d.ledger.Spared(prefix, now); !strings.Contains(text, "/") && (kind != banner.Ban || !spared) {
-			prefix = current.rules.Prefix(prefix.Addr())
+		if counted := current.rules.Prefix(prefix.Addr()); counted != prefix && !strings.Contains(text, "/") {
+			if _, spared := d.ledger.Spared(prefix, now); kind != banner.Ban || !spared {
+				prefix = counted
+			}
 		}
 		wide := prefix.Addr().Is4() && prefix.Bits() < widestIPv4 || prefix.Addr().Is6() && prefix.Bits() < widestIPv6
 		if wide && kind != banner.Unban && !request.Force {
@@ -183,7 +188,9 @@ func (o *order) enter(record banner.Record, prefix netip.Prefix) {
 		return
 	}
 	o.entered = append(o.entered, record)
-	o.Done = append(o.Done, control.EntryOf(record))
+	if o.Count++; o.Count <= o.shown {
+		o.Done = append(o.Done, control.EntryOf(record))
+	}
 }
 
 // finish confirms an order only once the kernel and the disk have it.

@@ -12,6 +12,9 @@ import (
 	"github.com/edgeban/edgeban/internal/store"
 )
 
+// maxCharted bounds the events that the page reads.
+const maxCharted = 100_000
+
 func (d *daemon) statusPage() http.Handler {
 	return statuspage.New(statuspage.Sources{
 		Now:      clock.Now,
@@ -19,8 +22,8 @@ func (d *daemon) statusPage() http.Handler {
 		Status:   func() control.Status { return d.status(clock.Now()) },
 		Explain:  d.explain,
 		Bans: func(since time.Time) ([]store.Event, bool, error) {
-			bans, err := d.saver.History(since, maxRecalled, func(e store.Event) bool { return e.Action == string(banner.Ban) || e.Action == string(banner.Observe) })
-			return bans, len(bans) < maxRecalled, err
+			bans, err := d.saver.History(since, maxCharted, func(e store.Event) bool { return e.Action == string(banner.Ban) || e.Action == string(banner.Observe) })
+			return bans, len(bans) < maxCharted, err
 		},
 	})
 }

@@ -75,8 +75,11 @@ func (d *daemon) observe(e limiter.Event) {
 		return
 	}
 	now := clock.Now()
-	evidence := fmt.Sprintf("%s %s %s: %s on route %s", now.UTC().Format(time.RFC3339), e.Request.Method, e.Request.URL.Path, e.Code, e.Route)
-	if reason, spared := d.pipeline.Strike(config.LimiterJail, e.Client.Addr, e.Route, []byte(evidence), now); spared && reason != client.Allowlisted {
+	evidence := now.UTC().AppendFormat(make([]byte, 0, 256), time.RFC3339)
+	for _, part := range [...]string{" ", e.Request.Method, " ", e.Request.URL.Path, ": ", string(e.Code), " on route ", e.Route} {
+		evidence = append(evidence, part...)
+	}
+	if reason, spared := d.pipeline.Strike(config.LimiterJail, e.Client.Addr, e.Route, evidence, now); spared && reason != client.Allowlisted {
 		d.notices.Note(health.Problem{Kind: health.NoClient, Subject: "proxy", Message: fmt.Sprintf(
 			"the proxy refuses %s (%s), which is never banned. If that is a proxy, all its clients share one limit: "+
 				"set X-Real-IP and realip in nginx, or list it in trusted_proxies", e.Client.Addr, reason)})

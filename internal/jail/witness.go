@@ -16,6 +16,8 @@ const (
 	// maxWaitingClients bounds the table. At the cap the clients with the fewest waiting lines go,
 	// and those lines never become strikes.
 	maxWaitingClients = 250_000
+	// maxListed bounds the list. nginx writes an error line before its refusal, so the older half is of no use.
+	maxListed = 200_000
 )
 
 // A Witness pairs error lines, which anyone can forge, with refusals in the access log,
@@ -24,6 +26,14 @@ type Witness struct {
 	// Depth is the most lines that wait for one client. More than a ban takes are of no use.
 	Depth   int
 	waiting map[client.Key]unpaired
+	// While no error line waits, refusals are only listed, which spares a flood of them the table.
+	accused bool
+	listed  []refusal
+}
+
+type refusal struct {
+	key client.Key
+	at  uint32
 }
 
 // unpaired holds stamps in Unix seconds, in order of arrival.
@@ -31,14 +41,35 @@ type unpaired struct{ accusations, refusals []uint32 }
 
 // Accuse takes an error line. If a refusal confirms it, it returns that refusal's time.
 func (w *Witness) Accuse(key client.Key, at time.Time) (time.Time, bool) {
+	w.file()
 	u := w.lookup(key, at)
 	refusedAt, paired := w.pair(&u.refusals, &u.accusations, at)
-	w.store(key, u)
+	if w.store(key, u); !paired {
+		w.accused = true
+	}
 	return refusedAt, paired
 }
 
 // Confirm takes a refusal, and reports whether an error line was waiting for it.
 func (w *Witness) Confirm(key client.Key, at time.Time) bool {
+	if !w.accused {
+		if len(w.listed) == maxListed {
+			w.listed = slices.Delete(w.listed, 0, maxListed/2)
+		}
+		w.listed = append(w.listed, refusal{key, uint32(at.Unix())})
+		return false
+	}
+	return w.confirm(key, at)
+}
+
+func (w *Witness) file() {
+	for _, r := range w.listed {
+		w.confirm(r.key, time.Unix(int64(r.at), 0))
+	}
+	w.listed = w.listed[:0]
+}
+
+func (w *Witness) confirm(key client.Key, at time.Time) bool {
 	u := w.lookup(key, at)
 	_, paired := w.pair(&u.accusations, &u.refusals, at)
 	w.store(key, u)
@@ -46,10 +77,14 @@ func (w *Witness) Confirm(key client.Key, at time.Time) bool {
 }
 
 // Forget drops what waits for one client.
-func (w *Witness) Forget(key client.Key) { delete(w.waiting, key) }
+func (w *Witness) Forget(key client.Key) {
+	w.file()
+	delete(w.waiting, key)
+}
 
 // ForgetFunc forgets every client for which match is true.
 func (w *Witness) ForgetFunc(match func(client.Key) bool) {
+	w.file()
 	maps.DeleteFunc(w.waiting, func(key client.Key, _ unpaired) bool { return match(key) })
 }
 
@@ -57,7 +92,12 @@ func (w *Witness) ForgetFunc(match func(client.Key) bool) {
 func (w *Witness) Sweep(now time.Time) {
 	oldest := now.Add(-pairingWait).Unix()
 	stale := func(stamps []uint32) bool { return len(stamps) == 0 || int64(stamps[len(stamps)-1]) < oldest }
-	maps.DeleteFunc(w.waiting, func(_ client.Key, u unpaired) bool { return stale(u.accusations) && stale(u.refusals) })
+	w.accused = false
+	maps.DeleteFunc(w.waiting, func(_ client.Key, u unpaired) bool {
+		gone := stale(u.accusations) && stale(u.refusals)
+		w.accused = w.accused || !gone && len(u.accusations) > 0
+		return gone
+	})
 }
 
 // pair uses up one of others that is near in time, or else leaves at waiting in own.

@@ -71,8 +71,10 @@ func (s *Source) countedAt(m match, now time.Time) time.Time {
 // suspectLocked finds the client of a line, if it is one that can be banned.
 func (p *Pipeline) suspectLocked(s *Source, m match, now time.Time) (netip.Addr, bool) {
 	addr, found := client.Canonical(m.Addr), true
-	if s.parsed {
+	if s.parsed && m.Addr.IsValid() {
 		addr, found = ClientOf(&s.line, m.Addr, p.rules)
+	} else if s.parsed {
+		addr, found = s.client(p.rules)
 	}
 	reason, protected := p.rules.Protects(client.Single(addr))
 	switch {
@@ -91,6 +93,15 @@ func (p *Pipeline) suspectLocked(s *Source, m match, now time.Time) (netip.Addr,
 		}
 	}
 	return addr, false
+}
+
+// client is ClientOf for the current line, which is worked out once.
+func (s *Source) client(rules *client.Rules) (addr netip.Addr, found bool) {
+	if who := &s.who; who.line != s.lines {
+		who.addr, who.found = ClientOf(&s.line, netip.Addr{}, rules)
+		who.line = s.lines
+	}
+	return s.who.addr, s.who.found
 }
 
 // ClientOf finds who made the request of a line. Where that fails it returns the logged address.
@@ -217,7 +228,7 @@ func (p *Pipeline) noticeLeakLocked(s *Source, now time.Time) {
 	case 0, http.StatusTooManyRequests, http.StatusBadRequest, http.StatusRequestTimeout, 444, 499:
 		return // refused, or what a connection that was cut off looks like
 	}
-	addr, found := ClientOf(&s.line, netip.Addr{}, p.rules)
+	addr, found := s.client(p.rules)
 	if !found || s.line.Time.IsZero() {
 		return
 	}

@@ -3,6 +3,7 @@ package pipeline
 import (
 	"cmp"
 	"errors"
+	"net/netip"
 	"slices"
 	"time"
 
@@ -35,6 +36,11 @@ type Source struct {
 	line    nginxlog.Line
 	// parsed is false for a line of other text, of which only Raw holds.
 	parsed bool
+	who    struct {
+		line  uint64
+		addr  netip.Addr
+		found bool
+	}
 	// The jails for which the line is a strike, and those for which it is a refusal.
 	matched   []match
 	confirmed []*jailState

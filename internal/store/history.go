@@ -30,8 +30,6 @@ type Event struct {
 	Reason  string    `json:"reason,omitempty"`
 	// Route is the route or path of a ban's last strike, if this host saw that.
 	Route string `json:"route,omitempty"`
-	// Offences is set for a ban of the top rung.
-	Offences int `json:"offences,omitempty"`
 }
 
 // A value's key is the number of its last event and the latest of their Unix seconds, so trimming decodes nothing.

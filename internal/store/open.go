@@ -101,9 +101,11 @@ func load(path string, contents *Contents) error {
 		if value := meta.Get(alertsKey); value != nil {
 			fault = cmp.Or(fault, decode(value, &contents.Alerts))
 		}
+		reader := unpacker{texts: map[string]string{}}
+		contents.Records = make([]banner.Record, 0, tx.Bucket(ledgerBucket).Stats().KeyN)
 		walked := tx.Bucket(ledgerBucket).ForEach(func(key, value []byte) error {
-			var records []banner.Record
-			fault = cmp.Or(fault, decode(value, &records))
+			records, err := reader.unpack(value)
+			fault = cmp.Or(fault, err)
 			for _, r := range records {
 				if err := r.Validate(); err != nil || !bytes.Equal(key, clientKey(r.Client)) {
 					fault = cmp.Or(fault, err, errors.New("a record is filed under another client"))

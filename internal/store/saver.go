@@ -56,12 +56,19 @@ func NewSaver(store *Store, sources Sources) *Saver {
 	return &Saver{store: store, Sources: sources, evidence: map[BanKey][]string{}}
 }
 
-// AddEvents takes events for the history.
+// join takes later over if it can, since a batch may be large.
+func join(earlier, later []Event) []Event {
+	if len(earlier) > 0 {
+		later = append(earlier, later...)
+	}
+	return later[max(len(later)-maxEvents, 0):]
+}
+
+// AddEvents takes events for the history, and the slice with them.
 func (s *Saver) AddEvents(events ...Event) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.events = append(s.events, events...)
-	s.events = s.events[max(len(s.events)-maxEvents, 0):]
+	s.events = join(s.events, events)
 }
 
 // History returns the last events that are wanted, oldest first.
@@ -108,9 +115,9 @@ func (s *Saver) Run(ctx context.Context) {
 		if s.Sync() != nil {
 			ready = nil
 		}
-		time.Sleep(savePause)
 		select {
 		case <-ready:
+			time.Sleep(savePause)
 		case <-ticker.C:
 		case <-ctx.Done():
 			return
@@ -126,7 +133,7 @@ func (s *Saver) Sync() error {
 	u, tail := &s.unsaved, s.Tail()
 	s.mu.Lock()
 	u.Evidence, s.evidence = s.evidence, map[BanKey][]string{}
-	u.Events, s.events = append(u.Events[max(len(u.Events)+len(s.events)-maxEvents, 0):], s.events...), nil
+	u.Events, s.events = join(u.Events, s.events), nil
 	s.mu.Unlock()
 	changes := s.Ledger.Take()
 

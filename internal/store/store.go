@@ -5,11 +5,8 @@ package store
 import (
 	"bytes"
 	"cmp"
-	"encoding/binary"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"hash/crc32"
 	"maps"
 	"net/netip"
 	"os"
@@ -26,10 +23,10 @@ import (
 	"github.com/edgeban/edgeban/limiter"
 )
 
-// version is that of the format. Each value is JSON behind its CRC-32:
+// version is that of the format. Each value stands behind its CRC-32, and is JSON apart from the ledger's:
 //
 //	meta      "version": a number; "tail": a tailer.State; "alerts": an alert.Book
-//	ledger    client: its banner.Records
+//	ledger    client: its banner.Records, packed
 //	evidence  client, "/", jail: the lines of its latest ban there
 //	registry  an entry's ID: the registry.Entry
 //	usage     consumer: its limiter.Usage
@@ -97,8 +94,10 @@ func (s *Store) Write(u Update) error {
 		entries = entries[len(chunk):]
 		last = len(entries) == 0
 		err := s.update(func(tx *bbolt.Tx) error {
+			ledger, evidence := tx.Bucket(ledgerBucket), tx.Bucket(evidenceBucket).Cursor()
+			ledger.FillPercent = 0.9 // the default leaves pages half empty after a long run of keys
 			for _, e := range chunk {
-				if err := writeClient(tx, e.key, e.records); err != nil {
+				if err := writeClient(ledger, evidence, e.key, e.records); err != nil {
 					return err
 				}
 			}
@@ -114,24 +113,22 @@ func (s *Store) Write(u Update) error {
 	return nil
 }
 
-func writeClient(tx *bbolt.Tx, key []byte, records []banner.Record) error {
-	evidence := tx.Bucket(evidenceBucket)
+func writeClient(ledger *bbolt.Bucket, evidence *bbolt.Cursor, key []byte, records []banner.Record) error {
 	var stale [][]byte
-	cursor := evidence.Cursor()
-	for k, _ := cursor.Seek(key); bytes.HasPrefix(k, key); k, _ = cursor.Next() {
+	for k, _ := evidence.Seek(key); bytes.HasPrefix(k, key); k, _ = evidence.Next() {
 		if !slices.ContainsFunc(records, func(r banner.Record) bool { return r.Jail == string(k[len(key)+1:]) }) {
 			stale = append(stale, bytes.Clone(k))
 		}
 	}
 	for _, k := range stale {
-		if err := evidence.Delete(k); err != nil {
+		if err := evidence.Bucket().Delete(k); err != nil {
 			return err
 		}
 	}
 	if len(records) == 0 {
-		return tx.Bucket(ledgerBucket).Delete(key)
+		return ledger.Delete(key)
 	}
-	return put(tx.Bucket(ledgerBucket), key, records)
+	return ledger.Put(key, seal(pack(records)))
 }
 
 func writeRest(tx *bbolt.Tx, u Update) error {
@@ -202,20 +199,3 @@ func clientKey(client netip.Prefix) []byte {
 }
 
 func (b BanKey) key() []byte { return append(append(clientKey(b.Client), '/'), b.Jail...) }
-
-func put[T any](bucket *bbolt.Bucket, key []byte, value T) error {
-	text, err := json.Marshal(value)
-	if err != nil {
-		return err
-	}
-	sealed := binary.BigEndian.AppendUint32(make([]byte, 0, crc32.Size+len(text)), crc32.ChecksumIEEE(text))
-	return bucket.Put(key, append(sealed, text...))
-}
-
-// decode checks the sum, which bbolt does not: one flipped bit could name another client.
-func decode[T any](sealed []byte, value *T) error {
-	if len(sealed) < crc32.Size || binary.BigEndian.Uint32(sealed) != crc32.ChecksumIEEE(sealed[crc32.Size:]) {
-		return errors.New("a value fails its checksum")
-	}
-	return json.Unmarshal(sealed[crc32.Size:], value)
-}

@@ -7,6 +7,7 @@ import (
 	"net/netip"
 	"os"
 	"path/filepath"
+	"reflect"
 	"slices"
 	"testing"
 	"time"
@@ -83,5 +84,27 @@ func TestANewerFormatIsLeftAlone(t *testing.T) {
 	must(t, db.Close())
 	if _, _, err := Open(path); !errors.Is(err, errNewer) {
 		t.Fatal(err)
+	}
+}
+
+func TestEveryFieldOfARecordIsPacked(t *testing.T) {
+	var full banner.Record
+	for field, value := range reflect.ValueOf(&full).Elem().Fields() {
+		if !field.IsExported() {
+			continue
+		}
+		n := field.Index[0] + 1
+		for _, sample := range []any{time.Unix(9e9, int64(n)).UTC(), netip.MustParsePrefix("2001:db8::/64"), true, n * 1000, field.Name} {
+			if reflect.TypeOf(sample).Kind() == value.Kind() && reflect.TypeOf(sample).ConvertibleTo(field.Type) {
+				value.Set(reflect.ValueOf(sample).Convert(field.Type))
+			}
+		}
+		if value.IsZero() {
+			t.Fatalf("no sample for %s", field.Name)
+		}
+	}
+	want, reader := []banner.Record{full, {Kind: banner.Unban, Client: netip.MustParsePrefix("0.0.0.0/0")}}, unpacker{texts: map[string]string{}}
+	if got, err := reader.unpack(seal(pack(want))); err != nil || !slices.Equal(got, want) {
+		t.Fatalf("got %v, %v; want %v", got, err, want)
 	}
 }

@@ -12,9 +12,8 @@ import (
 )
 
 const (
-	edgeAddr, visitorAddr = "192.0.2.1", "203.0.113.9"
-	application           = `access_log off; server { listen 127.0.0.1:8000; return 200 "ok"; }`
-	keptAlive             = `proxy_http_version 1.1; proxy_set_header Connection ""; upstream app { server 127.0.0.1:8000; keepalive 64; }`
+	application = `access_log off; server { listen 127.0.0.1:8000; return 200 "ok"; }`
+	keptAlive   = `proxy_http_version 1.1; proxy_set_header Connection ""; upstream app { server 127.0.0.1:8000; keepalive 64; }`
 )
 
 // A contestant answers on a port, at the cost of its processes.
@@ -36,7 +35,7 @@ func (c contestant) cpuPerRequest(b *testing.B, from *lab.Host, refused bool) fl
 		return total
 	}
 	before := spent()
-	output := from.Run("wrk", "-t1", "-c32", "-d2s", fmt.Sprintf("http://%s:%d/", edgeAddr, c.port))
+	output := from.Run("wrk", "-t1", "-c32", "-d1s", fmt.Sprintf("http://%s:%d/", edgeAddr, c.port))
 	m := wrkTotals.FindStringSubmatch(output)
 	requests, _ := strconv.Atoi(m[1])
 	refusals, _ := strconv.Atoi(m[2])
@@ -51,10 +50,12 @@ func race(b *testing.B, from *lab.Host, refused bool, contestants ...contestant)
 	b.Helper()
 	costs := make([]series, len(contestants))
 	for b.Loop() {
-		for i, c := range contestants {
-			costs[i] = append(costs[i], c.cpuPerRequest(b, from, refused))
+		for turn := range 3 * len(contestants) { // short turns even out a noisy machine
+			i := turn % len(contestants)
+			costs[i] = append(costs[i], contestants[i].cpuPerRequest(b, from, refused))
 		}
 	}
+	b.ReportMetric(0, "ns/op")
 	for i, c := range contestants {
 		if b.ReportMetric(costs[i].median(), c.name+"-µs"); i > 0 {
 			b.ReportMetric(costs[0].median()/costs[i].median(), "times-"+c.name)

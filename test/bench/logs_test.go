@@ -1,70 +1,89 @@
 package bench
 
 import (
-	"bufio"
-	"errors"
 	"fmt"
-	"math/rand/v2"
-	"os"
-	"path/filepath"
-	"strings"
 	"testing"
 	"time"
 
 	"github.com/edgeban/edgeban/test/lab"
 )
 
-// A workload describes a log: 5,000 lines a second, of 200 bytes each.
-type workload struct {
-	lines, clients int
-	// refused is the share of lines with status 429.
-	refused float64
-}
-
-var usual = workload{lines: 1_000_000, clients: 100_000, refused: 0.05}
-
-func clientAddr(i int) string { return fmt.Sprintf("198.%d.%d.%d", 18+i>>16, i>>8&0xff, i&0xff) }
-
-// write returns the path of a new log, and the number of refusals in it.
-func (w workload) write(b *testing.B) (path string, refusals int) {
+// replayPerLine is in CPU microseconds, its start included.
+func replayPerLine(b *testing.B, w workload, files lab.Files) func() float64 {
 	b.Helper()
-	path = filepath.Join(lab.Dir(b), "access.log")
-	file, err := os.Create(path)
-	lab.Must(b, err)
-	out, random, start := bufio.NewWriter(file), rand.New(rand.NewPCG(1, 1)), time.Now().Add(-time.Hour)
-	const agent = "Mozilla/5.0 (X11; Linux x86_64) AppleWebKit/537.36 (KHTML, like Gecko) Chrome/140.0.0.0 Safari/537.36 Edg/140.0"
-	for i := range w.lines {
-		status := 200
-		if random.Float64() < w.refused {
-			status, refusals = 429, refusals+1
-		}
-		stamp := start.Add(time.Duration(i) * time.Second / 5000).Format("02/Jan/2006:15:04:05 -0700")
-		line := fmt.Sprintf(`%s - - [%s] "GET /products/%d?page=%d HTTP/1.1" %d %d "https://shop.example/" "%s`,
-			clientAddr(random.IntN(w.clients)), stamp, random.IntN(100_000), random.IntN(20), status, 1000+random.IntN(9000), agent)
-		fmt.Fprint(out, line[:198], "\"\n")
+	log, refusals := w.write(b)
+	dir := newPeer(b, files).dir
+	return func() float64 {
+		return cpuOf(b, fmt.Sprint("nginx-429: 0 bans from ", refusals, " strikes"), lab.Binary(), "replay", "-c", dir, log) * 1e6 / float64(w.lines)
 	}
-	lab.Must(b, errors.Join(out.Flush(), file.Close()))
-	return path, refusals
 }
 
-// cpuOf runs a command whose output must hold proof of its work, and returns its CPU seconds.
-func cpuOf(b *testing.B, proof string, command ...string) float64 {
-	b.Helper()
-	result := lab.Execute(b, "", command...)
-	if output := result.Stdout + result.Stderr; result.Status != 0 || !strings.Contains(output, proof) {
-		b.Fatalf("%q did not print %q:\n%s", command, proof, output[max(len(output)-2000, 0):])
-	}
-	return result.CPU.Seconds()
-}
-
-func BenchmarkReplayAgainstGrep(b *testing.B) {
+func BenchmarkReplay(b *testing.B) {
 	log, refusals := usual.write(b)
-	var own, grep series
+	own, fail2ban, crowdsec := replayPerLine(b, usual, nil), fail2banPerLine(b, usual, accessFilter), crowdsecPerLine(b, usual)
+	byPattern := replayPerLine(b, usual, lab.Files{"filter.d/nginx-429.conf": accessFilter})
+	r := newResults(b)
 	for b.Loop() {
-		own = append(own, cpuOf(b, fmt.Sprint("nginx-429: 0 bans from ", refusals, " strikes"), lab.Binary(), "replay", "-c", b.TempDir(), log))
-		grep = append(grep, cpuOf(b, fmt.Sprintln(refusals), "env", "LC_ALL=C", "grep", "-c", " 429 ", log))
+		r.add("µs/line", own())
+		r.add("grep-µs", cpuOf(b, fmt.Sprintln(refusals), "env", "LC_ALL=C", "grep", "-c", " 429 ", log)*1e6/float64(usual.lines))
+		r.add("failregex-µs", byPattern())
+		r.add("fail2ban-µs", fail2ban())
+		r.add("crowdsec-µs", crowdsec())
 	}
-	b.ReportMetric(own.median()*1e9/float64(usual.lines), "ns/line")
-	b.ReportMetric(grep.median()*1e9/float64(usual.lines), "grep-ns/line")
-	b.ReportMetric(own.median()/grep.median(), "times-grep")
+	r.report()
+	r.ratio("times-grep", "µs/line", "grep-µs")
+	r.ratio("ahead-of-fail2ban", "fail2ban-µs", "µs/line")
+	r.ratio("failregex-ahead", "fail2ban-µs", "failregex-µs")
+	r.ratio("ahead-of-crowdsec", "crowdsec-µs", "µs/line")
+}
+
+// follow has a daemon read logs while they are written, and returns its CPU microseconds for a line.
+func follow(b *testing.B, d *lab.Daemon, jail string, logs map[string]workload) float64 {
+	b.Helper()
+	texts, lines, strikes := map[string][]byte{}, 0, 0
+	for name, w := range logs {
+		text, refusals := w.text()
+		if texts[d.Path(name)], lines = text, lines+w.lines; name != "error.log" {
+			strikes += refusals
+		}
+	}
+	before := d.CPU()
+	lab.Must(b, pour(texts))
+	time.Sleep(100 * time.Millisecond)
+	d.AwaitMetric(`edgeban_strikes_total{jail="`+jail+`"}`, strikes)
+	return float64((d.CPU() - before).Microseconds()) / float64(lines)
+}
+
+func BenchmarkLive(b *testing.B) {
+	json, refusals := usual, usual
+	json.spell, refusals.refused = asJSON, 1
+	witnesses := refusals.of(usual.lines / 2)
+	witnesses.refusal = 503
+	errors := witnesses
+	errors.spell = asError
+	for _, kind := range []struct {
+		name, jail string
+		files      lab.Files
+		logs       map[string]workload
+	}{
+		{"usual", "nginx-429", nil, map[string]workload{"access.log": usual}},
+		{"only-429", "nginx-429", nil, map[string]workload{"access.log": refusals}},
+		{"json", "nginx-429", lab.Files{"jail.local": "[DEFAULT]\nlogformat = " + jsonFormat}, map[string]workload{"access.log": json}},
+		{"error-log", "nginx-limit-req", nil, map[string]workload{"access.log": witnesses, "error.log": errors}},
+	} {
+		b.Run(kind.name, func(b *testing.B) {
+			replay, r := replayPerLine(b, usual, nil), newResults(b)
+			for b.Loop() {
+				d := newEdge(b).Edgeban(kind.files)
+				r.add("µs/line", follow(b, d, kind.jail, kind.logs))
+				d.Kill()
+				lab.Write(b, d.Path("access.log"), "")
+				if r.add("replay-µs", replay()); len(kind.logs) > 1 {
+					r.add("fail2ban-µs", fail2banPerLine(b, errors, errorFilter)())
+				}
+			}
+			r.report()
+			r.ratio("times-replay", "µs/line", "replay-µs")
+		})
+	}
 }
