@@ -36,6 +36,9 @@ linters:
           files: ["**/detector/*.go", "!$test"]
           list-mode: strict
           allow: [$gostd]
+          deny:
+            - {pkg: os, desc: the detector knows no files}
+            - {pkg: net, desc: the detector knows no network}
         public:
           files: ["**/banner/**", "**/limiter/**", "!$test"]
           deny:
@@ -46,6 +49,27 @@ linters:
           deny:
             - pkg: github.com/edgeban/edgeban/banner
               desc: the limiter is told who is banned
+        ledger:
+          files: ["**/banner/**", "!$test"]
+          deny:
+            - pkg: github.com/edgeban/edgeban/limiter
+              desc: the ledger knows nothing of HTTP
+            - pkg: net/http
+              desc: the ledger knows nothing of HTTP
+        commands:
+          files: ["**/cmd/**"]
+          deny:
+            - {pkg: github.com/edgeban/edgeban/banner/nft, desc: commands ask the daemon}
+            - {pkg: github.com/edgeban/edgeban/internal/cluster, desc: commands ask the daemon}
+            - {pkg: github.com/edgeban/edgeban/internal/tailer, desc: commands ask the daemon}
+        kernel:
+          files: ["!**/banner/nft/**", "!**/test/**"]
+          deny:
+            - {pkg: github.com/google/nftables, desc: only banner/nft touches the firewall}
+        disk:
+          files: ["!**/internal/store/**"]
+          deny:
+            - {pkg: go.etcd.io/bbolt, desc: only the store knows the state file}
         readers:
           files: ["**/internal/tailer/**", "**/internal/nginxlog/**", "**/internal/jail/**", "**/internal/client/**"]
           deny:

@@ -53,7 +53,17 @@ lint:
 
 test: $(NFPM)
 	@test/needs.sh nginx nftables iproute2 logrotate systemd redis-server fail2ban libnginx-mod-http-modsecurity tzdata chromium prometheus prometheus-alertmanager git
-	test/privileged.sh go test -count=1 -parallel 4 $(TESTFLAGS) ./...
+	test/privileged.sh go test -count=1 -p 1 -parallel 4 $(TESTFLAGS) ./...
+
+drill:
+	@test/needs.sh nginx nftables iproute2 redis-server
+	test/privileged.sh go test -count=1 -v ./test/drill
+
+# make test runs the seeds. This runs each target for FUZZTIME.
+FUZZTIME ?= 1m
+fuzz:
+	grep -rEo --include='*_test.go' '^func Fuzz\w+' . | while IFS=': ' read -r file _ target; do \
+		go test -run '^$$' -fuzz "^$$target$$" -fuzztime $(FUZZTIME) "$$(dirname $$file)" || exit; done
 
 BENCH ?= .
 bench: bin/crowdsec

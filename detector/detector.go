@@ -33,7 +33,8 @@ type Standing struct {
 type Detector[K comparable] struct {
 	policy  Policy
 	maxKeys int
-	tallies map[K]tally
+	// Pointers halve what a table takes while it grows.
+	tallies map[K]*tally
 	evicted uint64
 }
 
@@ -46,11 +47,13 @@ type tally struct {
 	top      bool
 	// own is true if some of the strikes were seen here, and not only heard of.
 	own bool
+	// first holds the strikes of most keys, which saves them a cache miss and an allocation.
+	first [3]int64
 }
 
 // New returns a Detector that tracks at most maxKeys keys. The policy must be valid.
 func New[K comparable](policy Policy, maxKeys int) *Detector[K] {
-	return &Detector[K]{policy: policy, maxKeys: max(maxKeys, 1), tallies: map[K]tally{}}
+	return &Detector[K]{policy: policy, maxKeys: max(maxKeys, 1), tallies: map[K]*tally{}}
 }
 
 // SetPolicy changes the rules and keeps the counts. The policy must be valid.
@@ -69,9 +72,12 @@ func (d *Detector[K]) Hear(key K, at time.Time, n int) (Verdict, bool) {
 }
 
 func (d *Detector[K]) count(key K, at time.Time, n int, own bool) (Verdict, bool) {
-	t, known := d.tallies[key]
 	stamp := at.UnixNano()
-	if n <= 0 || t.top && stamp < t.until {
+	if n <= 0 {
+		return Verdict{}, false
+	}
+	t := d.tally(key, stamp)
+	if t.top && stamp < t.until {
 		return Verdict{}, false
 	}
 	newest := stamp
@@ -80,9 +86,6 @@ func (d *Detector[K]) count(key K, at time.Time, n int, own bool) (Verdict, bool
 	}
 	if newest-stamp >= int64(d.policy.Window) {
 		return Verdict{}, false
-	}
-	if !known {
-		d.makeRoom(stamp)
 	}
 
 	t.strikes = d.live(t, newest)
@@ -97,7 +100,6 @@ func (d *Detector[K]) count(key K, at time.Time, n int, own bool) (Verdict, bool
 	top := rung == len(d.policy.Ladder)
 	if rung == 0 || !t.own || !top && newest < t.until && rung <= int(t.rung) {
 		t.strikes = t.strikes[max(len(t.strikes)-d.policy.top().Strikes, 0):]
-		d.tallies[key] = t
 		return Verdict{}, false
 	}
 	verdict := Verdict{At: at.Add(time.Duration(newest - stamp)), Rung: rung, Top: top, Offences: d.offences(t, newest)}
@@ -107,26 +109,35 @@ func (d *Detector[K]) count(key K, at time.Time, n int, own bool) (Verdict, bool
 		verdict.Offences++
 	}
 	verdict.Until = verdict.At.Add(length)
-	d.tallies[key] = t.under(verdict)
+	t.submit(verdict)
 	return verdict, true
+}
+
+// tally makes one if there is none.
+func (d *Detector[K]) tally(key K, now int64) *tally {
+	t := d.tallies[key]
+	if t == nil {
+		d.makeRoom(now)
+		t = &tally{}
+		t.strikes, d.tallies[key] = t.first[:0], t
+	}
+	return t
 }
 
 // Adopt takes over a verdict that was reached elsewhere, or before a restart.
 // Adopting the same one again, or one that ends sooner than the key's own, changes nothing.
 func (d *Detector[K]) Adopt(key K, verdict Verdict) {
-	t, known := d.tallies[key]
-	if verdict.Until.UnixNano() <= t.until {
-		return
+	if t := d.tally(key, verdict.At.UnixNano()); verdict.Until.UnixNano() > t.until {
+		t.submit(verdict)
 	}
-	if !known {
-		d.makeRoom(verdict.At.UnixNano())
-	}
-	d.tallies[key] = t.under(verdict)
 }
 
 // Standing reports what is held against key.
 func (d *Detector[K]) Standing(key K, now time.Time) Standing {
 	t, stamp := d.tallies[key], now.UnixNano()
+	if t == nil {
+		return Standing{}
+	}
 	standing := Standing{Strikes: len(d.live(t, stamp)), Offences: d.offences(t, stamp)}
 	if stamp < t.until {
 		standing.Until = time.Unix(0, t.until)
@@ -160,20 +171,19 @@ func (d *Detector[K]) crossed(before, after int) int {
 	return 0
 }
 
-func (d *Detector[K]) live(t tally, now int64) []int64 {
+func (d *Detector[K]) live(t *tally, now int64) []int64 {
 	first, _ := slices.BinarySearch(t.strikes, now-int64(d.policy.Window)+1)
 	return t.strikes[first:]
 }
 
-func (d *Detector[K]) offences(t tally, now int64) int {
+func (d *Detector[K]) offences(t *tally, now int64) int {
 	return d.policy.remembered(int(t.offences), time.Duration(now-t.until))
 }
 
-func (t tally) under(verdict Verdict) tally {
+func (t *tally) submit(verdict Verdict) {
 	t.until, t.rung, t.top, t.offences = verdict.Until.UnixNano(), int16(verdict.Rung), verdict.Top, int32(verdict.Offences)
 	if verdict.Top {
 		first, _ := slices.BinarySearch(t.strikes, t.until)
 		t.strikes = append([]int64(nil), t.strikes[first:]...)
 	}
-	return t
 }

@@ -49,7 +49,7 @@ func (d *Detector[K]) makeRoom(now int64) {
 }
 
 // nearness ranks a key from 0, for nothing held, up to one above the top rung, for a lockout in force.
-func (d *Detector[K]) nearness(t tally, now int64) int {
+func (d *Detector[K]) nearness(t *tally, now int64) int {
 	top := d.policy.top().Strikes
 	if now < t.until {
 		return top + 1

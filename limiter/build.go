@@ -67,7 +67,7 @@ func (b builder) route(settings Route) *route {
 	if r.Lockout != nil {
 		r.lockouts, r.limits, r.outlasts = b.lockoutsOf(r), append(r.limits, checkLockouts), true
 	}
-	if !r.DryRun && (r.Lockout != nil && r.Lockout.ChallengeAfter > 0 || r.Bots != nil && r.Bots.Challenged) {
+	if !r.DryRun && (r.Lockout != nil && r.Lockout.ChallengeAfter+r.Lockout.ChallengeAllAfter > 0 || r.Bots != nil && r.Bots.Challenged) {
 		r.limits = append(r.limits, challenges{r.Challenge, b.table("(answers)", once)}.check)
 	}
 	if !r.DryRun && r.LatencyTarget > 0 {

@@ -3,7 +3,6 @@ package limiter
 import (
 	"bufio"
 	"bytes"
-	"cmp"
 	"io"
 	"net"
 	"net/http"
@@ -103,10 +102,13 @@ func (x *exchange) screen(wrapped http.Handler) *refusal {
 	if refused == nil {
 		return x.settle()
 	}
-	if !refused.earned && refused.status < http.StatusTooManyRequests {
+	if !refused.earned && (refused.status < http.StatusTooManyRequests || refused.own) {
 		// Its address pays all the same, or a flood of such requests would be free.
 		x.claims = slices.DeleteFunc(x.claims, func(c claim) bool { return !c.earned })
-		return cmp.Or(x.settle(), refused)
+		if byZone := x.settle(); byZone != nil {
+			byZone.wait = max(byZone.wait, refused.wait)
+			return byZone
+		}
 	}
 	return refused
 }

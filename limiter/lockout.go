@@ -20,6 +20,8 @@ type Lockout struct {
 	// Each login of one of ChallengeKeys needs a challenge, once that has ChallengeAfter failures.
 	ChallengeKeys  []Key
 	ChallengeAfter int
+	// Every login needs one while all clients together have ChallengeAllAfter failures, unless that is zero.
+	ChallengeAllAfter int
 	// Failure is the statuses of a failed login, and Success those that clear the count of an account.
 	// Without the latter, any other 2xx, 302 or 303 to a POST does.
 	Failure, Success []int
@@ -29,20 +31,29 @@ type Lockout struct {
 const maxFailures = 1000
 
 // challengePolicy only keeps the count: its one rung never fires.
-func (l *Lockout) challengePolicy() detector.Policy {
-	return detector.Policy{Window: l.Policy.Window, Ladder: []detector.Rung{{Strikes: l.ChallengeAfter, Duration: time.Second}}}
+func (l *Lockout) challengePolicy(failures int) detector.Policy {
+	return detector.Policy{Window: l.Policy.Window, Ladder: []detector.Rung{{Strikes: failures, Duration: time.Second}}}
+}
+
+// everyone is the key that ChallengeAllAfter counts by, if it is set.
+func (l *Lockout) everyone() []Key {
+	if l.ChallengeAllAfter == 0 {
+		return nil
+	}
+	return []Key{"global"}
 }
 
 func (l *Lockout) validate() error {
 	switch {
-	case len(l.Keys)+len(l.ChallengeKeys) == 0 || len(l.Failure) == 0:
+	case len(l.Keys)+len(l.ChallengeKeys)+len(l.everyone()) == 0 || len(l.Failure) == 0:
 		return errors.New("a lockout needs a key and a failure status")
 	case slices.Min(l.Failure) < http.StatusOK || slices.Max(l.Failure) >= http.StatusInternalServerError:
 		return errors.New("a failure status lies from 200 to 499: an error of the server is no failed login")
 	case slices.ContainsFunc(l.Success, func(status int) bool { return slices.Contains(l.Failure, status) }):
 		return errors.New("a status cannot be both a failure and a success")
 	}
-	return cmp.Or(validateCounting(l.Keys, l.Policy), validateCounting(l.ChallengeKeys, l.challengePolicy()))
+	return cmp.Or(validateCounting(l.Keys, l.Policy), validateCounting(l.ChallengeKeys, l.challengePolicy(l.ChallengeAfter)),
+		validateCounting(l.everyone(), l.challengePolicy(l.ChallengeAllAfter)))
 }
 
 func validateCounting(texts []Key, policy detector.Policy) error {
@@ -78,12 +89,19 @@ type lockoutState struct {
 	confirmed *table
 }
 
-func (b builder) lockoutsOf(r *route) (all []*lockout) {
-	for i, text := range slices.Concat(r.Lockout.Keys, r.Lockout.ChallengeKeys) {
-		k, name := &lockout{policy: r.Lockout.Policy, challenges: i >= len(r.Lockout.Keys)}, r.Name
-		if k.key, _ = text.parse(); k.challenges {
-			k.policy, name = r.Lockout.challengePolicy(), name+":challenge"
-		}
+func (b builder) lockoutsOf(r *route) []*lockout {
+	l := r.Lockout
+	return slices.Concat(
+		b.lockoutsBy(l.Keys, r.Name, lockout{policy: l.Policy}),
+		b.lockoutsBy(l.ChallengeKeys, r.Name+":challenge", lockout{policy: l.challengePolicy(l.ChallengeAfter), challenges: true}),
+		b.lockoutsBy(l.everyone(), r.Name+":challenge-all", lockout{policy: l.challengePolicy(l.ChallengeAllAfter), challenges: true}),
+	)
+}
+
+func (b builder) lockoutsBy(keys []Key, prefix string, template lockout) (all []*lockout) {
+	for _, text := range keys {
+		k, name := new(template), prefix
+		k.key, _ = text.parse()
 		for _, p := range k.key {
 			name += ":" + string(p.source) + "=" + p.name
 		}
@@ -154,6 +172,7 @@ func (x *exchange) refusalByLocks(onlyConfirmed bool) (refused *refusal) {
 			x.gauge.limit = cmp.Or(x.gauge.limit, int64(a.policy.Ladder[0].Strikes))
 		}
 		refused.wait, refused.earned = max(refused.wait, a.Until.Sub(time.UnixMicro(now))), refused.earned || a.key.ipAlone()
+		refused.own = refused.own || a.key.has(fromIP)
 	}
 	return refused
 }

@@ -47,7 +47,9 @@ type refusal struct {
 	wait    time.Duration
 	zone    string
 	earned  bool
-	task    *task
+	// own marks a lock on the client's address together with something else, which no stranger can cause.
+	own  bool
+	task *task
 }
 
 func badRequest(code Code, message string) *refusal {

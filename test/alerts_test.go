@@ -98,7 +98,8 @@ func TestAFloodOnThreeHostsIsOneAlertAndOneResolution(t *testing.T) {
 	in.awaitSilence()
 
 	addrs := lab.Addrs("198.18.0.1", 200)
-	botnet := network.Host(addrs...)
+	botnet := network.Host("198.51.100.70")
+	botnet.Claim("198.18.0.0/24", hosts[0].Host, hosts[1].Host, hosts[2].Host)
 	var flood sync.WaitGroup
 	for _, addr := range addrs {
 		flood.Go(func() {

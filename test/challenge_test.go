@@ -1,14 +1,10 @@
 package test
 
 import (
-	"encoding/base64"
-	"encoding/json"
 	"fmt"
 	"net/http"
 	"strings"
 	"testing"
-
-	"github.com/altcha-org/altcha-lib-go"
 
 	"github.com/edgeban/edgeban/internal/health"
 	"github.com/edgeban/edgeban/test/lab"
@@ -20,19 +16,9 @@ const challengedLogin = "[route login]\nmatch = POST /login\nchallenge_after = 3
 func solve(t *testing.T, reply lab.Reply) string {
 	t.Helper()
 	contains(t, reply.Body, `"code":"CHALLENGE_REQUIRED"`, `"how":"Find the number`)
-	var body struct {
-		Challenge struct {
-			Header string
-			Altcha altcha.Challenge
-		}
-	}
-	lab.Must(t, json.Unmarshal([]byte(reply.Body), &body))
-	c := body.Challenge.Altcha
-	solution, err := altcha.SolveChallenge(c.Challenge, c.Salt, altcha.Algorithm(c.Algorithm), int(c.MaxNumber), 0, nil)
+	header, err := lab.Solve(reply)
 	lab.Must(t, err)
-	answer, err := json.Marshal(altcha.Payload{Algorithm: c.Algorithm, Challenge: c.Challenge, Number: int64(solution.Number), Salt: c.Salt, Signature: c.Signature})
-	lab.Must(t, err)
-	return body.Challenge.Header + ": " + base64.StdEncoding.EncodeToString(answer)
+	return header
 }
 
 func (f fleet) login(from *lab.Client, host int, password string, headers ...string) lab.Reply {

@@ -96,7 +96,7 @@ func TestTheShippedLoginLimitsLockOutAndThenBanOnEveryHost(t *testing.T) {
 	t.Parallel()
 	network := lab.NewNetwork(t)
 	redis := network.Host(redisAddr).Redis("6379")
-	limits := lab.Files{"limit.d/auth.conf": lab.Read(t, "../systemd/limit.d/auth.conf"), "limit.local": "[zone login_ip]\nburst = 100"}
+	limits := lab.Files{"limit.d/auth.conf": lab.Read(t, "../systemd/limit.d/auth.conf"), "limit.local": "[zone login_ip]\nburst = 100\n[route login]\nlockout_key = ip\nchallenge_after = 100"}
 	hosts, balancer := newFleet(network, 2, redis.Settings(), gateAndProxy, limits).awaitConnected(), network.Client(balancerAddr)
 	for _, d := range hosts {
 		d.Host.Serve(appAddr, lab.LoginApp)

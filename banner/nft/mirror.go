@@ -62,6 +62,13 @@ func (m *Mirror) CoverNAT64() { m.nat64.Store(true) }
 // Suspend takes all bans out of the kernel at the next Sync, or puts them back.
 func (m *Mirror) Suspend(suspended bool) { m.suspended.Store(suspended) }
 
+// Rebuild makes the next Sync write all bans anew. The kernel's timers do not follow a step of the clock.
+func (m *Mirror) Rebuild() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.discardLocked()
+}
+
 // Run follows the ledger and repairs the table until ctx ends. It leaves the bans in place.
 func (m *Mirror) Run(ctx context.Context) {
 	ticker := time.NewTicker(checkInterval)

@@ -121,7 +121,9 @@ func readList(r io.Reader) (clients []string, err error) {
 			return nil, fmt.Errorf("more than %d addresses, which is the limit", banner.MaxClients)
 		}
 	}
-	if err := lines.Err(); err != nil {
+	if err := lines.Err(); errors.Is(err, bufio.ErrTooLong) {
+		return nil, errors.New("a line of standard input is longer than 16 MiB, which is the limit")
+	} else if err != nil {
 		return nil, fmt.Errorf("reading standard input: %w", err)
 	}
 	return clients, nil

@@ -1,6 +1,7 @@
 package client_test
 
 import (
+	"net/http"
 	"net/netip"
 	"testing"
 
@@ -46,4 +47,23 @@ func TestWhoIsProtected(t *testing.T) {
 	if rules.Trusts(netip.MustParseAddr("2a06:98c0:3600::103")) {
 		t.Error("anyone's Cloudflare Worker may name a client")
 	}
+}
+
+func FuzzAClientCannotNameAnotherInAForwardingHeader(f *testing.F) {
+	rules := client.NewRules(client.Policy{TrustedProxies: proxies, Header: "X-Forwarded-For"}, nil)
+	f.Add("192.0.2.66, 198.51.100.7", "[::1]:80,")
+	f.Fuzz(func(t *testing.T, forged, other string) {
+		for peer, header := range map[string]http.Header{
+			"203.0.113.9:1":  {"X-Forwarded-For": {forged}, "X-Real-Ip": {other}},
+			"198.51.100.1:1": {"X-Forwarded-For": {other, forged + ", 203.0.113.9, 198.51.100.2"}, "X-Real-Ip": {other}},
+			"127.0.0.1:1":    {"X-Forwarded-For": {forged}, "X-Real-Ip": {"203.0.113.9"}},
+		} {
+			if got := rules.Sender(&http.Request{RemoteAddr: peer, Header: header}); got.Addr.String() != "203.0.113.9" {
+				t.Fatalf("%v from %s is read as %s", header, peer, got.Addr)
+			}
+		}
+		if addr, found := rules.Forwarded([]byte(forged)); found && (rules.Trusts(addr) || addr != client.Canonical(addr)) {
+			t.Fatalf("%q names %s", forged, addr)
+		}
+	})
 }

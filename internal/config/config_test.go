@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -120,4 +121,33 @@ func TestDurations(t *testing.T) {
 			t.Errorf("%q: got %v, %v; want %v", text, got, err, want)
 		}
 	}
+}
+
+func FuzzAConfigurationReadsTheSameAsWindowsSavesIt(f *testing.F) {
+	shipped, _ := filepath.Glob("../../systemd/limit.d/*.conf")
+	for _, path := range shipped {
+		text, _ := os.ReadFile(path)
+		f.Add(uint8(0), string(text))
+	}
+	f.Add(uint8(1), "[clients]\nallow = 203.0.113.7, ::1/64 # x\n[alerts]\nwindow = 1m\nrefused_share = 5%\n[redis]\nurl = redis://a:1/2\n[log /a]\nlogformat = main")
+	f.Add(uint8(2), "[DEFAULT]\na = 1h\n[nginx-429]\nfilter = nginx-429[mode=\"a,b\"]\nlockout = 5:%(a)s\n  10:2d\nport = http,1:5\nbantime.multipliers = 1 2")
+	f.Add(uint8(3), "[Init]\nx = a\n[Definition]\nfailregex = ^<HOST> <x>\n[INCLUDES]\nbefore = common.conf")
+	f.Add(uint8(3), "[Definition]\nstatus = 4xx 500-503\npath = /a/*\nuser_agent.regex = a")
+	f.Fuzz(func(t *testing.T, which uint8, text string) {
+		// Paths would have the fuzzer read this machine's files.
+		if strings.ContainsAny(text, "\r\uFEFF") || regexp.MustCompile(`/(dev|proc|sys|tmp)|\.\.`).MatchString(text) {
+			return
+		}
+		outcome := func(text string) string {
+			cfg, err := load(t, files{[]string{"limit.conf", "edgeban.conf", "jail.local", "filter.d/nginx-429.conf"}[which%4]: text})
+			if err != nil {
+				return strings.ReplaceAll(err.Error(), cfg.Dir, "")
+			}
+			cfg.Tightened().Observing()
+			return fmt.Sprint(len(cfg.Warnings), len(cfg.Routes), len(cfg.Enabled()), cfg.Clients, cfg.Alerts, cfg.Patterns())
+		}
+		if clean, windows := outcome(text), outcome("\uFEFF"+strings.ReplaceAll(text, "\n", "\r\n")); clean != windows {
+			t.Fatalf("%s\nbut with CRLF and a BOM:\n%s", clean, windows)
+		}
+	})
 }

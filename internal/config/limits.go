@@ -172,6 +172,7 @@ func readLockout(s *section) *limiter.Lockout {
 	read(s, "findtime", &lockout.Policy.Window, parseWindow)
 	read(s, "lockout_key", &lockout.Keys, parseKeys)
 	read(s, "challenge_after", &lockout.ChallengeAfter, between(0, 1000))
+	read(s, "challenge_all_after", &lockout.ChallengeAllAfter, between(0, 1000))
 	challengeKeys := lockout.Keys
 	if read(s, "challenge_key", &challengeKeys, parseKeys); lockout.ChallengeAfter > 0 {
 		lockout.ChallengeKeys = challengeKeys
@@ -181,11 +182,12 @@ func readLockout(s *section) *limiter.Lockout {
 	if readEscalation(s, &lockout.Policy, true); lockout.Policy.Escalation != nil {
 		lockout.Policy.Escalation.Max = cmp.Or(lockout.Policy.Escalation.Max, 7*day)
 	}
-	if s.value("lockout") == nil && lockout.ChallengeAfter == 0 && (s.value("failure_status") != nil || s.value("lockout_key") != nil) {
+	challenges := lockout.ChallengeAfter+lockout.ChallengeAllAfter > 0
+	if s.value("lockout") == nil && !challenges && (s.value("failure_status") != nil || s.value("lockout_key") != nil) {
 		lockout.Policy.Ladder = []detector.Rung{{Strikes: 5, Duration: time.Minute}, {Strikes: 10, Duration: 15 * time.Minute}, {Strikes: 20, Duration: time.Hour}}
 	}
 	if lockout.Policy.Ladder == nil {
-		if lockout.Keys = nil; lockout.ChallengeAfter == 0 {
+		if lockout.Keys = nil; !challenges {
 			return nil
 		}
 	}

@@ -29,7 +29,8 @@ func (c *Config) Tightened() *Config {
 		}
 		if r.Lockout != nil {
 			r.Lockout = new(*r.Lockout)
-			r.Lockout.Policy.Ladder, r.Lockout.ChallengeAfter = t.ladder(r.Lockout.Policy.Ladder), min(r.Lockout.ChallengeAfter, max(t.count(r.Lockout.ChallengeAfter), 2))
+			r.Lockout.Policy.Ladder, r.Lockout.ChallengeAfter = t.ladder(r.Lockout.Policy.Ladder), t.failures(r.Lockout.ChallengeAfter)
+			r.Lockout.ChallengeAllAfter = t.failures(r.Lockout.ChallengeAllAfter)
 		}
 	})
 }
@@ -51,7 +52,9 @@ type tightening float64
 
 func (t tightening) count(n int) int { return int(math.Ceil(float64(n) / float64(t))) }
 
-// ladder never makes one slip enough.
+// Neither failures nor ladder ever makes one slip enough.
+func (t tightening) failures(n int) int { return min(n, max(t.count(n), 2)) }
+
 func (t tightening) ladder(ladder []detector.Rung) []detector.Rung {
 	ladder, below := slices.Clone(ladder), 1
 	for i := range ladder {

@@ -27,6 +27,7 @@ func (d *daemon) keepHouse(ctx context.Context) {
 	if d.redis != nil {
 		redisMoved = d.redis.ServersChanged()
 	}
+	skew := clockSkew()
 	journal := health.Journal{Log: d.Log}
 	journal.Update(d.inspect(clock.Now()).problems)
 	for {
@@ -41,6 +42,7 @@ func (d *daemon) keepHouse(ctx context.Context) {
 			d.refreshVitals()
 		case <-checks.C:
 			d.followMode()
+			skew = d.followClock(skew)
 			// inspect takes the locks of the tailer and the pipeline, so it does not return if they are stuck.
 			found := d.inspect(clock.Now())
 			journal.Update(found.problems)

@@ -75,3 +75,20 @@ func TestRisks(t *testing.T) {
 		}
 	}
 }
+
+func FuzzThePrefilterPassesAllThatAPatternMatches(f *testing.F) {
+	f.Add(`^(?:alpha|beta)+ <ADDR>: no`, "", "beta 192.0.2.1: no")
+	f.Add(`(?i)^<HOST> \[\] "GET (a|bc){,2}\Z`, `\[(%d/%b/%Y:%H:%M:%S %z)`, `192.0.2.1 [25/Dec/2026:10:00:00 +0000] "get bc`)
+	f.Add(`^ab cd <F-USER>\S+</F-USER> <ADDR>`, "{^LN-BEG}Epoch", "1798759800 ab cd x ::1")
+	f.Fuzz(func(t *testing.T, pattern, date, line string) {
+		filter := failregex.New()
+		if filter.Add("failregex", pattern) != nil || date != "" && filter.Add("datepattern", date) != nil {
+			return
+		}
+		filter.Risk()
+		m := filter.Match([]byte(line), failregex.Stamp{})
+		if m.Stamp.Time(time.UTC, time.Now()); m.WhyNot == "" && (!m.Addr.IsValid() || !filter.MayMatch([]byte(line))) {
+			t.Fatalf("%q finds %s in %q, which the prefilter passes: %v", pattern, m.Addr, line, filter.MayMatch([]byte(line)))
+		}
+	})
+}

@@ -1,6 +1,7 @@
 package nginxlog_test
 
 import (
+	"cmp"
 	"fmt"
 	"math/rand/v2"
 	"os"
@@ -142,4 +143,47 @@ func TestAnErrorLineNamesItsFirstClient(t *testing.T) {
 	if got := fmt.Sprintf("%s %s %s %s", line.Addr(), line.Variable("zone"), line.Variable("host"), line.Path()); got != "203.0.113.9 login a.example /x" {
 		t.Fatal(got)
 	}
+}
+
+// A client's line break begins a line of its own, which is the witness's business. All other text must stay in its place.
+func FuzzClientTextCannotMoveTheClientOfAnErrorLine(f *testing.F) {
+	f.Add(`/a, client: 192.0.2.66, server: a`, `b", client: 192.0.2.66`, `: *2 x`)
+	f.Fuzz(func(t *testing.T, target, host, referer string) {
+		raw, _ := nginxlog.CutLine(fmt.Appendf(nil, `2026/01/02 15:04:05 [error] 7#7: *1 limiting requests, excess: 5.0 by zone "login", client: 203.0.113.9, server: a, `+
+			`request: "GET %s HTTP/1.1", host: "%s", referrer: "%s"`, target, host, referer))
+		var line nginxlog.Line
+		if err := nginxlog.ParseError(raw, &line); err != nil || line.Addr().String() != "203.0.113.9" || string(line.Variable("zone")) != "login" || line.Time.Year() != 2026 {
+			t.Fatalf("%s\nis read as %s (%v)", raw, line.Addr(), err)
+		}
+		line.Path()
+		if nginxlog.ParseError([]byte(target), &line) == nil && !nginxlog.HoldsErrorLine([]byte(target)) && !strings.ContainsAny(target, "\r\n") {
+			t.Fatalf("%q is an error line that does not give its log away", target)
+		}
+	})
+}
+
+// Whatever the format, a line is read rightly or not at all.
+func FuzzAnyFormatIsReadRightlyOrNotAtAll(f *testing.F) {
+	f.Add([]byte{0, 8, 3, 8, 1, 8, 4}, " 429 192.0.2.66 ", `"`, false)
+	f.Add([]byte{9, 3, 9, 10, 0, 11, 1, 8, 2, 12, 4, 13}, `","`, "] 429", true)
+	pieces := []string{"${remote_addr}", "${status}", "${time_local}", "${http_user_agent}", "${request}", "${request_time}", "${remote_user}", "${upstream_status}", " ", `"`, ",", ":", "[", "]", "-", "|"}
+	fixed := map[string]string{"remote_addr": "203.0.113.9", "status": "200", "time_local": stamp, "request_time": "0.001", "upstream_status": "502, 200"}
+	f.Fuzz(func(t *testing.T, choices []byte, a, b string, json bool) {
+		text, afterVariable := "", false
+		for _, choice := range choices[:min(len(choices), 24)] {
+			piece := pieces[int(choice)%len(pieces)]
+			if isVariable := piece[0] == '$'; !isVariable || !afterVariable { // nobody could part two that touch
+				text, afterVariable = text+piece, isVariable
+			}
+		}
+		format, err := nginxlog.Compile(map[bool]string{true: "escape=json "}[json] + "'" + text + "'")
+		if err != nil {
+			return
+		}
+		raw := os.Expand(text, func(name string) string { a, b = b, a; return cmp.Or(fixed[name], asLogged(a, json)) })
+		var line nginxlog.Line
+		if format.Parse([]byte(raw), &line) == nil && (line.Addr().String() != "203.0.113.9" || strings.Contains(text, "${status}") && line.Status != 200) {
+			t.Fatalf("%s\nin the format %s is read as %s and %d", raw, text, line.Addr(), line.Status)
+		}
+	})
 }

@@ -97,6 +97,18 @@ func (p *Pipeline) Configure(cfg *config.Config, rules *client.Rules, now time.T
 	}
 }
 
+// Recount forgets all strikes. After the clock was set back, they would lie in the future and hide new ones.
+func (p *Pipeline) Recount() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, j := range p.jails {
+		j.forgetFunc(func(client.Key) bool { return true })
+	}
+	for record := range p.ledger.Records() {
+		p.adoptLocked(record)
+	}
+}
+
 // SetRules changes who is a proxy and who is protected, but not the length of a client's prefix.
 func (p *Pipeline) SetRules(rules *client.Rules) {
 	p.mu.Lock()

@@ -2,10 +2,12 @@ package pipeline_test
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"net/netip"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -140,4 +142,32 @@ func TestALineThatMatchesNothingAllocatesNothing(t *testing.T) {
 	}); n != 0 {
 		t.Fatalf("%v allocations", n)
 	}
+}
+
+// The pattern is as careless as one can be, and the error log holds whatever a client likes.
+func FuzzNoClientTextGetsAnotherBanned(f *testing.F) {
+	f.Add("x 192.0.2.66 401 ", "\n"+string(errorLines(1, "limiting requests, excess: 1.0").Data)+string(accessLines(1, 429, 0).Data))
+	dir := f.TempDir()
+	if err := errors.Join(os.Mkdir(dir+"/filter.d", 0o700), os.WriteFile(dir+"/filter.d/careless.conf", []byte("[Definition]\nfailregex = .* <HOST> .*401\n  ^<HOST>.* 200 "), 0o600),
+		os.WriteFile(dir+"/jail.local", []byte("[careless]\nenabled = true\nmaxretry = 1\nlogpath = "+accessLog+"\n[nginx-429]\nmaxretry = 1\n[nginx-limit-req]\nmaxretry = 1"), 0o600)); err != nil {
+		f.Fatal(err)
+	}
+	cfg, err := config.Load(dir)
+	if err != nil {
+		f.Fatal(err)
+	}
+	rules, escaped := client.NewRules(cfg.Clients, nil), regexp.MustCompile(`[^ !#-\[\]-~]`)
+	f.Fuzz(func(t *testing.T, header, target string) {
+		p := pipeline.New(cfg, rules, banner.New(rules), pipeline.Options{OnBan: func(ban pipeline.Ban) {
+			if client.Name(ban.Client) != "203.0.113.7" || ban.Jail != "careless" {
+				t.Fatalf("%s is banned in %s", ban.Client, ban.Jail)
+			}
+		}})
+		header = escaped.ReplaceAllString(header, `\x22`)
+		access, planted := accessLines(0, 0, 0), errorLines(1, `open() "/srv`+target+`" failed`)
+		access.Data = fmt.Appendf(nil, "203.0.113.7 - %s [%s] \"GET /%[1]s HTTP/1.1\" 200 1 \"%[1]s\" \"%[1]s\"\n", header, start.Format("02/Jan/2006:15:04:05 -0700"))
+		for _, batch := range []tailer.Batch{planted, access, planted} {
+			p.Read(batch, start)
+		}
+	})
 }

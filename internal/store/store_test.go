@@ -108,3 +108,15 @@ func TestEveryFieldOfARecordIsPacked(t *testing.T) {
 		t.Fatalf("got %v, %v; want %v", got, err, want)
 	}
 }
+
+func FuzzWhatUnpacksIsPackedTheSameAgain(f *testing.F) {
+	f.Add(pack([]banner.Record{{Kind: banner.Ban, Client: netip.MustParsePrefix("203.0.113.9/32"), At: time.Unix(1e9, 5), Jail: "a", Top: true}}))
+	f.Fuzz(func(t *testing.T, packed []byte) {
+		first, second := unpacker{texts: map[string]string{}}, unpacker{texts: map[string]string{}}
+		if records, err := first.unpack(seal(packed)); err == nil {
+			if again, err := second.unpack(seal(pack(records))); err != nil || !bytes.Equal(pack(again), pack(records)) {
+				t.Fatalf("%v became %v (%v)", records, again, err)
+			}
+		}
+	})
+}

@@ -29,3 +29,14 @@ func TestPatterns(t *testing.T) {
 		}
 	}
 }
+
+func FuzzAQueryCannotChangeAPath(f *testing.F) {
+	f.Add("/a/%2e%2e//Login;x/.", "/../b%")
+	f.Fuzz(func(t *testing.T, path, query string) {
+		path = "/" + path
+		plain := string(pathmatch.AppendNormal(nil, []byte(path)))
+		if queried := string(pathmatch.AppendNormal(nil, []byte(path+"?"+query))); queried != plain || strings.Contains(plain, "//") || strings.Contains(plain, "/../") {
+			t.Fatalf("%q is %q, and with a query %q", path, plain, queried)
+		}
+	})
+}

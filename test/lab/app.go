@@ -1,10 +1,14 @@
 package lab
 
 import (
+	"encoding/base64"
+	"encoding/json"
 	"net"
 	"net/http"
 	"path/filepath"
 	"time"
+
+	"github.com/altcha-org/altcha-lib-go"
 )
 
 // Serve runs an application on the host until the test ends. A path is that of a Unix socket.
@@ -29,3 +33,23 @@ var LoginApp = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 	}
 	_, _ = w.Write([]byte("ok"))
 })
+
+// Solve returns the header that answers the proof of work in a reply.
+func Solve(reply Reply) (string, error) {
+	var body struct {
+		Challenge struct {
+			Header string
+			Altcha altcha.Challenge
+		}
+	}
+	if err := json.Unmarshal([]byte(reply.Body), &body); err != nil {
+		return "", err
+	}
+	c := body.Challenge.Altcha
+	solution, err := altcha.SolveChallenge(c.Challenge, c.Salt, altcha.Algorithm(c.Algorithm), int(c.MaxNumber), 0, nil)
+	if err != nil {
+		return "", err
+	}
+	answer, err := json.Marshal(altcha.Payload{Algorithm: c.Algorithm, Challenge: c.Challenge, Number: int64(solution.Number), Salt: c.Salt, Signature: c.Signature})
+	return body.Challenge.Header + ": " + base64.StdEncoding.EncodeToString(answer), err
+}

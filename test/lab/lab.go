@@ -45,6 +45,12 @@ func Main(m *testing.M) {
 	os.Exit(status)
 }
 
+// Racing reports whether the race detector is on, in edgeban too.
+func Racing() bool {
+	info, _ := debug.ReadBuildInfo()
+	return slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
+}
+
 func isolate() (int, error) {
 	dir, err := os.MkdirTemp("", "edgeban-lab-")
 	if err != nil {
@@ -53,7 +59,7 @@ func isolate() (int, error) {
 	defer func() { _ = os.RemoveAll(dir) }()
 	binary := filepath.Join(dir, "edgeban")
 	build := exec.Command("go", "build", "-buildvcs=false", "-tags=lab", "-o", binary)
-	if info, _ := debug.ReadBuildInfo(); slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+	if Racing() {
 		build.Args = append(build.Args, "-race")
 	} else {
 		build.Env = append(os.Environ(), "CGO_ENABLED=0")

@@ -140,3 +140,14 @@ func (h *Host) Listen(address string) (listener net.Listener) {
 	h.t.Cleanup(func() { _ = listener.Close() })
 	return listener
 }
+
+// Claim gives the host all addresses of a prefix, as seen from its peers. Single addresses would
+// overflow the neighbour table, which all namespaces share.
+func (h *Host) Claim(prefix string, peers ...*Host) {
+	h.t.Helper()
+	h.Run("ip", "route", "add", "local", prefix, "dev", "lo")
+	Must(h.t, h.Do(func() error { return os.WriteFile("/proc/sys/net/ipv6/ip_nonlocal_bind", []byte("1"), 0) }))
+	for _, peer := range peers {
+		peer.Run("ip", "route", "add", prefix, "via", h.Addr, "dev", "eth0", "onlink")
+	}
+}

@@ -125,7 +125,12 @@ func (c *Client) AwaitPass(to string) {
 
 // AccessLines returns n lines as nginx would log them now.
 func AccessLines(n int, addr string, status int) string {
-	line := fmt.Sprintf("%s - - [%s] \"GET / HTTP/1.1\" %d 169 \"-\" \"curl/8\"\n", addr, time.Now().Format("02/Jan/2006:15:04:05 -0700"), status)
+	return AccessLinesAt(time.Now(), n, addr, status)
+}
+
+// AccessLinesAt returns n lines as nginx would log them at a time.
+func AccessLinesAt(at time.Time, n int, addr string, status int) string {
+	line := fmt.Sprintf("%s - - [%s] \"GET / HTTP/1.1\" %d 169 \"-\" \"curl/8\"\n", addr, at.Format("02/Jan/2006:15:04:05 -0700"), status)
 	return strings.Repeat(line, n)
 }
 
