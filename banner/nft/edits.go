@@ -53,6 +53,9 @@ type editList map[batchKey][]edit
 
 func (l editList) add(e edit) {
 	key := batchKey{e.set, e.replaces}
+	if len(l[key]) == cap(l[key]) {
+		l[key] = slices.Grow(l[key], len(l[key])+1) // append alone would copy a long list five times over
+	}
 	l[key] = append(l[key], e)
 }
 

@@ -9,6 +9,9 @@ var nat64 = netip.MustParsePrefix("64:ff9b::/96")
 
 // Canonical gives an IPv4 client one spelling, however it reached an IPv6 socket.
 func Canonical(addr netip.Addr) netip.Addr {
+	if addr.Is4() {
+		return addr
+	}
 	if addr = addr.WithZone(""); nat64.Contains(addr) {
 		bytes := addr.As16()
 		return netip.AddrFrom4([4]byte(bytes[12:]))

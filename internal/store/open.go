@@ -156,12 +156,16 @@ func create(path string, contents Contents, aside string) error {
 		return put(tx.Bucket(metaBucket), versionKey, version)
 	})
 	if err == nil {
-		saved := Update{Clients: map[netip.Prefix][]banner.Record{}, Entries: contents.Entries, Usage: map[string]limiter.Usage{}, Tail: &contents.Tail}
+		saved := Update{Entries: contents.Entries, Usage: map[string]limiter.Usage{}, Tail: &contents.Tail, Alerts: contents.Alerts}
 		for _, u := range contents.Usage {
 			saved.Usage[u.Consumer] = u
 		}
+		byClient := map[netip.Prefix][]banner.Record{}
 		for _, r := range contents.Records {
-			saved.Clients[r.Client] = append(saved.Clients[r.Client], r)
+			byClient[r.Client] = append(byClient[r.Client], r)
+		}
+		for client, records := range byClient {
+			saved.Changes = append(saved.Changes, banner.Change{Client: client, After: records})
 		}
 		err = (&Store{db: db}).Write(saved)
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"net/netip"
 	"reflect"
+	"slices"
 	"sync"
 	"time"
 
@@ -54,6 +55,18 @@ type Saver struct {
 // NewSaver saves nothing before Run or Sync.
 func NewSaver(store *Store, sources Sources) *Saver {
 	return &Saver{store: store, Sources: sources, evidence: map[BanKey][]string{}}
+}
+
+// supersede adds later to the changes of a write that failed.
+func supersede(failed, later []banner.Change) []banner.Change {
+	if len(failed) == 0 {
+		return later
+	}
+	changed := make(map[netip.Prefix]bool, len(later))
+	for _, change := range later {
+		changed[change.Client] = true
+	}
+	return append(slices.DeleteFunc(failed, func(c banner.Change) bool { return changed[c.Client] }), later...)
 }
 
 // join takes later over if it can, since a batch may be large.
@@ -135,20 +148,17 @@ func (s *Saver) Sync() error {
 	u.Evidence, s.evidence = s.evidence, map[BanKey][]string{}
 	u.Events, s.events = join(u.Events, s.events), nil
 	s.mu.Unlock()
-	changes := s.Ledger.Take()
+	u.Changes = supersede(u.Changes, s.Ledger.Take())
 
-	if u.Clients == nil {
-		u.Clients, u.Usage = make(map[netip.Prefix][]banner.Record, len(changes)), map[string]limiter.Usage{}
-	}
-	for _, change := range changes {
-		u.Clients[change.Client] = change.After
+	if u.Usage == nil {
+		u.Usage = map[string]limiter.Usage{}
 	}
 	for _, usage := range s.Usage() {
 		u.Usage[usage.Consumer] = usage
 	}
 	u.Entries, u.Tail, u.Forget = append(u.Entries, s.Entries()...), &tail, s.Forget()
 	u.Alerts = s.Alerts()
-	if len(u.Clients)+len(u.Evidence)+len(u.Events)+len(u.Entries)+len(u.Usage) == 0 && reflect.DeepEqual(tail, s.savedTail) && reflect.DeepEqual(u.Alerts, s.savedAlerts) {
+	if len(u.Changes)+len(u.Evidence)+len(u.Events)+len(u.Entries)+len(u.Usage) == 0 && reflect.DeepEqual(tail, s.savedTail) && reflect.DeepEqual(u.Alerts, s.savedAlerts) {
 		return nil
 	}
 	err := s.store.Write(*u)

@@ -64,8 +64,8 @@ type BanKey struct {
 
 // An Update is what has changed since the last one.
 type Update struct {
-	// Clients has all the records of each client that changed, and none for one that is gone.
-	Clients  map[netip.Prefix][]banner.Record
+	// Changes names each client once.
+	Changes  []banner.Change
 	Evidence map[BanKey][]string
 	Entries  []registry.Entry
 	Usage    map[string]limiter.Usage
@@ -80,24 +80,17 @@ type Update struct {
 // Write returns once the update is on disk. After an error it can be given again.
 // The tail goes last, so that a crash cannot skip lines whose bans were not stored.
 func (s *Store) Write(u Update) error {
-	type entry struct {
-		key     []byte
-		records []banner.Record
-	}
-	entries := make([]entry, 0, len(u.Clients))
-	for client, records := range u.Clients {
-		entries = append(entries, entry{clientKey(client), records})
-	}
-	slices.SortFunc(entries, func(a, b entry) int { return bytes.Compare(a.key, b.key) })
+	changes := u.Changes
+	slices.SortFunc(changes, func(a, b banner.Change) int { return a.Client.Compare(b.Client) }) // bbolt is quick only with keys in order
 	for last := false; !last; {
-		chunk := entries[:min(len(entries), clientsPerCommit)]
-		entries = entries[len(chunk):]
-		last = len(entries) == 0
+		chunk := changes[:min(len(changes), clientsPerCommit)]
+		changes = changes[len(chunk):]
+		last = len(changes) == 0
 		err := s.update(func(tx *bbolt.Tx) error {
 			ledger, evidence := tx.Bucket(ledgerBucket), tx.Bucket(evidenceBucket).Cursor()
 			ledger.FillPercent = 0.9 // the default leaves pages half empty after a long run of keys
-			for _, e := range chunk {
-				if err := writeClient(ledger, evidence, e.key, e.records); err != nil {
+			for _, change := range chunk {
+				if err := writeClient(ledger, evidence, clientKey(change.Client), change.After); err != nil {
 					return err
 				}
 			}
@@ -140,7 +133,6 @@ func writeRest(tx *bbolt.Tx, u Update) error {
 			return err
 		}
 	}
-	// bbolt is quick only with keys in order.
 	entries := slices.Clone(u.Entries)
 	slices.SortStableFunc(entries, func(a, b registry.Entry) int { return cmp.Compare(a.ID(), b.ID()) })
 	for _, e := range entries {

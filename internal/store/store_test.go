@@ -30,13 +30,13 @@ func written(t *testing.T) (path string, records []banner.Record) {
 	path = filepath.Join(t.TempDir(), "state.db")
 	s, _, err := Open(path)
 	must(t, err)
-	update, at := Update{Clients: map[netip.Prefix][]banner.Record{}}, time.Unix(1_800_000_000, 0).UTC()
+	update, at := Update{}, time.Unix(1_800_000_000, 0).UTC()
 	for i := range byte(100) {
 		r := banner.Record{
 			Kind: banner.Ban, Client: netip.PrefixFrom(netip.AddrFrom4([4]byte{203, 0, 113, i}), 32),
 			At: at, Until: at.Add(time.Hour), Keep: at.Add(time.Hour), Jail: "a", Ports: banner.WebPorts, Enforce: banner.Drop,
 		}
-		update.Clients[r.Client], records = []banner.Record{r}, append(records, r)
+		update.Changes, records = append(update.Changes, banner.Change{Client: r.Client, After: []banner.Record{r}}), append(records, r)
 	}
 	must(t, errors.Join(s.Write(update), s.Close()))
 	return path, records

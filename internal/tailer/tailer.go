@@ -23,8 +23,8 @@ const (
 
 	// Above busyWakeups in one scan interval, polling costs less than being woken for each line.
 	busyWakeups  = 100
-	idlePolls    = 6
-	pollInterval = 20 * time.Millisecond
+	idlePolls    = 8
+	pollInterval = 15 * time.Millisecond
 	// hotTime is how long after its last line a file is still polled.
 	hotTime = time.Minute
 )
