@@ -26,6 +26,8 @@ const (
 	// endedMemory is how long explain still shows a ban by hand or an exemption that has ended.
 	endedMemory = time.Hour
 	maxReason   = 500
+	// recordsAtOnce keeps a large order from holding all its records twice.
+	recordsAtOnce = 10_000
 
 	widestIPv4, widestIPv6 = 16, 32
 )
@@ -59,7 +61,7 @@ func (d *daemon) newOrder(kind banner.Kind, user string, request control.Order) 
 		o.template.Until = o.template.At.Add(request.For)
 		o.template.Keep = o.template.Until.Add(endedMemory)
 	}
-	o.clients, o.entered = make([]netip.Prefix, 0, len(request.Clients)), make([]banner.Record, 0, len(request.Clients))
+	o.clients = make([]netip.Prefix, 0, len(request.Clients))
 	for _, text := range request.Clients {
 		prefix, err := client.ParsePrefix(text)
 		if err != nil {
@@ -187,16 +189,24 @@ func (o *order) enter(record banner.Record, prefix netip.Prefix) {
 		o.Failures = append(o.Failures, client.Name(prefix)+": "+err.Error())
 		return
 	}
+	if len(o.entered) == recordsAtOnce {
+		o.passOn()
+	}
 	o.entered = append(o.entered, record)
 	if o.Count++; o.Count <= o.shown {
 		o.Done = append(o.Done, control.EntryOf(record))
 	}
 }
 
-// finish confirms an order only once the kernel and the disk have it.
-func (o *order) finish() control.Outcome {
+func (o *order) passOn() {
 	o.share(o.entered...)
 	o.announce(byOperator, o.entered...)
+	o.entered = o.entered[:0]
+}
+
+// finish confirms an order only once the kernel and the disk have it.
+func (o *order) finish() control.Outcome {
+	o.passOn()
 	if o.template.Kind == banner.Ban && o.settings.Load().mode == registry.Observe {
 		o.Notes = append(o.Notes, "the mode is observe, so no ban is enforced until that ends")
 	}

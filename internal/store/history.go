@@ -3,6 +3,7 @@ package store
 import (
 	"bytes"
 	"encoding/binary"
+	"iter"
 	"slices"
 	"time"
 
@@ -41,10 +42,31 @@ func readHistoryKey(key []byte) (number uint64, latest time.Time) {
 	return binary.BigEndian.Uint64(key), time.Unix(int64(binary.BigEndian.Uint64(key[8:])), 0)
 }
 
-func writeHistory(history *bbolt.Bucket, events []Event, forget time.Time) error {
+// regroup yields the events of each value. Its slice is valid until the next.
+func regroup(batches [][]Event) iter.Seq[[]Event] {
+	return func(yield func([]Event) bool) {
+		var chunk []Event
+		for _, batch := range batches {
+			for _, e := range batch {
+				if len(chunk) == eventsPerValue {
+					if !yield(chunk) {
+						return
+					}
+					chunk = chunk[:0]
+				}
+				chunk = append(chunk, e)
+			}
+		}
+		if len(chunk) > 0 {
+			yield(chunk)
+		}
+	}
+}
+
+func writeHistory(history *bbolt.Bucket, batches [][]Event, forget time.Time) error {
 	history.FillPercent = 1 // it only grows at the end
 	number := history.Sequence()
-	for chunk := range slices.Chunk(events, eventsPerValue) {
+	for chunk := range regroup(batches) {
 		number += uint64(len(chunk))
 		latest := slices.MaxFunc(chunk, func(a, b Event) int { return a.At.Compare(b.At) }).At
 		if err := put(history, historyKey(number, latest), chunk); err != nil {

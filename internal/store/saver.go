@@ -48,7 +48,7 @@ type Saver struct {
 
 	mu       sync.Mutex
 	evidence map[BanKey][]string
-	events   []Event
+	events   [][]Event
 	err      error
 }
 
@@ -69,19 +69,22 @@ func supersede(failed, later []banner.Change) []banner.Change {
 	return append(slices.DeleteFunc(failed, func(c banner.Change) bool { return changed[c.Client] }), later...)
 }
 
-// join takes later over if it can, since a batch may be large.
-func join(earlier, later []Event) []Event {
-	if len(earlier) > 0 {
-		later = append(earlier, later...)
+// latest bounds the events that wait for a full disk.
+func latest(batches [][]Event) [][]Event {
+	total := 0
+	for i, batch := range slices.Backward(batches) {
+		if total += len(batch); total >= maxEvents {
+			return batches[i:]
+		}
 	}
-	return later[max(len(later)-maxEvents, 0):]
+	return batches
 }
 
 // AddEvents takes events for the history, and the slice with them.
 func (s *Saver) AddEvents(events ...Event) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.events = join(s.events, events)
+	s.events = append(s.events, events)
 }
 
 // History returns the last events that are wanted, oldest first.
@@ -146,7 +149,7 @@ func (s *Saver) Sync() error {
 	u, tail := &s.unsaved, s.Tail()
 	s.mu.Lock()
 	u.Evidence, s.evidence = s.evidence, map[BanKey][]string{}
-	u.Events, s.events = join(u.Events, s.events), nil
+	u.Events, s.events = latest(append(u.Events, s.events...)), nil
 	s.mu.Unlock()
 	u.Changes = supersede(u.Changes, s.Ledger.Take())
 

@@ -69,7 +69,8 @@ type Update struct {
 	Evidence map[BanKey][]string
 	Entries  []registry.Entry
 	Usage    map[string]limiter.Usage
-	Events   []Event
+	// Events stay in the batches that they came in, which may be large.
+	Events [][]Event
 	// Forget is the time before which events are dropped.
 	Forget time.Time
 	// Alerts is stored along with a Tail.
