@@ -24,7 +24,7 @@ func (c Change) Added() iter.Seq[Record] {
 }
 
 // A Feed collects the ledger's changes for one follower. Changes to one client fold into one,
-// so a slow follower never holds the ledger up and needs room only for the clients that changed.
+// so a slow follower never holds the ledger up and needs room in proportion to the clients that changed.
 type Feed struct {
 	ledger  *Ledger
 	ready   chan struct{}

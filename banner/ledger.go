@@ -81,12 +81,16 @@ func (l *Ledger) MergeAll(records []Record, now time.Time) (news []Record, err e
 
 // Restore puts back a record of a ledger that was stored, without judging it again.
 // Even a spent one comes in, so that a later Prune tells the store to drop it.
+// Unbans should come last: they void the bans that a crash has left stored beside them.
 func (l *Ledger) Restore(record Record, now time.Time) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	record.arrived = now.UnixNano()
 	before, _ := l.clients.Get(record.Client)
 	l.replaceLocked(record.Client, before, append(slices.Clip(before), record))
+	if record.Kind == Unban {
+		l.voidLocked(record)
+	}
 }
 
 // Decree adds an operator's decision so that it overrules all that the ledger holds on the

@@ -149,3 +149,15 @@ func TestParsePorts(t *testing.T) {
 		}
 	}
 }
+
+func TestARestoredUnbanVoidsTheBansThatWereStoredBesideIt(t *testing.T) {
+	now := time.Unix(1_800_000_000, 0)
+	ledger := banner.New(nil)
+	for _, at := range []time.Time{now.Add(-time.Second), now.Add(time.Second)} {
+		ledger.Restore(banner.Record{Kind: banner.Ban, Client: netip.MustParsePrefix("203.0.113.9/32"), At: at, Jail: at.String()}, now)
+	}
+	ledger.Restore(banner.Record{Kind: banner.Unban, Client: netip.MustParsePrefix("0.0.0.0/0"), At: now}, now)
+	if left := slices.Collect(ledger.Records()); len(left) != 2 || !left[1].At.After(now) {
+		t.Fatal(left)
+	}
+}

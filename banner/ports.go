@@ -104,8 +104,8 @@ func (p Ports) Ranges() iter.Seq2[uint16, uint16] {
 	}
 }
 
-// Web reports whether the set covers http or https.
-func (p Ports) Web() bool {
+// web reports whether the set covers http or https.
+func (p Ports) web() bool {
 	if p == WebPorts {
 		return true
 	}

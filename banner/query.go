@@ -53,7 +53,7 @@ func (s *Standing) add(r *Record, at time.Time) {
 	case !at.Before(r.Until):
 	case r.Kind == Exemption:
 		s.Exempt = true
-	case r.Enforce != Observe && r.Ports.Web():
+	case r.Enforce != Observe && r.Ports.web():
 		if !s.Banned() || r.At.Before(s.BannedFrom) {
 			s.BannedFrom = r.At
 		}

@@ -34,7 +34,7 @@ const (
 	Observe Enforcement = "observe"
 )
 
-// A Record is one decision about a client. Its JSON form is what is stored and shared.
+// A Record is one decision about a client. Its JSON form is what hosts share.
 type Record struct {
 	Kind   Kind         `json:"kind"`
 	Client netip.Prefix `json:"client"`

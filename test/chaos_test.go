@@ -162,7 +162,10 @@ func TestTheKernelAndTheJailsFollowAClockThatIsStepped(t *testing.T) {
 	d.Log(lab.AccessLinesAt(time.Now().Add(time.Hour), 20, returner, 429))
 	lab.Eventually(t, "the strikes are counted", func() bool { return strings.Contains(d.Run("explain", returner), "20 of 30") })
 
+	d.Run("unban", "203.0.113.14")
 	step(0, "by -1h0m0s")
+	d.Log(lab.AccessLines(30, "203.0.113.14", 429))
+	network.Client("203.0.113.14").AwaitDrop(web4)
 	d.Log(lab.AccessLines(30, returner, 429))
 	network.Client(returner).AwaitDrop(web4)
 	d.Run("ban", "203.0.113.13", "--for", "1s")

@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -56,6 +57,9 @@ func printExplanation(p *printer, e control.Explanation) {
 		}
 		p.linef("  %s: %d of %d strikes in %s, %s remembered", c.Jail, c.Strikes, c.Needed, c.Window, plural(c.Offences, "offence"))
 		printLines(p, c.Lines)
+	}
+	if len(e.LockoutKeys) > 0 && !e.Banned {
+		p.remarkf("The proxy's lockouts by %s are not shown: see edgeban unlock --help.", strings.Join(e.LockoutKeys, " and "))
 	}
 }
 

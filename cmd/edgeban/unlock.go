@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -26,6 +27,7 @@ func newUnlock() *cobra.Command {
 			printJSON(in.printer, unlocked)
 		case len(unlocked.Routes) == 0:
 			in.linef("that was not locked; any failures are cleared")
+			in.remarkf("give a value for each part of a lockout_key, in its order: %s", cmp.Or(strings.Join(unlocked.Keys, ", "), "none is in use"))
 		default:
 			in.linef("unlocked on %s", strings.Join(unlocked.Routes, ", "))
 		}

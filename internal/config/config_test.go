@@ -151,3 +151,8 @@ func FuzzAConfigurationReadsTheSameAsWindowsSavesIt(f *testing.F) {
 		}
 	})
 }
+
+func TestSettingsMayStandInQuotes(t *testing.T) {
+	cfg := mustLoad(t, files{"edgeban.conf": "[alerts]\nwebhook_url = \"https://a.example/x\" # why\nwindow = \"1m\"\n[clients]\ntrusted_proxies = \"10.0.0.0/8, 192.0.2.1\""})
+	wantAll(t, fmt.Sprint(cfg.Alerts.Receivers, cfg.Alerts.Window, cfg.Clients.TrustedProxies), "[{webhook https://a.example/x}] 1m0s [10.0.0.0/8 192.0.2.1/32]")
+}

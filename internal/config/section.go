@@ -3,6 +3,7 @@ package config
 import (
 	"cmp"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -27,18 +28,24 @@ func (s *section) raw(key string) *ini.Value {
 	return cmp.Or(s.own.Value(key), s.defaults.Value(key))
 }
 
-// value is raw with the variables filled in.
+var quoted = regexp.MustCompile(`^"([^"\\]*)"$`)
+
+// value is raw with the variables filled in, or without the quotes around it.
 func (s *section) value(key string) *ini.Value {
 	v := s.raw(key)
-	if v == nil || s.scope == nil {
-		return v
+	if v == nil {
+		return nil
+	}
+	filled := *v
+	if s.scope == nil { // in jails and filters, quotes are text
+		filled.Text = quoted.ReplaceAllString(v.Text, "$1")
+		return &filled
 	}
 	text, err := s.scope.expand(v.Text, v)
 	if err != nil {
 		s.mistake(v.Position, key+": "+err.Error())
 		return nil
 	}
-	filled := *v
 	filled.Text = strings.TrimSpace(text)
 	return &filled
 }

@@ -129,6 +129,8 @@ type Explanation struct {
 	Current []Entry          `json:"current"`
 	Past    []Entry          `json:"past"`
 	Counts  []pipeline.Count `json:"counts"`
+	// LockoutKeys are those by which the proxy may refuse the client without a ban.
+	LockoutKeys []string `json:"lockout_keys,omitempty"`
 }
 
 // An Order is an operator's ban, unban or exemption.
@@ -162,6 +164,8 @@ type HistoryRequest struct {
 // Unlocked names the routes on which a lock was lifted.
 type Unlocked struct {
 	Routes []string `json:"routes"`
+	// Keys has each lockout_key in use.
+	Keys []string `json:"keys,omitempty"`
 }
 
 // An Outcome says what became of an order. It is a failure if there are any Failures.

@@ -160,15 +160,21 @@ func (d *daemon) assemble(state *store.Store, contents store.Contents) {
 	current := d.settings.Load()
 	d.damage = contents.Damage
 	d.ledger = banner.New(current.rules)
-	for _, record := range contents.Records {
-		d.ledger.Restore(record, d.started)
+	restore := func(unbans bool) {
+		for _, record := range contents.Records {
+			if record.Kind == banner.Unban == unbans {
+				d.ledger.Restore(record, d.started)
+			}
+		}
 	}
+	restore(false)
 	d.registry, d.limiter = registry.New(contents.Entries), d.newLimiter(current.Config, contents.Usage)
 	d.saver = store.NewSaver(state, store.Sources{
 		Ledger: d.ledger.Follow(), Tail: func() tailer.State { return d.tailer.State() },
 		Entries: d.registry.TakeUnsaved, Usage: d.limiter.TakeUsage, Forget: d.forgetBefore,
 		Alerts: func() alert.Book { return d.watcher.Book() },
 	})
+	restore(true) // now that the saver hears of what they void
 	d.ledger.Prune(d.started)
 	options := pipeline.Options{KeepEvidence: true, OnBan: d.onBan, Vet: d.vet}
 	if !d.DryRun {

@@ -3,6 +3,7 @@ package daemon
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/edgeban/edgeban/internal/client"
@@ -27,7 +28,16 @@ func (d *daemon) unlock(user string, values []string) (control.Unlocked, error) 
 	}
 	d.saver.AddEvents(store.Event{At: clock.Now().UTC(), Action: "unlock", Subject: "a key on " + cmp.Or(strings.Join(routes, " "), "no route"), Node: d.settings.Load().Node, User: user})
 	d.Log.Info("unlocked", "routes", strings.Join(routes, " "), "user", user)
-	return control.Unlocked{Routes: append([]string{}, routes...)}, nil
+	return control.Unlocked{Routes: append([]string{}, routes...), Keys: d.lockoutKeys()}, nil
+}
+
+func (d *daemon) lockoutKeys() (keys []string) {
+	for _, r := range d.settings.Load().Routes {
+		for i := 0; r.Lockout != nil && i < len(r.Lockout.Keys); i++ {
+			keys = append(keys, string(r.Lockout.Keys[i]))
+		}
+	}
+	return slices.Compact(slices.Sorted(slices.Values(keys)))
 }
 
 // maxUnlocked bounds the calls to Redis for one order.
@@ -35,6 +45,9 @@ const maxUnlocked = 100
 
 // unlockClients spares an operator who lifts a ban from finding the client still locked out.
 func (o *order) unlockClients() {
+	if others := slices.DeleteFunc(o.lockoutKeys(), func(key string) bool { return key == "ip" }); len(others) > 0 {
+		o.Notes = append(o.Notes, "any lockout by "+strings.Join(others, " or ")+" stays: edgeban unlock lifts that")
+	}
 	for _, prefix := range o.clients[:min(len(o.clients), maxUnlocked)] {
 		if _, err := o.limiter.Unlock(prefix.String()); err != nil {
 			o.Notes = append(o.Notes, "any lockout of "+client.Name(prefix)+" is back when Redis is: use edgeban unlock then")

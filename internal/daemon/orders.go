@@ -189,7 +189,7 @@ func (o *order) enter(record banner.Record, prefix netip.Prefix) {
 		o.Failures = append(o.Failures, client.Name(prefix)+": "+err.Error())
 		return
 	}
-	if len(o.entered) == recordsAtOnce {
+	if len(o.entered) >= recordsAtOnce && len(o.clients)-o.Count > maxLogged {
 		o.passOn()
 	}
 	o.entered = append(o.entered, record)

@@ -44,7 +44,7 @@ func (d *daemon) explain(text string) (control.Explanation, error) {
 		return control.Explanation{}, err
 	}
 	now, counted := clock.Now(), d.settings.Load().rules.Prefix(asked.Addr())
-	e := control.Explanation{Client: client.Name(asked), Current: []control.Entry{}, Past: []control.Entry{}}
+	e := control.Explanation{Client: client.Name(asked), Current: []control.Entry{}, Past: []control.Entry{}, LockoutKeys: d.lockoutKeys()}
 	if asked.Bits() >= counted.Bits() {
 		e.Client, e.Counts = client.Name(counted), d.pipeline.Counts(asked.Addr(), now)
 	}

@@ -145,3 +145,9 @@ func (n *Novelty) ForgetFunc(match func(client.Key) bool) {
 		return forgotten
 	})
 }
+
+// Forget drops what one client has asked for.
+func (n *Novelty) Forget(key client.Key) {
+	n.sights -= len(n.seen[key])
+	delete(n.seen, key)
+}

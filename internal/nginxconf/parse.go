@@ -183,3 +183,6 @@ func (d *directive) sites() (found []*directive) {
 	}
 	return found
 }
+
+// from is the arguments from the ith on, of which there may be none.
+func (d *directive) from(i int) []string { return d.args[min(i, len(d.args)):] }

@@ -179,7 +179,7 @@ func (s *Survey) accessLog(d *directive) (c candidate, usable bool) {
 		return c, false
 	}
 	has := func(option string) bool {
-		return slices.ContainsFunc(d.args[1:], func(arg string) bool { return strings.HasPrefix(arg, option) && arg != d.arg(1) })
+		return slices.ContainsFunc(d.from(1), func(arg string) bool { return strings.HasPrefix(arg, option) && arg != d.arg(1) })
 	}
 	if has("gzip") {
 		s.advise(d, "a log that is written compressed cannot be followed", "access_log "+d.arg(0)+" "+d.arg(1)+" buffer=64k flush=1s;")
@@ -203,9 +203,9 @@ var (
 )
 
 func (s *Survey) logFormat(d *directive) (format string, usable bool) {
-	pieces, escape := d.args[1:], ""
+	pieces, escape := d.from(1), ""
 	if strings.HasPrefix(d.arg(1), "escape=") {
-		pieces, escape = d.args[2:], d.arg(1)+" "
+		pieces, escape = d.from(2), d.arg(1)+" "
 	}
 	text := strings.Join(pieces, "")
 	format = escape + "'" + quoter.Replace(text) + "'"

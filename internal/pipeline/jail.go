@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
-	"time"
 
 	"github.com/edgeban/edgeban/banner"
 	"github.com/edgeban/edgeban/detector"
@@ -57,11 +56,13 @@ func (j *jailState) ignores(addr netip.Addr) bool {
 func (j *jailState) forget(key client.Key) {
 	j.detector.Forget(key)
 	j.witness.Forget(key)
+	j.novelty.Forget(key)
 }
 
 func (j *jailState) forgetFunc(match func(client.Key) bool) {
 	j.detector.ForgetFunc(match)
 	j.witness.ForgetFunc(match)
+	j.novelty.ForgetFunc(match)
 }
 
 func (j *jailState) adopt(r banner.Record) {
@@ -78,24 +79,3 @@ func (j *jailState) record(prefix netip.Prefix, verdict detector.Verdict, node s
 		Reason: j.reasons[verdict.Rung-1],
 	}
 }
-
-// A notice remembers something that went wrong, so that it can be reported for a while.
-type notice struct {
-	count       uint64
-	first, last time.Time
-	detail      string
-}
-
-const noticeTime = 10 * time.Minute
-
-// note counts one occurrence, and reports whether it is worth describing afresh.
-func (n *notice) note(now time.Time) bool {
-	fresh := !n.current(now)
-	if fresh {
-		n.first = now
-	}
-	n.count, n.last = n.count+1, now
-	return fresh
-}
-
-func (n *notice) current(now time.Time) bool { return n.count > 0 && now.Sub(n.last) < noticeTime }

@@ -14,9 +14,6 @@ import (
 	"github.com/edgeban/edgeban/internal/safetext"
 )
 
-// leakGrace is how long after a ban a request that was already under way may still be served.
-const leakGrace = 5 * time.Second
-
 func (p *Pipeline) judgeLocked(s *Source, now time.Time) {
 	for _, m := range s.matched {
 		j, at := m.jail, s.countedAt(m, now)
@@ -24,7 +21,7 @@ func (p *Pipeline) judgeLocked(s *Source, now time.Time) {
 		if !found {
 			continue
 		}
-		standing, counts := p.countsLocked(j, addr, &s.line, at)
+		standing, counts := p.countsLocked(j, addr, &s.line, at, now)
 		key := client.KeyOf(p.rules.Prefix(addr))
 		if !counts || j.Filter.Count != jail.EveryLine && !j.novelty.Counts(j.Filter.Count, key, &s.line, at) {
 			continue
@@ -49,7 +46,7 @@ func (p *Pipeline) judgeLocked(s *Source, now time.Time) {
 	addr, found := p.suspectLocked(s, match{}, now)
 	for _, j := range s.confirmed {
 		at := s.countedAt(match{jail: j}, now)
-		if _, counts := p.countsLocked(j, addr, &s.line, at); found && counts && j.witness.Confirm(client.KeyOf(p.rules.Prefix(addr)), at) {
+		if _, counts := p.countsLocked(j, addr, &s.line, at, now); found && counts && j.witness.Confirm(client.KeyOf(p.rules.Prefix(addr)), at) {
 			j.unconfirmed = notice{}
 			p.strikeLocked(j, strike{addr: addr, at: at, source: s}, now)
 		}
@@ -68,65 +65,19 @@ func (s *Source) countedAt(m match, now time.Time) time.Time {
 	return now
 }
 
-// suspectLocked finds the client of a line, if it is one that can be banned.
-func (p *Pipeline) suspectLocked(s *Source, m match, now time.Time) (netip.Addr, bool) {
-	addr, found := client.Canonical(m.Addr), true
-	if s.parsed && m.Addr.IsValid() {
-		addr, found = ClientOf(&s.line, m.Addr, p.rules)
-	} else if s.parsed {
-		addr, found = s.client(p.rules)
-	}
-	reason, protected := p.rules.Protects(client.Single(addr))
-	switch {
-	case found && !protected:
-		return addr, true
-	case m.jail == nil || reason == client.Allowlisted:
-	case !protected && addr.IsValid():
-		if s.framing.note(now) {
-			s.framing.detail = m.jail.Name
-		}
-	// A refusal of one of these most likely stands for a client whom the log does not name.
-	case (addr.IsValid() || s.line.OverUnixSocket()) && s.noClient.note(now):
-		s.noClient.detail = "a Unix socket"
-		if addr.IsValid() {
-			s.noClient.detail = addr.String() + " (" + reason + ")"
-		}
-	}
-	return addr, false
-}
-
-// client is ClientOf for the current line, which is worked out once.
-func (s *Source) client(rules *client.Rules) (addr netip.Addr, found bool) {
-	if who := &s.who; who.line != s.lines {
-		who.addr, who.found = ClientOf(&s.line, netip.Addr{}, rules)
-		who.line = s.lines
-	}
-	return s.who.addr, s.who.found
-}
-
-// ClientOf finds who made the request of a line. Where that fails it returns the logged address.
-// If a pattern has named an address, that must be the peer's, or one that a trusted proxy gave.
-func ClientOf(line *nginxlog.Line, named netip.Addr, rules *client.Rules) (addr netip.Addr, found bool) {
-	peer, named := client.Canonical(line.Addr()), client.Canonical(named)
-	switch {
-	case named.IsValid() && line.Kind == nginxlog.Error: // where either may be forged, and the witness decides
-		return named, true
-	case !rules.Trusts(peer):
-		return peer, peer.IsValid() && (!named.IsValid() || named == peer)
-	}
-	if addr, found := rules.Forwarded(line.Variable(rules.HeaderVariable)); found {
-		return addr, true
-	}
-	if named.IsValid() && !line.Logs(rules.HeaderVariable) {
-		return named, true
-	}
-	return peer, false
-}
-
-func (p *Pipeline) countsLocked(j *jailState, addr netip.Addr, line *nginxlog.Line, at time.Time) (banner.Standing, bool) {
+func (p *Pipeline) countsLocked(j *jailState, addr netip.Addr, line *nginxlog.Line, at, now time.Time) (banner.Standing, bool) {
 	standing := p.ledger.Standing(addr, at)
 	mayBeOwnAnswer := line.Status == http.StatusTooManyRequests && standing.Banned() && at.Unix() > standing.BannedFrom.Unix()
-	return standing, !mayBeOwnAnswer && !standing.Exempt && at.After(standing.UnbannedAt) && !j.ignores(addr)
+	return standing, !mayBeOwnAnswer && !standing.Exempt && !voided(standing, at, now) && !j.ignores(addr)
+}
+
+// misdated is true of an unban from a clock that is ahead or was set back. It must not switch detection off until its date.
+func misdated(s banner.Standing, now time.Time) bool {
+	return s.UnbannedAt.After(now.Add(5 * time.Second))
+}
+
+func voided(s banner.Standing, at, now time.Time) bool {
+	return !at.After(s.UnbannedAt) && !misdated(s, now)
 }
 
 // A strike comes from the current line of a source, from a route of the proxy, or with neither from another host.
@@ -180,7 +131,7 @@ func (p *Pipeline) Hear(jail string, counted netip.Prefix, at time.Time, n int, 
 	if at.After(now) {
 		at = now
 	}
-	if _, spared := p.ledger.Spared(counted, now); j == nil || spared || counted.Bits() < prefix.Bits() || j.ignores(addr) || !at.After(p.ledger.Standing(addr, at).UnbannedAt) {
+	if _, spared := p.ledger.Spared(counted, now); j == nil || spared || counted.Bits() < prefix.Bits() || j.ignores(addr) || voided(p.ledger.Standing(addr, at), at, now) {
 		return
 	}
 	verdict, earned := j.detector.Hear(client.KeyOf(prefix), at, n)
@@ -213,6 +164,12 @@ func (p *Pipeline) concludeLocked(j *jailState, last strike, verdict detector.Ve
 }
 
 func (p *Pipeline) enterLocked(ban Ban, now time.Time) {
+	if s := p.ledger.Standing(ban.Client.Addr(), now); misdated(s, now) { // the ledger would take the ban for one that was lifted
+		ban.At = s.UnbannedAt.Add(time.Nanosecond)
+		if short := ban.At.Add(time.Second).Sub(ban.Until); short > 0 {
+			ban.Until, ban.Keep = ban.Until.Add(short), ban.Keep.Add(short)
+		}
+	}
 	news, err := p.ledger.Merge(ban.Record, now)
 	if err != nil {
 		p.full.note(now)
@@ -220,26 +177,5 @@ func (p *Pipeline) enterLocked(ban Ban, now time.Time) {
 	}
 	if news {
 		p.options.OnBan(ban)
-	}
-}
-
-func (p *Pipeline) noticeLeakLocked(s *Source, now time.Time) {
-	switch s.line.Status {
-	case 0, http.StatusTooManyRequests, http.StatusBadRequest, http.StatusRequestTimeout, 444, 499:
-		return // refused, or what a connection that was cut off looks like
-	}
-	addr, found := s.client(p.rules)
-	if !found || s.line.Time.IsZero() {
-		return
-	}
-	standing := p.ledger.Standing(addr, s.line.Time)
-	if !standing.Banned() {
-		return
-	}
-	if began := s.line.Time.Add(-s.line.Duration()); began.Sub(standing.KnownSince) <= leakGrace || began.Sub(p.resumed) <= leakGrace {
-		return
-	}
-	if p.leaks.note(now) {
-		p.leaks.detail = s.path + ": " + safetext.Excerpt(s.line.Raw)
 	}
 }

@@ -106,9 +106,6 @@ func (s *Source) Load(batch tailer.Batch) {
 	}
 }
 
-// Kind is empty until a line was understood.
-func (s *Source) Kind() nginxlog.Kind { return s.kind }
-
 // Next goes to the next loaded line that a jail cares about, and reports whether there is one.
 func (s *Source) Next() bool {
 	for s.advance() {
