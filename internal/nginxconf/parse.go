@@ -119,7 +119,10 @@ func (d *dump) complete(current *directive, s *scanner, depth int, opens bool) e
 	current.parent.block = append(current.parent.block, current)
 	switch {
 	case opens && strings.HasSuffix(current.name, "_by_lua_block"):
-		for open := 1; open > 0 && s.rest != ""; {
+		for open := 1; open > 0; {
+			if s.rest == "" {
+				return fmt.Errorf("%s: the file breaks off", s.Position)
+			}
 			open += map[string]int{"{": 1, "}": -1}[s.next(luaPattern)]
 		}
 	case opens:
