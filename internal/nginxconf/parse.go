@@ -120,10 +120,11 @@ func (d *dump) complete(current *directive, s *scanner, depth int, opens bool) e
 	switch {
 	case opens && strings.HasSuffix(current.name, "_by_lua_block"):
 		for open := 1; open > 0; {
-			if s.rest == "" {
-				return fmt.Errorf("%s: the file breaks off", s.Position)
+			token := s.next(luaPattern)
+			if token == "" || token == `"` || token == "'" {
+				return fmt.Errorf("%s: a Lua block or one of its strings is not closed", s.Position)
 			}
-			open += map[string]int{"{": 1, "}": -1}[s.next(luaPattern)]
+			open += map[string]int{"{": 1, "}": -1}[token]
 		}
 	case opens:
 		return d.parseBlock(current, s, depth+1, true)
