@@ -3,7 +3,6 @@ package test
 import (
 	"fmt"
 	"net/http"
-	"path/filepath"
 	"regexp"
 	"strconv"
 	"strings"
@@ -16,22 +15,9 @@ import (
 
 const balancerAddr = "198.51.100.1"
 
-// shippedSite is an nginx behind a load balancer, with the snippets as they are shipped.
 func shippedSite(t *testing.T, d *lab.Daemon, locations string) {
 	t.Helper()
-	snippets, err := filepath.Abs("../systemd/nginx")
-	lab.Must(t, err)
-	d.Host.Nginx(d.Dir, lab.NginxOptions{HTTP: strings.ReplaceAll(`
-		access_log DIR/access.log;
-		set_real_ip_from `+balancerAddr+`;
-		real_ip_header X-Forwarded-For;
-		include SNIPPETS/edgeban-http.conf;
-		server {
-			listen 80;
-			include SNIPPETS/edgeban-gate.conf;
-			include SNIPPETS/edgeban-proxy.conf;
-			`+locations+`
-		}`, "SNIPPETS", snippets)})
+	d.Host.Nginx(d.Dir, lab.NginxOptions{HTTP: lab.ShippedSite(t, "../systemd/nginx", balancerAddr, locations)})
 }
 
 var gateAndProxy = lab.Files{"edgeban.conf": "[listen]\ngate = 127.0.0.1:8430\nproxy = 127.0.0.1:8429\n[clients]\nallow = " + thirdAddr + "\ntrusted_proxies = " + balancerAddr}

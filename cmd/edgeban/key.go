@@ -77,8 +77,9 @@ func newKeyImport() *cobra.Command {
 }
 
 func parseKeys(text, tier string) (keys []control.NewKey, err error) {
+	csvMarks := strings.NewReplacer(`"`, "", ";", " ")
 	for i, line := range ini.SplitLines(text) {
-		fields := ini.List(strings.NewReplacer(`"`, "", ";", " ").Replace(line))
+		fields := ini.List(csvMarks.Replace(line))
 		heading := len(keys) == 0 && len(fields) > 1 && strings.EqualFold(fields[1], "key")
 		if len(fields) == 0 || heading || strings.HasPrefix(fields[0], "#") {
 			continue

@@ -70,15 +70,20 @@ func (c *Cluster) resyncRecords(ctx context.Context) error {
 		return err
 	}
 	complete, now := c.merge(records), clock.Now()
-	var d difference
-	for _, bans := range []bool{false, true} { // unbans first, so that a host which reads meanwhile enforces nothing void
-		for r := range c.Ledger.Records() {
-			if (r.Kind == banner.Ban) == bans && now.Before(r.Keep) {
-				d.compare(members[identify(r)], func() item { return recordItem(r) })
-				delete(members, identify(r))
-			}
+	var d, bans difference
+	for r := range c.Ledger.Records() {
+		if !now.Before(r.Keep) {
+			continue
 		}
+		id, part := identify(r), &d
+		if r.Kind == banner.Ban {
+			part = &bans
+		}
+		part.compare(members[id], func() item { return recordItem(r) })
+		delete(members, id)
 	}
+	// Bans go last, so that a host which reads meanwhile enforces nothing void.
+	d.missing, d.resigned = append(d.missing, bans.missing...), append(d.resigned, bans.resigned...)
 	for _, m := range members {
 		// Those that are spent by this host's clock are left to Redis's.
 		if complete && m.keep > now.Add(time.Minute).Unix() {

@@ -5,8 +5,6 @@ import (
 	"net/url"
 	"strings"
 	"time"
-
-	"github.com/edgeban/edgeban/internal/ini"
 )
 
 // Alerts says what is worth telling, and whom.
@@ -93,14 +91,12 @@ func readAlerts(s *section) Alerts {
 
 // parseReceivers never quotes an address, which may be a secret.
 func parseReceivers(text string) (addresses []string, _ error) {
-	for _, line := range ini.SplitLines(text) {
-		for address := range strings.FieldsSeq(strings.ReplaceAll(line, ",http", " http")) {
-			u, err := url.Parse(strings.TrimSuffix(address, ","))
-			if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Host == "" {
-				return nil, errors.New("write addresses that begin with https:// or http://")
-			}
-			addresses = append(addresses, u.String())
+	for address := range strings.FieldsSeq(strings.ReplaceAll(text, ",http", " http")) {
+		u, err := url.Parse(strings.TrimSuffix(address, ","))
+		if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Host == "" {
+			return nil, errors.New("write addresses that begin with https:// or http://")
 		}
+		addresses = append(addresses, u.String())
 	}
 	return addresses, nil
 }

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/edgeban/edgeban/internal/ini"
+	"github.com/edgeban/edgeban/internal/safetext"
 )
 
 func parseBool(text string) (bool, error) {
@@ -67,11 +68,8 @@ func listOf[T any](parse func(string) (T, error)) func(string) ([]T, error) {
 	}
 }
 
-var namePattern = regexp.MustCompile(`^\w[\w.@-]{0,127}$`)
-
-// parseName admits what is safe in a metric label, a Redis key and a terminal.
 func parseName(text string) (string, error) {
-	if !namePattern.MatchString(text) {
+	if !safetext.IsName(text) {
 		return "", fmt.Errorf("%q is no name: use up to 128 letters, digits, dots, dashes and underscores", text)
 	}
 	return text, nil

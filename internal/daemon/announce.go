@@ -28,13 +28,11 @@ func (d *daemon) onBan(ban pipeline.Ban) {
 	d.saver.AddEvidence(store.BanKey{Client: ban.Client, Jail: ban.Jail}, ban.Evidence)
 	d.share(ban.Record)
 	d.timeDrop(ban)
-	d.announceAt(ban.Route, byJail, ban.Record)
+	d.announce(byJail, ban.Route, ban.Record)
 }
 
-// announce counts and logs records that were news to the ledger.
-func (d *daemon) announce(from origin, records ...banner.Record) { d.announceAt("", from, records...) }
-
-func (d *daemon) announceAt(route string, from origin, records ...banner.Record) {
+// announce counts and logs records that were news to the ledger. Only a jail of this host knows a route.
+func (d *daemon) announce(from origin, route string, records ...banner.Record) {
 	now := clock.Now()
 	events := make([]store.Event, len(records))
 	for i, r := range records {

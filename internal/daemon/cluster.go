@@ -18,7 +18,7 @@ const hostsTimeout = 500 * time.Millisecond
 func (d *daemon) join(node string) *cluster.Cluster {
 	return cluster.New(d.redis, cluster.Options{
 		Node: node, Version: d.Version, Ledger: d.ledger, Registry: d.registry, OnEntries: d.onEntries,
-		OnRecords: func(records []banner.Record) { d.announce(byCluster, records...) },
+		OnRecords: func(records []banner.Record) { d.announce(byCluster, "", records...) },
 		OnJoined: func() {
 			if d.mirror.Sync() == nil { // a failure shows in status
 				d.Log.Info("in step with Redis")

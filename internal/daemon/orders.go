@@ -200,7 +200,7 @@ func (o *order) enter(record banner.Record, prefix netip.Prefix) {
 
 func (o *order) passOn() {
 	o.share(o.entered...)
-	o.announce(byOperator, o.entered...)
+	o.announce(byOperator, "", o.entered...)
 	o.entered = o.entered[:0]
 }
 

@@ -8,11 +8,11 @@ import (
 	"encoding/json"
 	"errors"
 	"maps"
-	"regexp"
 	"slices"
 	"sync"
 	"time"
 
+	"github.com/edgeban/edgeban/internal/safetext"
 	"github.com/edgeban/edgeban/limiter"
 )
 
@@ -68,18 +68,16 @@ func (e Entry) ID() string {
 func keyID(hash string) string  { return "key " + hash }
 func tierID(name string) string { return "tier " + name }
 
-var namePattern = regexp.MustCompile(`^\w[\w.@-]{0,127}$`)
-
 // Validate reports why an entry cannot be used.
 func (e Entry) Validate() error {
 	switch {
 	case e.At.Unix() < 0:
 	case e.Key != nil && e.Tier == nil && e.Mode == nil:
-		if !namePattern.MatchString(e.Key.Name) || !namePattern.MatchString(e.Key.Tier) || len(e.Key.Hash) != 64 {
+		if !safetext.IsName(e.Key.Name) || !safetext.IsName(e.Key.Tier) || len(e.Key.Hash) != 64 {
 			return errors.New("a key's name has up to 128 letters, digits, dots, dashes and underscores")
 		}
 		return nil
-	case e.Tier != nil && e.Key == nil && e.Mode == nil && namePattern.MatchString(e.Tier.Name):
+	case e.Tier != nil && e.Key == nil && e.Mode == nil && safetext.IsName(e.Tier.Name):
 		return cmp.Or(e.Tier.Numbers, &limiter.Tier{}).Validate()
 	case e.Mode != nil && e.Key == nil && e.Tier == nil && slices.Contains([]ModeName{Normal, Attack, Observe}, e.Mode.Name):
 		return nil

@@ -2,6 +2,7 @@
 package safetext
 
 import (
+	"regexp"
 	"strconv"
 	"strings"
 	"unicode/utf8"
@@ -33,3 +34,8 @@ func Excerpt(text []byte) string {
 	}
 	return Escape(string(text))
 }
+
+var namePattern = regexp.MustCompile(`^\w[\w.@-]{0,127}$`)
+
+// IsName admits what is safe in a metric label, a Redis key, a header and a terminal.
+func IsName(text string) bool { return namePattern.MatchString(text) }

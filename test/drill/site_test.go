@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
-	"path/filepath"
 	"regexp"
 	"strings"
 	"sync"
@@ -40,26 +39,12 @@ var application = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) 
 	}
 })
 
-const edgeSite = `
-	access_log DIR/access.log;
-	set_real_ip_from ` + balancerAddr + `;
-	real_ip_header X-Forwarded-For;
-	include SNIPPETS/edgeban-http.conf;
-	server {
-		listen 80;
-		include SNIPPETS/edgeban-gate.conf;
-		include SNIPPETS/edgeban-proxy.conf;
-		location / { proxy_pass http://127.0.0.1:8000; }
-		location /static/ { }
-	}`
-
 func newSite(t *testing.T) *site {
 	network := lab.NewNetwork(t)
 	s := &site{balancer: network.Host(balancerAddr, balancerAddr6), internet: network.Host("198.51.100.70"), internet6: network.Host("2001:db8::70"), alerts: map[string]bool{}}
 	redis := network.Host("198.51.100.50").Redis("6379")
 	network.Host(operatorAddr).Serve(":80", http.HandlerFunc(s.takeAlert))
-	snippets, err := filepath.Abs("../../systemd/nginx")
-	lab.Must(t, err)
+	served := lab.ShippedSite(t, "../../systemd/nginx", balancerAddr, "location / { proxy_pass http://127.0.0.1:8000; } location /static/ { }")
 	limitReq := regexp.MustCompile("(?s)```nginx\n(.*?)```").FindStringSubmatch(lab.Read(t, "../../README.md"))[1]
 	reachable, servers := []*lab.Host{s.balancer}, ""
 	for i := range 3 {
@@ -70,7 +55,7 @@ func newSite(t *testing.T) *site {
 			"limit.d/auth.conf": lab.Read(t, "../../systemd/limit.d/auth.conf"),
 			"edgeban.conf":      "[listen]\ngate = 127.0.0.1:8430\nproxy = 127.0.0.1:8429\n[clients]\ntrusted_proxies = " + balancerAddr + "\n[alerts]\nwebhook_url = http://" + operatorAddr,
 		})
-		host.Nginx(d.Dir, lab.NginxOptions{HTTP: limitReq + strings.ReplaceAll(edgeSite, "SNIPPETS", snippets)})
+		host.Nginx(d.Dir, lab.NginxOptions{HTTP: limitReq + served})
 		s.edges, reachable, servers = append(s.edges, d.Start().AwaitConnected()), append(reachable, host), servers+"server "+host.Addr+";"
 	}
 	s.balancer.Nginx(lab.Dir(t), lab.NginxOptions{HTTP: `access_log off; upstream edges { ` + servers + ` keepalive 64; }

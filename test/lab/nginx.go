@@ -4,6 +4,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"testing"
 )
 
 // An Nginx is a running nginx.
@@ -57,4 +58,22 @@ func (h *Host) Nginx(dir string, options NginxOptions) *Nginx {
 		return err == nil
 	})
 	return n
+}
+
+// ShippedSite is the http block of an nginx behind a load balancer, with the snippets of a folder as they are.
+func ShippedSite(t testing.TB, snippets, balancer, locations string) string {
+	t.Helper()
+	snippets, err := filepath.Abs(snippets)
+	Must(t, err)
+	return strings.ReplaceAll(`
+		access_log DIR/access.log;
+		set_real_ip_from `+balancer+`;
+		real_ip_header X-Forwarded-For;
+		include SNIPPETS/edgeban-http.conf;
+		server {
+			listen 80;
+			include SNIPPETS/edgeban-gate.conf;
+			include SNIPPETS/edgeban-proxy.conf;
+			`+locations+`
+		}`, "SNIPPETS", snippets)
 }
