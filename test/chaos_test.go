@@ -172,6 +172,7 @@ func TestTheKernelAndTheJailsFollowAClockThatIsStepped(t *testing.T) {
 	network.Client("203.0.113.13").AwaitPass(web4)
 	d.Run("unban", thirdAddr)
 	long.AwaitPass(web4)
+	equal(t, "the bystander was ever banned", strings.Contains(d.Output(), "client="+bystanderAddr), false)
 	equal(t, "the bystander is dropped", network.Client(bystanderAddr).Dropped(web4), false)
 }
 

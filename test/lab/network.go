@@ -95,7 +95,33 @@ func (n *Network) Host(addrs ...string) *Host {
 		_, dst, _ := net.ParseCIDR(everywhere)
 		Must(t, links.RouteAdd(&netlink.Route{LinkIndex: eth0.Attrs().Index, Dst: dst, Scope: netlink.SCOPE_LINK}))
 	}
+	// The kernel finishes all this a moment later. Were the first search for a neighbour lost
+	// meanwhile, the host would be silent for a second, as if it were banned.
+	awaitCarrier(t, links, eth0)
+	awaitCarrier(t, n.links, port)
+	for _, addr := range addrs {
+		awaitLocal(t, links, addr)
+	}
 	return &Host{Addr: addrs[0], t: t, ns: ns, network: n, port: port}
+}
+
+func awaitCarrier(t testing.TB, links *netlink.Handle, link netlink.Link) {
+	t.Helper()
+	Eventually(t, link.Attrs().Name+" is up", func() bool {
+		now, err := links.LinkByIndex(link.Attrs().Index)
+		Must(t, err)
+		return now.Attrs().OperState == netlink.OperUp
+	})
+}
+
+// awaitLocal waits for an address's local route, which is the last step in taking one up.
+func awaitLocal(t testing.TB, links *netlink.Handle, addr string) {
+	t.Helper()
+	Eventually(t, addr+" is taken up", func() bool {
+		routes, err := links.RouteGet(net.ParseIP(addr))
+		Must(t, err)
+		return routes[0].Type == unix.RTN_LOCAL
+	})
 }
 
 // Unplug makes the host's packets vanish, without a word to either end.

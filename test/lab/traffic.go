@@ -91,8 +91,14 @@ func (c *Client) Flood(n int, url string, headers ...string) {
 	}
 }
 
-// Dropped reports whether a connection attempt meets silence. Even a refusal is an answer.
+// Dropped reports whether connection attempts meet silence. Even a refusal is an answer.
 func (c *Client) Dropped(to string) bool {
+	c.host.t.Helper()
+	first := c.unanswered(to) // one silence may be a slow machine
+	return first && c.unanswered(to)
+}
+
+func (c *Client) unanswered(to string) bool {
 	c.host.t.Helper()
 	ctx, cancel := context.WithTimeout(context.Background(), silence)
 	defer cancel()
@@ -111,10 +117,7 @@ func (c *Client) Dropped(to string) bool {
 // AwaitDrop waits until the client's packets to an address are dropped.
 func (c *Client) AwaitDrop(to string) {
 	c.host.t.Helper()
-	Eventually(c.host.t, fmt.Sprintf("%s is dropped at %s", c.Addr, to), func() bool {
-		first := c.Dropped(to) // one silence may be a slow machine
-		return first && c.Dropped(to)
-	})
+	Eventually(c.host.t, fmt.Sprintf("%s is dropped at %s", c.Addr, to), func() bool { return c.Dropped(to) })
 }
 
 // AwaitPass waits until the client's packets to an address get through.
