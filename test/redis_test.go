@@ -23,19 +23,21 @@ func TestForgedAlteredAndReplayedMessagesAreRefused(t *testing.T) {
 	_, err := overheard.Receive(t.Context())
 	lab.Must(t, err)
 	hosts[0].Log(lab.AccessLines(20, bystanderAddr, 429))
-	hosts[1].Log(lab.AccessLines(1, thirdAddr, 200))
 	event, err := overheard.ReceiveTimeout(t.Context(), lab.Patience)
 	lab.Must(t, err)
 	strikes := event.(*goredis.Message).Payload
 	body := strikes[strings.IndexByte(strikes, '{'):]
+	contains(t, body, bystanderAddr) // but not always all 20 strikes, which may take two messages
+	hosts[1].AwaitMetric(`edgeban_cluster_strikes_total{outcome="received"}`, 20)
 
 	for reason, payload := range map[string]string{
-		"replayed": strikes, "bad_signature": strings.Replace(strikes, `"n":20`, `"n":30`, 1), "unsigned": "0 1 - " + body, "newer_version": "0 2 \x00\xff",
+		"replayed": strikes, "bad_signature": strings.Replace(strikes, bystanderAddr, thirdAddr, 1), "unsigned": "0 1 - " + body, "newer_version": "0 2 \x00\xff",
 	} {
 		lab.Must(t, writer.Publish(t.Context(), channel, payload).Err())
 		hosts[1].AwaitMetric(`edgeban_cluster_refused_total{reason="`+reason+`"}`, 1)
 	}
 	contains(t, hosts[1].Run("explain", bystanderAddr), "20 of 30 strikes")
+	contains(t, hosts[1].Run("explain", thirdAddr), " 0 of 30 strikes")
 	hosts[1].AwaitProblem(health.Refused)
 
 	hosts[0].Run("ban", abuserAddr)
