@@ -164,7 +164,7 @@ func (x *exchange) refusalByLocks(onlyConfirmed bool) (refused *refusal) {
 	for i := range x.attempts {
 		a := &x.attempts[i]
 		a.Standing = a.detector.Standing(a.id, time.UnixMicro(now))
-		if b := a.confirmed.buckets[a.id]; a.Until.IsZero() || onlyConfirmed && (b == nil || b.expires <= now) {
+		if a.Until.IsZero() || onlyConfirmed && !a.believed(now) {
 			continue
 		}
 		if refused == nil {

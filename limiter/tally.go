@@ -86,6 +86,7 @@ func (l *Limiter) adoptTallies(attempts []attempt, reply []int64, failed bool) (
 		if len(reply) < 5 || len(reply) < 5+int(reply[4]) {
 			return nil, fmt.Errorf("%s is damaged: delete that key", a.confirmed.redisKey(a.id))
 		}
+		known, believed := a.detector.Standing(a.id, now), a.believed(now.UnixMicro())
 		a.detector.Forget(a.id)
 		if reply[0] > 0 {
 			a.detector.Adopt(a.id, detector.Verdict{At: now, Until: local(reply[0]), Rung: int(reply[1]), Top: reply[2] == 1, Offences: int(reply[3])})
@@ -102,9 +103,17 @@ func (l *Limiter) adoptTallies(attempts []attempt, reply []int64, failed bool) (
 		}
 		if !a.detector.Standing(a.id, now).Until.IsZero() {
 			a.confirmed.bucket(a.id, now.UnixMicro()).expires = now.Add(confirmationTime).UnixMicro()
+		} else if believed && !known.Until.IsZero() { // this tally may have been read before the lock was stored
+			a.detector.Adopt(a.id, detector.Verdict{At: now, Until: known.Until, Rung: 1, Offences: known.Offences})
 		}
 	}
 	return locks, nil
+}
+
+// believed reports whether a lock on the key needs no confirmation yet.
+func (a attempt) believed(now int64) bool {
+	b := a.confirmed.buckets[a.id]
+	return b != nil && now < b.expires
 }
 
 func (l *Limiter) forget(attempts []attempt) error {
