@@ -1,10 +1,14 @@
 package test
 
 import (
+	"encoding/base64"
+	"encoding/json"
 	"fmt"
 	"net/http"
 	"strings"
 	"testing"
+
+	"github.com/altcha-org/altcha-lib-go"
 
 	"github.com/edgeban/edgeban/internal/health"
 	"github.com/edgeban/edgeban/test/lab"
@@ -21,6 +25,18 @@ func solve(t *testing.T, reply lab.Reply) string {
 	return header
 }
 
+// misnumbered returns an answer that is right but for its number.
+func misnumbered(t *testing.T, header string) string {
+	t.Helper()
+	name, value, _ := strings.Cut(header, ": ")
+	var answer altcha.Payload
+	lab.Must(t, json.NewDecoder(base64.NewDecoder(base64.StdEncoding, strings.NewReader(value))).Decode(&answer))
+	answer.Number++
+	text, err := json.Marshal(answer)
+	lab.Must(t, err)
+	return name + ": " + base64.StdEncoding.EncodeToString(text)
+}
+
 func (f fleet) login(from *lab.Client, host int, password string, headers ...string) lab.Reply {
 	return from.Send(http.MethodPost, f.url(host, "/login"), "username=sam&password="+password, append(headers, formType)...)
 }
@@ -33,7 +49,7 @@ func TestAStrangersFailuresChallengeTheOwnerButDoNotLockHerOut(t *testing.T) {
 	}
 	paid := solve(t, hosts.login(stranger, 0, "guess"))
 	contains(t, hosts.login(owner, 0, "right", paid).Body, "wrong or has expired")
-	contains(t, hosts.login(stranger, 0, "guess", strings.Replace(paid, "A", "B", 3)).Body, "wrong or has expired")
+	contains(t, hosts.login(stranger, 0, "guess", misnumbered(t, paid)).Body, "wrong or has expired")
 	equal(t, "a guess that was paid for", hosts.login(stranger, 1, "guess", paid).Status, 401)
 	contains(t, hosts.login(stranger, 0, "guess", paid).Body, "has been used")
 
