@@ -156,3 +156,17 @@ func TestSettingsMayStandInQuotes(t *testing.T) {
 	cfg := mustLoad(t, files{"edgeban.conf": "[alerts]\nwebhook_url = \"https://a.example/x\" # why\nwindow = \"1m\"\n[clients]\ntrusted_proxies = \"10.0.0.0/8, 192.0.2.1\""})
 	wantAll(t, fmt.Sprint(cfg.Alerts.Receivers, cfg.Alerts.Window, cfg.Clients.TrustedProxies), "[{webhook https://a.example/x}] 1m0s [10.0.0.0/8 192.0.2.1/32]")
 }
+
+func TestAJailThatWouldCountTheProxysAnswersIsWarnedOf(t *testing.T) {
+	for jail, want := range map[string]bool{
+		"[nginx-429]\nlogpath = /var/log/nginx/*.log":          true,
+		"[nginx-limit-req]\nwitness = /var/log/nginx/*":        true,
+		"[nginx-429]\nlogpath = /var/log/nginx/*access.log":    false,
+		"[nginx-limit-req]\nlogpath = /var/log/nginx/e*.log\n": false,
+	} {
+		cfg := mustLoad(t, files{"edgeban.conf": "[listen]\nproxy = 127.0.0.1:8429", "jail.local": jail})
+		if got := strings.Contains(fmt.Sprint(cfg.Warnings), "edgeban.log"); got != want {
+			t.Errorf("%q: got %v", jail, cfg.Warnings)
+		}
+	}
+}

@@ -214,12 +214,27 @@ func completeJail(s *section, j *Jail, c *Config, unsupported []Finding) []Findi
 	for _, risk := range found.risks {
 		s.warn(risk.Position, risk.Message)
 	}
+	if c.Listen.Proxy != "" {
+		checkForOwnAnswers(s, j)
+	}
 	for _, format := range FormatsFor([]*Jail{j}, slices.Concat(j.Logs, j.Witnesses)) {
 		if j.Filter.Log == nginxlog.Access || len(j.Witnesses) > 0 {
 			checkFormat(s, j, format, c)
 		}
 	}
 	return nil
+}
+
+func checkForOwnAnswers(s *section, j *Jail) {
+	globs, at := j.Logs, j.logsAt
+	if j.readsErrors {
+		globs, at = j.Witnesses, j.witnessesAt
+	}
+	for _, glob := range globs {
+		if fits, _ := filepath.Match(glob, nginxlog.AnswersPath); fits {
+			s.warn(at, fmt.Sprintf("[%s] also reads the proxy's answers in %s, so refusals that a stranger caused can get a client banned: narrow %s", j.Name, nginxlog.AnswersPath, glob))
+		}
+	}
 }
 
 func checkFormat(s *section, j *Jail, format *nginxlog.Format, c *Config) {

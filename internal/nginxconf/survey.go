@@ -134,7 +134,7 @@ var variablePattern = regexp.MustCompile(`\$(\w+|\{\w+\})`)
 func (s *Survey) logFile(d *directive) (path string, usable bool) {
 	path = variablePattern.ReplaceAllString(d.arg(0), "*")
 	switch {
-	case path == "off" || path == "/dev/null" || filepath.Base(path) == "edgeban.log":
+	case path == "off" || path == "/dev/null" || filepath.Base(path) == filepath.Base(nginxlog.AnswersPath):
 		return "", false
 	case path == "stderr" || strings.HasPrefix(path, "/dev/") || strings.HasPrefix(path, "/proc/") || strings.HasPrefix(path, "syslog:") || strings.HasPrefix(path, "memory:"):
 		s.advise(d, "edgeban reads only files, so it needs one beside this log", d.name+" /var/log/nginx/"+strings.Replace(d.name, "_", ".", 1)+";")
@@ -157,7 +157,7 @@ func (s *Survey) logFile(d *directive) (path string, usable bool) {
 }
 
 func (s *Survey) fitsAnotherLog(glob string) bool {
-	others := []string{"/var/log/nginx/edgeban.log"}
+	others := []string{nginxlog.AnswersPath}
 	for _, site := range append([]*directive{s.http}, s.sites...) {
 		for _, d := range slices.Concat(site.own("access_log"), site.effective("error_log")) {
 			others = append(others, variablePattern.ReplaceAllString(d.arg(0), "*"))

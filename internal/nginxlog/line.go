@@ -10,6 +10,9 @@ import (
 	"github.com/edgeban/edgeban/limiter/pathmatch"
 )
 
+// AnswersPath is where the shipped snippets log edgeban's own answers, to keep them from the jails.
+const AnswersPath = "/var/log/nginx/edgeban.log"
+
 // A Kind is one of nginx's two logs.
 type Kind string
 
