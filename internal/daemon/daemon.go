@@ -187,7 +187,7 @@ func (d *daemon) assemble(state *store.Store, contents store.Contents) {
 	}
 	d.metrics, d.watcher = newMetrics(d), d.newWatcher(contents.Alerts)
 	d.recallBans(contents.Records)
-	d.pipeline = pipeline.New(current.Config, current.rules, d.ledger, options)
+	d.pipeline = pipeline.New(current.rules, d.ledger, options)
 	d.tailer = tailer.New(contents.Tail, current.Patterns(), func(batch tailer.Batch) { d.pipeline.Read(batch, clock.Now()) })
 }
 

@@ -62,14 +62,12 @@ type Pipeline struct {
 	resumed   time.Time
 }
 
-// New returns a pipeline that knows the offence history in ledger.
-func New(cfg *config.Config, rules *client.Rules, ledger *banner.Ledger, options Options) *Pipeline {
-	p := &Pipeline{options: options, ledger: ledger, feed: ledger.Follow(), sources: map[string]*Source{}}
-	p.Configure(cfg, rules, time.Time{})
-	return p
+// New returns a pipeline that has no jails until Configure.
+func New(rules *client.Rules, ledger *banner.Ledger, options Options) *Pipeline {
+	return &Pipeline{options: options, rules: rules, ledger: ledger, feed: ledger.Follow(), sources: map[string]*Source{}}
 }
 
-// Configure changes the jails. Those that keep their names keep their counts.
+// Configure sets the jails, which learn the offence history from the ledger. Those that keep their names keep their counts.
 func (p *Pipeline) Configure(cfg *config.Config, rules *client.Rules, now time.Time) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -89,9 +87,7 @@ func (p *Pipeline) Configure(cfg *config.Config, rules *client.Rules, now time.T
 		jails = append(jails, j)
 	}
 	p.node, p.rules, p.jails = cfg.Node, rules, jails
-	for record := range p.ledger.Records() {
-		p.adoptLocked(record)
-	}
+	p.adoptLedgerLocked()
 	for _, s := range p.sources {
 		s.assign(s.patterns, jails)
 	}
@@ -104,9 +100,7 @@ func (p *Pipeline) Recount() {
 	for _, j := range p.jails {
 		j.forgetFunc(func(client.Key) bool { return true })
 	}
-	for record := range p.ledger.Records() {
-		p.adoptLocked(record)
-	}
+	p.adoptLedgerLocked()
 }
 
 // SetRules changes who is a proxy and who is protected, but not the length of a client's prefix.
@@ -239,6 +233,12 @@ func (p *Pipeline) forgetLocked(clients []netip.Prefix) {
 	}
 	for _, j := range p.jails {
 		j.forgetFunc(within)
+	}
+}
+
+func (p *Pipeline) adoptLedgerLocked() {
+	for record := range p.ledger.Records() {
+		p.adoptLocked(record)
 	}
 }
 

@@ -43,9 +43,10 @@ func newRig(t *testing.T, jails string) *rig {
 	}
 	rules := client.NewRules(cfg.Clients, nil)
 	r := &rig{t: t, ledger: banner.New(rules)}
-	r.Pipeline = pipeline.New(cfg, rules, r.ledger, pipeline.Options{Enforced: true, OnNAT64: func() {}, OnBan: func(ban pipeline.Ban) {
+	r.Pipeline = pipeline.New(rules, r.ledger, pipeline.Options{Enforced: true, OnNAT64: func() {}, OnBan: func(ban pipeline.Ban) {
 		r.bans = append(r.bans, fmt.Sprint(ban.Jail, " ", ban.At.Sub(start), "+", ban.Until.Sub(ban.At)))
 	}})
+	r.Configure(cfg, rules, time.Time{})
 	return r
 }
 
@@ -158,11 +159,12 @@ func FuzzNoClientTextGetsAnotherBanned(f *testing.F) {
 	}
 	rules, escaped := client.NewRules(cfg.Clients, nil), regexp.MustCompile(`[^ !#-\[\]-~]`)
 	f.Fuzz(func(t *testing.T, header, target string) {
-		p := pipeline.New(cfg, rules, banner.New(rules), pipeline.Options{OnBan: func(ban pipeline.Ban) {
+		p := pipeline.New(rules, banner.New(rules), pipeline.Options{OnBan: func(ban pipeline.Ban) {
 			if client.Name(ban.Client) != "203.0.113.7" || ban.Jail != "careless" {
 				t.Fatalf("%s is banned in %s", ban.Client, ban.Jail)
 			}
 		}})
+		p.Configure(cfg, rules, time.Time{})
 		header = escaped.ReplaceAllString(header, `\x22`)
 		access, planted := accessLines(0, 0, 0), errorLines(1, `open() "/srv`+target+`" failed`)
 		access.Data = fmt.Appendf(nil, "203.0.113.7 - %s [%s] \"GET /%[1]s HTTP/1.1\" 200 1 \"%[1]s\" \"%[1]s\"\n", header, start.Format("02/Jan/2006:15:04:05 -0700"))

@@ -57,10 +57,11 @@ func Run(ctx context.Context, cfg *config.Config, inputs []*Input, onBan func(ba
 
 	bans := map[string]int{}
 	rules := client.NewRules(cfg.Clients, nil)
-	p := pipeline.New(cfg, rules, banner.New(rules), pipeline.Options{OnBan: func(ban pipeline.Ban) {
+	p := pipeline.New(rules, banner.New(rules), pipeline.Options{OnBan: func(ban pipeline.Ban) {
 		bans[ban.Jail]++
 		onBan(ban.Record)
 	}})
+	p.Configure(cfg, rules, time.Time{})
 	var waiting queue
 	for _, c := range cursors {
 		c.source = p.Source(c.input.Name, cfg.Patterns())
