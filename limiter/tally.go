@@ -86,7 +86,10 @@ func (l *Limiter) adoptTallies(attempts []attempt, reply []int64, failed bool) (
 		if len(reply) < 5 || len(reply) < 5+int(reply[4]) {
 			return nil, fmt.Errorf("%s is damaged: delete that key", a.confirmed.redisKey(a.id))
 		}
-		known, believed := a.detector.Standing(a.id, now), a.believed(now.UnixMicro())
+		var believed detector.Standing
+		if a.believed(now.UnixMicro()) {
+			believed = a.detector.Standing(a.id, now)
+		}
 		a.detector.Forget(a.id)
 		if reply[0] > 0 {
 			a.detector.Adopt(a.id, detector.Verdict{At: now, Until: local(reply[0]), Rung: int(reply[1]), Top: reply[2] == 1, Offences: int(reply[3])})
@@ -103,8 +106,8 @@ func (l *Limiter) adoptTallies(attempts []attempt, reply []int64, failed bool) (
 		}
 		if !a.detector.Standing(a.id, now).Until.IsZero() {
 			a.confirmed.bucket(a.id, now.UnixMicro()).expires = now.Add(confirmationTime).UnixMicro()
-		} else if believed && !known.Until.IsZero() { // this tally may have been read before the lock was stored
-			a.detector.Adopt(a.id, detector.Verdict{At: now, Until: known.Until, Rung: 1, Offences: known.Offences})
+		} else if !believed.Until.IsZero() { // this tally may have been read before the lock was stored
+			a.detector.Adopt(a.id, detector.Verdict{At: now, Until: believed.Until, Rung: 1, Offences: believed.Offences})
 		}
 	}
 	return locks, nil
