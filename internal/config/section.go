@@ -30,6 +30,8 @@ func (s *section) raw(key string) *ini.Value {
 
 var quoted = regexp.MustCompile(`^"([^"\\]*)"$`)
 
+func unquote(text string) string { return quoted.ReplaceAllString(text, "$1") }
+
 // value is raw with the variables filled in, or without the quotes around it.
 func (s *section) value(key string) *ini.Value {
 	v := s.raw(key)
@@ -38,7 +40,7 @@ func (s *section) value(key string) *ini.Value {
 	}
 	filled := *v
 	if s.scope == nil { // in jails and filters, quotes are text
-		filled.Text = quoted.ReplaceAllString(v.Text, "$1")
+		filled.Text = unquote(v.Text)
 		return &filled
 	}
 	text, err := s.scope.expand(v.Text, v)

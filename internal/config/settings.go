@@ -97,7 +97,7 @@ func readClients(s *section) client.Policy {
 	policy := client.Policy{Header: "X-Forwarded-For", IPv6Prefix: 64}
 	// The proxies of all files add up, since one that a later file hid could be banned.
 	for v := range s.own.All("trusted_proxies") {
-		proxies, err := s.parseRanges(quoted.ReplaceAllString(v.Text, "$1"))
+		proxies, err := s.parseRanges(unquote(v.Text))
 		if policy.TrustedProxies = append(policy.TrustedProxies, proxies...); err != nil {
 			s.refuse(v, err)
 		}
