@@ -129,7 +129,7 @@ func TestTheShippedLoginLimitsLockOutAndThenBanOnEveryHost(t *testing.T) {
 	equal(t, "ports", hosts[0].Bans()[0].Ports, "80,443,8429")
 	network.Client(abuserAddr).AwaitDrop("192.0.2.2:80")
 	equal(t, "strikes", hosts[0].Metric("edgeban_strikes_total")+hosts[1].Metric("edgeban_strikes_total"), 30)
-	contains(t, hosts[0].Try("unban", abuserAddr).Stderr, "any lockout by ip+field:phone:digits stays")
+	fails(t, hosts[0].Try("unban", abuserAddr), 0, "any lockout by ip+field:phone:digits stays")
 	hosts.awaitBanned()
 	lab.Eventually(t, "the unban lifts the lock too", func() bool { return post(abuserAddr, "/login", "username=kim&password=right").Status == 200 })
 }

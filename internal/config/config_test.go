@@ -133,9 +133,9 @@ func FuzzAConfigurationReadsTheSameAsWindowsSavesIt(f *testing.F) {
 	f.Add(uint8(2), "[DEFAULT]\na = 1h\n[nginx-429]\nfilter = nginx-429[mode=\"a,b\"]\nlockout = 5:%(a)s\n  10:2d\nport = http,1:5\nbantime.multipliers = 1 2")
 	f.Add(uint8(3), "[Init]\nx = a\n[Definition]\nfailregex = ^<HOST> <x>\n[INCLUDES]\nbefore = common.conf")
 	f.Add(uint8(3), "[Definition]\nstatus = 4xx 500-503\npath = /a/*\nuser_agent.regex = a")
+	paths := regexp.MustCompile(`/(dev|proc|sys|tmp)|\.\.`) // which would have the fuzzer read this machine's files
 	f.Fuzz(func(t *testing.T, which uint8, text string) {
-		// Paths would have the fuzzer read this machine's files.
-		if strings.ContainsAny(text, "\r\uFEFF") || regexp.MustCompile(`/(dev|proc|sys|tmp)|\.\.`).MatchString(text) {
+		if strings.ContainsAny(text, "\r\uFEFF") || paths.MatchString(text) {
 			return
 		}
 		outcome := func(text string) string {
