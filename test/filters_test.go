@@ -158,3 +158,25 @@ func TestFiltersNameHostsZonesAndVariablesAndExclude(t *testing.T) {
 	lines = `2026/01/01 00:00:00 [error] 1#1: *1 limiting requests, excess: 1.0 by zone "login", client: 192.0.2.1, server: a` + "\n"
 	contains(t, lab.Execute(t, lines+strings.Replace(lines, "login", "api", 1), lab.Binary(), "test-filter", "-c", dir, "zone", "-").Stdout, "1: MATCH", `2: no: zone is "api"`)
 }
+
+func TestSyncProgramsAndGalleriesAreNotBanned(t *testing.T) {
+	t.Parallel()
+	var log strings.Builder
+	visit := func(addr string, status, n int, request, referer string) {
+		for i := range n {
+			line := strings.Replace(lab.AccessLines(1, addr, status), "GET / ", fmt.Sprintf(request, i*7)+" ", 1)
+			log.WriteString(strings.Replace(line, `"-"`, `"`+strings.ReplaceAll(referer, "N", fmt.Sprint(i/40))+`"`, 1))
+		}
+	}
+	visit("203.0.113.1", 404, 40, "PROPFIND /files/code/.git/objects/%d", "-")
+	visit("203.0.113.2", 404, 40, "DELETE /files/old-%d", "-")
+	visit("203.0.113.3", 404, 40, "GET /remote.php/dav/files/sam/site/.git/%d", "-")
+	visit("203.0.113.4", 404, 40, "HEAD /v2/shop/web/blobs/sha256:%d", "-")
+	visit("203.0.113.5", 200, 700, "GET /api/assets/%d/thumbnail?size=250", "-")
+	visit("203.0.113.6", 200, 700, "GET /photos/%d", "https://shop.example/albums/summer")
+	visit("198.18.0.1", 404, 5, "GET /app-%d/.git/config", "-")
+	visit("198.18.0.2", 200, 600, "GET /products/%d", "https://shop.example/list?page=N")
+	visit("198.18.0.3", 200, 600, "GET /products/%d", "https://search.example/")
+	result := lab.Execute(t, log.String(), lab.Binary(), "replay", "--json", "-c", t.TempDir(), "--jail", "nginx-probes,nginx-404,nginx-scraper,nginx-enumeration", "-")
+	equal(t, "bans", fmt.Sprint(lab.Decode[struct{ Client, Jail string }](t, result.Stdout)), "[{198.18.0.1 nginx-probes} {198.18.0.2 nginx-scraper} {198.18.0.3 nginx-scraper}]")
+}

@@ -22,6 +22,8 @@ const (
 	EveryLine Count = ""
 	// DistinctPaths counts a path once for each client within the window.
 	DistinctPaths Count = "distinct-paths"
+	// DistinctPages is DistinctPaths, but what one page refers to counts only up to maxPerPage.
+	DistinctPages Count = "distinct-pages"
 	// SequentialIDs counts a target whose last number is next to that of the client's last one like it.
 	SequentialIDs Count = "sequential-ids"
 )
@@ -30,10 +32,10 @@ func parseCount(text string) (Count, error) {
 	switch count := Count(strings.ToLower(text)); count {
 	case "lines":
 		return EveryLine, nil
-	case DistinctPaths, SequentialIDs:
+	case DistinctPaths, DistinctPages, SequentialIDs:
 		return count, nil
 	}
-	return "", fmt.Errorf("%q is unknown: choose from lines, %s, %s", text, DistinctPaths, SequentialIDs)
+	return "", fmt.Errorf("%q is unknown: choose from lines, %s, %s, %s", text, DistinctPaths, DistinctPages, SequentialIDs)
 }
 
 const (
@@ -43,6 +45,8 @@ const (
 	runsPerClient = 16
 	// maxStep lets a run skip ids that were deleted.
 	maxStep = 3
+	// maxPerPage is more than the links of a listing that a crawler follows, and less than the pictures of a gallery.
+	maxPerPage = 100
 )
 
 // A Novelty remembers what clients have asked for. It is not safe for concurrent use.
@@ -57,7 +61,7 @@ type Novelty struct {
 
 type sight struct {
 	what, at uint32
-	// id is the furthest of a run, and step its direction.
+	// id is the furthest of a run, and step its direction. For a path, id stands for the page that referred to it.
 	id, step int64
 }
 
@@ -65,15 +69,40 @@ var seed = maphash.MakeSeed()
 
 // Counts reports whether a matching line is a strike.
 func (n *Novelty) Counts(count Count, key client.Key, line *nginxlog.Line, at time.Time) bool {
-	if n.makeRoom(at); count == DistinctPaths {
-		fresh := sight{what: uint32(maphash.Bytes(seed, line.Path())), at: uint32(at.Unix())}
-		sights := n.live(key, at)
-		if slices.ContainsFunc(sights, func(s sight) bool { return s.what == fresh.what }) {
+	n.makeRoom(at)
+	if count == SequentialIDs {
+		return n.continuesRun(key, line, at)
+	}
+	fresh := sight{what: uint32(maphash.Bytes(seed, line.Path())), at: uint32(at.Unix())}
+	if count == DistinctPages {
+		fresh.id = referringPage(line)
+	}
+	sights, fromSamePage := n.live(key, at), 0
+	for _, s := range sights {
+		if s.what == fresh.what {
 			return false
 		}
-		n.store(key, append(sights, fresh), n.Depth)
-		return true
+		if fresh.id != 0 && s.id == fresh.id {
+			fromSamePage++
+		}
 	}
+	if fromSamePage >= maxPerPage {
+		return false
+	}
+	n.store(key, append(sights, fresh), n.Depth)
+	return true
+}
+
+// referringPage is zero for a Referer without a path, which is all that browsers tell of another site, and what scrapers make up.
+func referringPage(line *nginxlog.Line) int64 {
+	referer := line.Variable("http_referer")
+	if bytes.Count(bytes.TrimRight(referer, "/"), []byte("/")) <= len("//") {
+		return 0
+	}
+	return int64(maphash.Bytes(seed, referer))
+}
+
+func (n *Novelty) continuesRun(key client.Key, line *nginxlog.Line, at time.Time) bool {
 	fresh, numbered := lastNumber(line.Target())
 	if !numbered {
 		return false
