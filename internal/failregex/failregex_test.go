@@ -64,6 +64,8 @@ func TestDates(t *testing.T) {
 func TestRisks(t *testing.T) {
 	for pattern, want := range map[string]string{
 		`^<HOST>.* 429 `: "status", `^<HOST> -.*"POST.*" (401|403)`: "status", `<HOST> \S+ failed`: "address", `^.* from <HOST> .*`: "address",
+		`^<HOST> .* "POST .*signin\.php`: "Referer", `^<HOST> .*POST /login`: "Referer", `^<HOST>.*/(wp-login|xmlrpc)`: "Referer", `^<HOST> -.*"(GET|POST).*/\.env`: "Referer",
+		`^<HOST> .* "POST [^"]*signin\.php`: "", `^<HOST> .* "POST /login HTTP/1`: "",
 		`^<ADDR> \S+ \S+ \[[^\]]*\] "[^"]*" 429 `: "", `^\s*user .* from <HOST>$`: "", `^<HOST> - \S+ \[\] "GET [^"]*" 404 .+$`: "",
 	} {
 		f := failregex.New()
