@@ -23,6 +23,9 @@ const (
 // Parse reads an access log line, without its line ending, into line.
 func (f *Format) Parse(raw []byte, line *Line) error {
 	err := f.layout.parse(raw, line)
+	if err != nil && f.second != nil {
+		return f.second.parse(raw, line)
+	}
 	if f.withHost == nil {
 		return err
 	}
@@ -210,13 +213,33 @@ func (l *Line) setTime(stamp []byte, variable string) (err error) {
 	return nil
 }
 
-// ParseAccess reads a line in the first of formats that fits it.
+// ParseAccess reads a line in the first of formats that fits it. If a later one finds another client
+// or status in it, the line is ambiguous: its client could otherwise choose the format that it is read in.
 func ParseAccess(formats []*Format, raw []byte, line *Line) error {
-	for _, format := range formats {
-		// An ambiguous line ends the search, or its client could choose the format that it is read in.
-		if err := format.Parse(raw, line); err != ErrMismatch { //nolint:errorlint // never wrapped, and this is the hot path
+	for i, format := range formats {
+		err := format.Parse(raw, line)
+		if err == nil && i+1 < len(formats) && line.readsOtherwise(formats[i+1:]) {
+			return ErrAmbiguous
+		}
+		if err != ErrMismatch { //nolint:errorlint // never wrapped, and this is the hot path
 			return err
 		}
 	}
 	return ErrMismatch
+}
+
+func (l *Line) readsOtherwise(formats []*Format) bool {
+	if l.other == nil {
+		l.other = new(Line)
+	}
+	for _, format := range formats {
+		if format.Parse(l.Raw, l.other) != nil {
+			continue
+		}
+		otherStatus := l.Status != 0 && l.other.Status != 0 && l.Status != l.other.Status
+		if otherStatus || !bytes.Equal(l.addr, l.other.addr) {
+			return true
+		}
+	}
+	return false
 }

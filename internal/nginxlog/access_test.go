@@ -2,6 +2,7 @@ package nginxlog_test
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"os"
@@ -30,6 +31,9 @@ func TestFormats(t *testing.T) {
 		{"", combined}, {"", "a.example:443 " + combined}, {"", combined + ` "x" rt=0.1`}, {"Main", combined + ` "192.0.2.1, 192.0.2.2"`},
 		{"ingress-nginx", combined + ` 77 0.004 [default-app-80] [] 10.0.0.1:80, 10.0.0.2:80 0, 5 0.001, 0.002 502, 200 4f3a`},
 		{"nginx-proxy-manager", `[` + stamp + `] - 502, 200 429 - POST https a.example "/a%20b?c" [Client 203.0.113.9] [Length 5] [Gzip -] [Sent-to app] "say \x22hi\x22" "-"`},
+		{"nginx-proxy-manager # both of its formats", `[` + stamp + `] 429 - POST https a.example "/a%20b?c" [Client 203.0.113.9] [Length 0] [Gzip -] "say \x22hi\x22" "-"`},
+		{`'$remote_addr [$time_local] $status $request_method "$uri" "$request" "$http_user_agent"'`, // after an error_page
+			`203.0.113.9 [` + stamp + `] 429 GET "/429.html" "POST /a%20b?c HTTP/1.1" "say \x22hi\x22"`},
 		{"log_format j escape=json '{\"status\":\"$http_user_agent\",' # why\n  '\"a\":${status},\"r\":\"$request\",\"t\":$msec,\"c\":\"$remote_addr\"}';",
 			`{"status":"say \"hi\"","a":429,"r":"POST /a%20b?c HTTP/1.1","t":1767362645.000,"c":"203.0.113.9"}`},
 		{`$time_iso8601\t$remote_addr\t$request\t$status\t$http_user_agent`, "2026-01-02T14:04:05+00:00\t203.0.113.9\tPOST /a%20b?c HTTP/1.1\t429\tsay \\x22hi\\x22"},
@@ -42,6 +46,16 @@ func TestFormats(t *testing.T) {
 		got := fmt.Sprintln(line.Addr(), line.Status, line.Time.Unix(), string(line.Method()), string(line.Path()), string(line.Variable("http_user_agent")))
 		if want := "203.0.113.9 429 1767362645 POST /a b say \"hi\"\n"; got != want {
 			t.Errorf("%q: got %s", c, got)
+		}
+	}
+}
+
+func TestALineThatTwoFormatsOfOneFileReadDifferentlyIsAmbiguous(t *testing.T) {
+	formats := []*nginxlog.Format{compile(t, `$remote_addr $status $http_user_agent`), compile(t, `$http_host $status $remote_addr`)}
+	var line nginxlog.Line
+	for raw, want := range map[string]error{"192.0.2.66 429 203.0.113.9": nginxlog.ErrAmbiguous, "203.0.113.9 429 curl/8": nil, "shop.example 429 203.0.113.9": nil} {
+		if err := nginxlog.ParseAccess(formats, []byte(raw), &line); !errors.Is(err, want) || err == nil && line.Addr().String() != "203.0.113.9" {
+			t.Errorf("%s: got %v, %s", raw, err, line.Addr())
 		}
 	}
 }

@@ -16,42 +16,64 @@ import (
 
 const combined = `$remote_addr - $remote_user [$time_local] "$request" $status $body_bytes_sent "$http_referer" "$http_user_agent"`
 
-type preset struct{ name, format string }
+// A preset's second format is for a program that writes two.
+type preset struct{ name, format, second string }
 
 var presets = []preset{
-	{"combined", combined},
-	{"main", combined + ` "$http_x_forwarded_for"`},
-	{"ingress-nginx", combined + ` $request_length $request_time [$proxy_upstream_name] [$proxy_alternative_upstream_name]` +
+	{name: "combined", format: combined},
+	{name: "main", format: combined + ` "$http_x_forwarded_for"`},
+	{name: "ingress-nginx", format: combined + ` $request_length $request_time [$proxy_upstream_name] [$proxy_alternative_upstream_name]` +
 		` $upstream_addr $upstream_response_length $upstream_response_time $upstream_status $req_id`},
-	{"nginx-proxy-manager", `[$time_local] $upstream_cache_status $upstream_status $status - $request_method $scheme $host "$request_uri"` +
-		` [Client $remote_addr] [Length $body_bytes_sent] [Gzip $gzip_ratio] [Sent-to $server] "$http_user_agent" "$http_referer"`},
+	{
+		name: "nginx-proxy-manager",
+		format: `[$time_local] $upstream_cache_status $upstream_status $status - $request_method $scheme $host "$request_uri"` +
+			` [Client $remote_addr] [Length $body_bytes_sent] [Gzip $gzip_ratio] [Sent-to $server] "$http_user_agent" "$http_referer"`,
+		second: `[$time_local] $status - $request_method $scheme $host "$request_uri"` +
+			` [Client $remote_addr] [Length $body_bytes_sent] [Gzip $gzip_ratio] "$http_user_agent" "$http_referer"`,
+	},
 }
 
 // A Format reads the lines of one log_format. It is safe for concurrent use.
 type Format struct {
 	source string
 	layout *layout
-	// withHost is tried after layout. Only Default has it.
-	withHost *layout
+	// These are tried after layout. Only Default has withHost, and only a preset has second.
+	withHost, second *layout
 }
 
 // Default reads combined, with or without a virtual host in front and further fields behind.
 var Default = &Format{source: "default", layout: openEnded(combined), withHost: openEnded("$host " + combined)}
 
 func openEnded(format string) *layout {
-	l, err := compileLayout(format, false)
-	if err != nil {
-		panic(err)
-	}
+	l := builtIn(format)
 	l.openEnd = true
 	return l
 }
 
+func builtIn(format string) *layout {
+	l, err := compileLayout(format, false)
+	if err != nil {
+		panic(err)
+	}
+	return l
+}
+
+func (p preset) compile() *Format {
+	f := &Format{source: p.name, layout: builtIn(p.format)}
+	if p.second != "" {
+		f.second = builtIn(p.second)
+	}
+	return f
+}
+
 // Compile takes a preset's name, or a log_format as it is written in nginx.conf.
 func Compile(source string) (*Format, error) {
-	source = strings.TrimSpace(source)
+	source = strings.TrimSpace(trailingComment.ReplaceAllString(source, ""))
 	if source == "" || strings.EqualFold(source, Default.source) {
 		return Default, nil
+	}
+	if i := slices.IndexFunc(presets, func(p preset) bool { return strings.EqualFold(p.name, source) }); i >= 0 {
+		return presets[i].compile(), nil
 	}
 	text, json, err := expand(source)
 	if err != nil {
@@ -84,6 +106,8 @@ func (f *Format) Exposed(variable string) bool {
 }
 
 var (
+	// A # that a variable or a quote follows may be text of the format.
+	trailingComment  = regexp.MustCompile(`\s+#[^$'"\n]*$`)
 	directivePattern = regexp.MustCompile(`^(?i)(?:log_format\s+\S+\s+|[\w-]+\s+(escape=|['"]))`)
 	escapePattern    = regexp.MustCompile(`^(?i)escape=(\w+)\s+`)
 	piecePattern     = regexp.MustCompile(`^(?s)(?:'((?:[^'\\]|\\.)*)'|"((?:[^"\\]|\\.)*)")(?:\s*;\s*(?:#[^\n]*)?$|(?:\s+#[^\n]*)*\s+|$)`)
@@ -92,9 +116,6 @@ var (
 
 // expand returns the bare text of a format, and whether its values are escaped for JSON.
 func expand(source string) (text string, json bool, err error) {
-	if i := slices.IndexFunc(presets, func(p preset) bool { return strings.EqualFold(p.name, source) }); i >= 0 {
-		return presets[i].format, false, nil
-	}
 	if !strings.Contains(source, "$") {
 		return "", false, fmt.Errorf("%q is no preset (%s): paste the log_format's text from nginx.conf", source, presetNames())
 	}
@@ -137,7 +158,7 @@ func Suggest(raw []byte) string {
 		return "this is a line of nginx's error log, which needs a filter with a message key"
 	}
 	for _, p := range presets {
-		if format, err := Compile(p.name); err == nil && format.Parse(raw, &line) == nil {
+		if p.compile().Parse(raw, &line) == nil {
 			return "try logformat = " + p.name
 		}
 	}
@@ -147,5 +168,5 @@ func Suggest(raw []byte) string {
 	case len(raw) > 0 && raw[0] == '{':
 		return "try logformat = escape=json '{...}', with the text of the log_format in nginx.conf"
 	}
-	return "set logformat to the text of the log_format in nginx.conf (nginx -T shows it)"
+	return "run edgeban init --update, or set logformat to the text of the log_format in nginx.conf"
 }

@@ -9,6 +9,7 @@ import (
 
 // A layout is a compiled format: a literal, then groups of variables read from left to right.
 type layout struct {
+	text    string
 	lead    string
 	groups  []group
 	json    bool
@@ -18,8 +19,8 @@ type layout struct {
 	tangles []*tangle // by slot; nil where the layout itself finds the variable
 
 	// The slots that every line needs, or -1.
-	addr, status, time int
-	timeVariable       string
+	addr, status, time, protocol int
+	timeVariable                 string
 }
 
 // A group is a run of variables whose end can be found from the left: after a fixed width,
@@ -71,7 +72,7 @@ func compileLayout(text string, json bool) (*layout, error) {
 		return nil, errors.New("the format spans several lines: put each piece in single quotes, as in nginx.conf")
 	}
 	literals := variablePattern.Split(text, -1)
-	l := &layout{lead: literals[0], json: json, slots: map[string]int{}}
+	l := &layout{text: text, lead: literals[0], json: json, slots: map[string]int{}}
 	var variables []variable
 	for slot, m := range variablePattern.FindAllStringSubmatch(text, -1) {
 		name := strings.ToLower(m[1] + m[2])
@@ -91,6 +92,7 @@ func compileLayout(text string, json bool) (*layout, error) {
 	}
 
 	l.status, _ = l.firstOf("status")
+	l.protocol, _ = l.firstOf("request", "server_protocol")
 	l.time, l.timeVariable = l.firstOf("time_iso8601", "time_local", "msec")
 	if l.addr, _ = l.firstOf("remote_addr", "proxy_protocol_addr", "realip_remote_addr"); l.addr < 0 {
 		return nil, errors.New("the format has no $remote_addr, and a header is only the client's word: add $remote_addr to the log_format")

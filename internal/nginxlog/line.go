@@ -39,6 +39,8 @@ type Line struct {
 	stamp, unescaped, path []byte
 	hasPath                bool
 	fileHasHosts           bool
+	// other is room for reading the line in another format.
+	other *Line
 }
 
 type span struct{ from, to int }
@@ -48,6 +50,9 @@ func (l *Line) Addr() netip.Addr {
 	addr, _ := netip.ParseAddr(view(l.addr))
 	return addr
 }
+
+// AddrText is the address as it is logged.
+func (l *Line) AddrText() []byte { return l.addr }
 
 // OverUnixSocket reports whether the peer has no address because it is a local proxy.
 func (l *Line) OverUnixSocket() bool { return string(l.addr) == "unix:" }
@@ -102,13 +107,22 @@ func (l *Line) StampSpan() (from, to int) {
 	return l.spans[l.layout.time].from, l.spans[l.layout.time].to
 }
 
-// Method is the request's method, as the client wrote it.
+// Method is the request's method. It prefers $request, since an error_page turns $request_method into GET.
 func (l *Line) Method() []byte {
-	if method := l.Variable("request_method"); len(method) > 0 {
+	if method, _, _ := bytes.Cut(l.Variable("request"), []byte(" ")); len(method) > 0 {
 		return method
 	}
-	method, _, _ := bytes.Cut(l.Variable("request"), []byte(" "))
-	return method
+	return l.Variable("request_method")
+}
+
+// OverHTTP10 reports whether the request came in HTTP/1.0, which nginx speaks when it passes one on.
+func (l *Line) OverHTTP10() bool {
+	slot := l.layout.protocol
+	if slot < 0 {
+		return false
+	}
+	text, _ := l.field(slot)
+	return bytes.HasSuffix(text, []byte("HTTP/1.0"))
 }
 
 // Target is the request's path and query, as the client wrote them.
