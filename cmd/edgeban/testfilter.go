@@ -35,7 +35,7 @@ func newTestFilter() *cobra.Command {
 			return err
 		}
 		if format != "" {
-			jail.LogFormats = nil
+			jail.LogSettings = nil
 			if jail.Format, err = nginxlog.Compile(format); err != nil {
 				return usageError{fmt.Errorf("--logformat: %w", err)}
 			}

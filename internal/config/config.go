@@ -41,8 +41,10 @@ type Config struct {
 	Redis *Redis
 	// Jails holds the disabled ones too, whose Filter is nil unless they were asked for.
 	Jails []*Jail
-	// Skipped names the jails that are enabled, but need what only fail2ban can do.
-	Skipped []string
+	// Skipped has the jails that are enabled, but cannot run.
+	Skipped []SkippedJail
+	Nginx   Nginx
+	Logs    Logs
 	// Routes and Tiers are left empty by LoadJails. Tiers are named in lower case.
 	Routes []Route
 	Tiers  map[string]limiter.Tier
@@ -50,9 +52,10 @@ type Config struct {
 	ProxyCertificates []tls.Certificate
 	// Warnings name what is valid but will not work as meant.
 	Warnings []Finding
-
-	logFormats map[string]*nginxlog.Format
 }
+
+// A SkippedJail's Reason says what to do.
+type SkippedJail struct{ Name, Reason string }
 
 // Crawlers says which search engines are spared.
 type Crawlers struct {

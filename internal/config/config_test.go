@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/edgeban/edgeban/internal/config"
+	"github.com/edgeban/edgeban/internal/failregex"
 )
 
 type files map[string]string
@@ -80,16 +81,16 @@ func TestFilesAsPeopleSaveThemReadAlike(t *testing.T) {
 func TestAllMistakesAreReportedWithLineAndFix(t *testing.T) {
 	_, err := load(t, files{
 		"edgeban.conf":      "[clients]\ntrusted_proxies = 0.0.0.0/0\nallow = example.com\n[lisen]\n",
-		"jail.local":        "[nginx-429]\nbantime = 1h # an hour\nport = 80\nport = 81\n[a]\nenabled = true\nfilter = nginx-4299\nlockout = 9:1h 5:1m",
-		"jail.d/b.conf":     "[b]\nenabled = true\nlogpath = /x\n[nginx-login]\nlogformat = $remote_addr $status",
+		"jail.local":        "[nginx-429]\nbantime = an hour\nport = 80\nport = 81\n[a]\nenabled = true\nfilter = nginx-4299\nlockout = 9:1h 5:1m",
+		"jail.d/b.conf":     "[b]\nenabled = true\nlogpath = /x",
 		"jail.d/wide.conf":  "\xff\xfe[\x00a\x00]\x00",
 		"jail.d/large.conf": strings.Repeat("#", 2<<20),
 		"filter.d/b.conf":   "[Definition]\nstatus = 4299",
 	})
 	wantAll(t, fmt.Sprint(err),
 		"edgeban.conf:2: trusted_proxies: trusting every", "edgeban.conf:3: allow", `edgeban.conf:4: unknown section [lisen]: did you mean "listen"`,
-		"jail.local:2: bantime", "line of its own", `jail.local:4: "port" is set on line 3`, "jail.local:5: [a] reads no log", `did you mean "nginx-429"`,
-		"jail.local:8: lockout", "b.conf:5: logformat has no $request", "UTF-16", "larger than 1 MiB", `b.conf:2: status: "4299"`)
+		"jail.local:2: bantime", `jail.local:4: "port" is set on line 3`, "jail.local:5: [a] reads no log", `did you mean "nginx-429"`,
+		"jail.local:8: lockout", "UTF-16", "larger than 1 MiB", `b.conf:2: status: "4299"`)
 }
 
 func TestWhatWillNotWorkAsMeantIsWarnedOf(t *testing.T) {
@@ -167,6 +168,43 @@ func TestAJailThatWouldCountTheProxysAnswersIsWarnedOf(t *testing.T) {
 		cfg := mustLoad(t, files{"edgeban.conf": "[listen]\nproxy = 127.0.0.1:8429", "jail.local": jail})
 		if got := strings.Contains(fmt.Sprint(cfg.Warnings), "edgeban.log"); got != want {
 			t.Errorf("%q: got %v", jail, cfg.Warnings)
+		}
+	}
+}
+
+func TestAHashBeginsACommentInAllButAPattern(t *testing.T) {
+	cfg := mustLoad(t, files{
+		"jail.local": "[DEFAULT]\noffice = 192.0.2.1 # it's ours\nlogformat = main # as on RHEL\n[nginx-429]\nbantime = 604800 # one week\nenabled = true\t# yes\n" +
+			"ignoreip = %(office)s 192.0.2.2 # monitor\n  192.0.2.3\nlogpath = /a # first\n  /b\n[own]\nenabled = true\nlogpath = /c\nfilter = own[word=\"a #b\"] # why",
+		"filter.d/own.conf":        "[Definition]\nfailregex = ^<HOST> <word> #c",
+		"filter.d/nginx-429.local": "[Definition]\nstatus = 429 # too many\nnot_user_agent = Robot # ours",
+	})
+	j, own := cfg.Jails[0], cfg.Jails[len(cfg.Jails)-1]
+	wantAll(t, fmt.Sprint(j.Policy.Ladder, j.Ignore, j.Logs, j.Format, cfg.Warnings),
+		"[{30 168h0m0s}] [192.0.2.1/32 192.0.2.2/32 192.0.2.3/32] [/a /b] main", "not_user_agent is compared with all of its line")
+	for line, want := range map[string]bool{"192.0.2.9 a #b #c": true, "192.0.2.9 a": false} {
+		if got := own.Filter.Patterns.Match([]byte(line), failregex.Stamp{}).WhyNot == ""; got != want {
+			t.Errorf("%q matches: %v", line, got)
+		}
+	}
+}
+
+func TestAJailThatCanNeverCountIsWarnedOf(t *testing.T) {
+	const own = "[own]\nenabled = true\n"
+	for _, c := range []struct{ jail, filter, want string }{
+		{own + "filter = nginx-limit-req\nlogpath = /srv/shop/error.log", "", "set witness to the access log"},
+		{own + "filter = nginx-limit-req\nlogpath = /srv/shop/error.log\nwitness = /srv/shop/access.log", "", ""},
+		{"[DEFAULT]\nnginx_access_log = /srv/a/x.log\nnginx_error_log = /srv/b/y.log", "", ""},
+		{own + "logpath = %(nginx_error_log)s", "failregex = ^.*?delaying request, .*?, client: <HOST>,[^,]*$", "witness_status = 200"},
+		{own + "logpath = %(nginx_error_log)s\nwitness_status = 200", "message = delaying request", ""},
+		{own + "logpath = %(nginx_error_log)s", "message = access forbidden by rule", "set witness_status"},
+		{own + "logpath = %(nginx_error_log)s", "message = SSL_do_handshake() failed", "no access line"},
+		{`[DEFAULT]` + "\n" + `logformat = '$remote_addr [$time_local] $status $request_method "$uri"'`, "", "$uri is where try_files"},
+		{`[DEFAULT]` + "\n" + `logformat = '$remote_addr [$time_local] $status "$request_method $clean_uri"'`, "", "[nginx-login] does not run: the logformat of /var/log/nginx/access.log has no $request"},
+	} {
+		got := fmt.Sprint(mustLoad(t, files{"jail.local": c.jail, "filter.d/own.conf": "[Definition]\n" + c.filter}).Warnings)
+		if !strings.Contains(got, c.want) || c.want == "" && got != "[]" {
+			t.Errorf("%q with %q: %s", c.jail, c.filter, got)
 		}
 	}
 }

@@ -70,7 +70,7 @@ func (l *loader) addIncluded(doc *ini.Document, names *ini.Value, including []st
 	if names == nil {
 		return
 	}
-	for _, name := range ini.List(names.Text) {
+	for _, name := range ini.List(ini.CutComments(names.Text)) {
 		if !filepath.IsAbs(name) {
 			name = filepath.Join(filepath.Dir(including[len(including)-1]), name)
 		}

@@ -75,6 +75,9 @@ func (r *reading) readFields() *jail.Filter {
 			}
 			text := ""
 			read(s, v.Key, &text, parseText)
+			if !strings.HasSuffix(v.Key, ".regex") && strings.Contains(text, " # ") {
+				r.warn(v.Position, v.Key+" is compared with all of its line, the # too: put a comment on a line of its own")
+			}
 			if err := filter.Set(alternative, v.Key, text); errors.Is(err, jail.ErrUnknownKey) {
 				r.mistake(v.Position, fmt.Sprintf("unknown key %q in [%s]: %s", v.Key, own.Name, suggest(v.Key, jail.FilterKeys)))
 				sound = false

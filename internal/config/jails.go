@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
-	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -38,20 +37,38 @@ type Jail struct {
 	// Witnesses is empty unless the filter reads an error log that is not taken at its word.
 	Witnesses []string
 	Format    *nginxlog.Format
-	// LogFormats has the logpaths and witnesses that have a format of their own.
-	LogFormats map[string]*nginxlog.Format
+	// LogSettings may give a logpath or a witness other formats.
+	LogSettings Logs
 	// Zone is that of stamps which name none. Nil means the host's.
 	Zone   *time.Location
 	Ignore []netip.Prefix
+	// NotPath is nil unless the jail spares some paths.
+	NotPath jail.Paths
 
 	Policy  detector.Policy
 	Ports   banner.Ports
 	Enforce banner.Enforcement
 
-	filter              invocation
-	readsErrors         bool
-	logsAt, witnessesAt ini.Position
+	// LogsAt is where logpath is set.
+	LogsAt      ini.Position
+	witnessesAt ini.Position
+	filter      invocation
+	readsErrors bool
 }
+
+// Needs lists what the jail reads from the access lines that it counts: for each field, the variables that can supply it.
+func (j *Jail) Needs() (needs [][]string) {
+	if j.Filter.Log == nginxlog.Access {
+		needs = j.Filter.Needs()
+	}
+	if j.NotPath != nil && !j.readsErrors {
+		needs = append(needs, jail.PathVariables)
+	}
+	return needs
+}
+
+// Spares reports whether not_path names the path of a line.
+func (j *Jail) Spares(line *nginxlog.Line) bool { return j.NotPath != nil && j.NotPath(line.Path()) }
 
 // Reads reports whether the jail counts the lines of a kind of log. An empty kind is any other text.
 func (j *Jail) Reads(kind nginxlog.Kind) bool {
@@ -65,6 +82,7 @@ func (l *loader) jails(c *Config, only []string) (jails []*Jail) {
 	doc := &ini.Document{Comment: ini.SemicolonComment}
 	l.addLayers(doc, "jail")
 	defaults := doc.Section("DEFAULT")
+	c.Nginx.ErrorLogs = variableGlobs(&scope{doc: doc, section: "DEFAULT", fallbacks: jailFallbacks, used: map[string]bool{}}, "nginx_error_log")
 	var names []string
 	var recidive *Jail
 	for _, own := range doc.Sections {
@@ -98,7 +116,7 @@ func (l *loader) jails(c *Config, only []string) (jails []*Jail) {
 }
 
 func (l *loader) jail(s *section, c *Config, only []string) *Jail {
-	j := &Jail{Name: s.own.Name, FilterName: s.own.Name, Format: nginxlog.Default, LogFormats: c.logFormats, Ports: banner.WebPorts, Enforce: banner.Drop}
+	j := &Jail{Name: s.own.Name, FilterName: s.own.Name, Format: nginxlog.Default, LogSettings: c.Logs, Ports: c.Nginx.Ports, Enforce: banner.Drop}
 	read(s, "enabled", &j.Enabled, parseBool)
 	if len(only) > 0 {
 		j.Enabled = slices.ContainsFunc(only, func(name string) bool { return strings.EqualFold(name, j.Name) })
@@ -111,7 +129,7 @@ func (l *loader) jail(s *section, c *Config, only []string) *Jail {
 	}
 	readJail(s, j)
 	unsupported := readFail2banKeys(s, j)
-	s.known = slices.Concat(s.known, failregex.Keys, []string{"maxlines"})
+	s.known = slices.Concat(s.known, failregex.Keys, []string{"maxlines", "witness_status"})
 	s.tolerates = func(v *ini.Value) bool { return l.isVariable(s.scope.doc, v) }
 	s.refuseUnknown()
 	s.loader = l
@@ -125,15 +143,14 @@ func (l *loader) jail(s *section, c *Config, only []string) *Jail {
 	if strings.EqualFold(j.Name, LimiterJail) {
 		completeLimiterJail(s, j, c)
 	} else if j.Enabled && j.FilterName != "recidive" {
-		unsupported = completeJail(s, j, c, unsupported)
-		for _, f := range unsupported {
-			f.Message = fmt.Sprintf("[%s] does not run: %s. Leave that jail to fail2ban, and disable it here", j.Name, f.Message)
-			if l.warn(f.Position, f.Message); len(only) > 0 {
-				l.mistake(f.Position, f.Message)
+		for _, f := range completeJail(s, j, c, unsupported) {
+			message := fmt.Sprintf("[%s] does not run: %s", j.Name, f.Message)
+			if l.warn(f.Position, message); len(only) > 0 {
+				l.mistake(f.Position, message)
 			}
-		}
-		if len(unsupported) > 0 {
-			j.Enabled, c.Skipped = false, append(c.Skipped, j.Name)
+			if j.Enabled {
+				j.Enabled, c.Skipped = false, append(c.Skipped, SkippedJail{j.Name, f.Message})
+			}
 		}
 	}
 	if j.Enabled && j.Enforce == banner.HTTP && c.Listen.Gate+c.Listen.Proxy == "" {
@@ -152,16 +169,23 @@ func readJail(s *section, j *Jail) {
 	read(s, "filter", &j.filter, parseFilterName)
 	j.FilterName = j.filter.name
 	read(s, "logpath", &j.Logs, parseGlobs)
-	usual, _ := s.scope.expand("%(nginx_access_log)s", &ini.Value{})
-	j.Witnesses, _ = parseGlobs(usual) // a jail that reads it reports its mistakes
+	j.Witnesses = variableGlobs(s.scope, "nginx_access_log")
 	read(s, "witness", &j.Witnesses, parseGlobs)
 	read(s, "logformat", &j.Format, nginxlog.Compile)
 	read(s, "logtimezone", &j.Zone, parseZone)
 	read(s, "ignoreip", &j.Ignore, s.parseRanges)
+	read(s, "not_path", &j.NotPath, jail.ParsePaths)
 	read(s, "port", &j.Ports, banner.ParsePorts)
 	read(s, "enforce", &j.Enforce, oneOf(banner.Drop, banner.HTTP, banner.Observe))
 	j.Policy = readPolicy(s)
-	j.logsAt, j.witnessesAt = s.at("logpath"), s.at("witness")
+	j.LogsAt, j.witnessesAt = s.at("logpath"), s.at("witness")
+}
+
+// variableGlobs leaves the mistakes in a variable to the jails that read it.
+func variableGlobs(s *scope, name string) []string {
+	text, _ := s.expandPlain("%("+name+")s", &ini.Value{})
+	globs, _ := parseGlobs(text)
+	return globs
 }
 
 // parseFilterName takes nothing for a jail that has its patterns in itself.
@@ -184,77 +208,6 @@ func completeLimiterJail(s *section, j *Jail, c *Config) {
 		if ports, err := banner.ParsePorts(string(j.Ports) + "," + port); err == nil {
 			j.Ports = ports
 		}
-	}
-}
-
-// completeJail loads the filter of a jail that is enabled, and checks that its parts fit together.
-// It adds to what keeps the jail from running.
-func completeJail(s *section, j *Jail, c *Config, unsupported []Finding) []Finding {
-	var found *reading
-	j.Filter, found = s.filter(j.filter, s.at("filter"), s)
-	if unsupported = append(unsupported, found.unsupported...); len(unsupported) > 0 {
-		return unsupported
-	}
-	if v := s.raw("logpath"); v == nil || v.Text == "" {
-		s.mistake(j.logsAt, fmt.Sprintf("[%s] reads no log: add logpath = %s", j.Name, defaultAccessLog))
-	}
-	if j.Filter == nil {
-		return nil
-	}
-	// A pattern does not say which log it is for. Where this guess is wrong, status says so.
-	j.readsErrors = j.Filter.Log == nginxlog.Error || j.Filter.Patterns != nil &&
-		(s.own.Value("witness") != nil || j.Filter.Patterns.Mentions("client: ", "limiting") ||
-			slices.ContainsFunc(j.Logs, func(path string) bool { return strings.Contains(filepath.Base(path), "error") }))
-	switch {
-	case !j.readsErrors:
-		j.Witnesses = nil
-	case len(j.Witnesses) == 0:
-		s.warn(j.witnessesAt, fmt.Sprintf("[%s] has no witness, so any client can get any address banned by planting lines in the error log: set witness to the access log", j.Name))
-	}
-	for _, risk := range found.risks {
-		s.warn(risk.Position, risk.Message)
-	}
-	if c.Listen.Proxy != "" {
-		checkForOwnAnswers(s, j)
-	}
-	for _, format := range FormatsFor([]*Jail{j}, slices.Concat(j.Logs, j.Witnesses)) {
-		if j.Filter.Log == nginxlog.Access || len(j.Witnesses) > 0 {
-			checkFormat(s, j, format, c)
-		}
-	}
-	return nil
-}
-
-func checkForOwnAnswers(s *section, j *Jail) {
-	globs, at := j.Logs, j.logsAt
-	if j.readsErrors {
-		globs, at = j.Witnesses, j.witnessesAt
-	}
-	for _, glob := range globs {
-		if fits, _ := filepath.Match(glob, nginxlog.AnswersPath); fits {
-			s.warn(at, fmt.Sprintf("[%s] also reads the proxy's answers in %s, so refusals that a stranger caused can get a client banned: narrow %s", j.Name, nginxlog.AnswersPath, glob))
-		}
-	}
-}
-
-func checkFormat(s *section, j *Jail, format *nginxlog.Format, c *Config) {
-	at := s.at("logformat")
-	read := []string{"remote_addr", "time_local", "time_iso8601"}
-	for _, variables := range j.Filter.Needs() {
-		if read = append(read, variables...); !slices.ContainsFunc(variables, format.Has) {
-			s.mistake(at, fmt.Sprintf("logformat has no $%s, which [%s] needs: log it, or disable that jail", strings.Join(variables, " or $"), j.Name))
-		}
-	}
-	if len(c.Clients.TrustedProxies) > 0 {
-		read = append(read, c.Clients.HeaderVariable)
-	}
-	for _, variable := range read {
-		if format.Exposed(variable) {
-			s.warn(at, fmt.Sprintf("a client can make $%s unreadable in this logformat, and so escape its strikes: put each variable that holds client text in double quotes", variable))
-		}
-	}
-	if !format.HasTime() {
-		s.warn(at, "logformat has no $time_local, $time_iso8601 or $msec, so lines count when they are read, even old ones after a restart")
 	}
 }
 

@@ -1,38 +1,123 @@
 package config
 
 import (
-	"cmp"
-	"fmt"
-	"io"
+	"path/filepath"
 	"slices"
+	"strconv"
+	"strings"
+	"time"
 
 	"github.com/edgeban/edgeban/internal/ini"
+	"github.com/edgeban/edgeban/internal/jail"
 	"github.com/edgeban/edgeban/internal/nginxlog"
-	"github.com/edgeban/edgeban/internal/safetext"
-	"github.com/edgeban/edgeban/internal/tailer"
 )
 
-// Patterns lists every logpath and witness of the jails that run.
+// MaxCopies is the most lines that one request may be said to leave.
+const MaxCopies = 10
+
+// A Log is a section [log PATH]: how nginx writes the access logs that fit a pattern.
+type Log struct {
+	Pattern string
+	// Formats is empty if the jail's holds.
+	Formats []*nginxlog.Format
+	// Copies is how many lines a request may leave, here and in other logs together.
+	Copies int
+	// SharedStatuses are refusals that others can cause, and that no error line tells from a client's own.
+	SharedStatuses []int
+	// Flush is how long a line may wait in nginx's buffer.
+	Flush time.Duration
+}
+
+// Logs has all such sections.
+type Logs []Log
+
+// logs takes the sections [log PATH] out of doc.
+func (l *loader) logs(doc *ini.Document) (logs Logs) {
+	doc.Sections = slices.DeleteFunc(doc.Sections, func(own *ini.Section) bool {
+		kind, path, _ := strings.Cut(own.Name, " ")
+		if !strings.EqualFold(kind, "log") {
+			return false
+		}
+		log, err := readLog(&section{loader: l, own: own}), error(nil)
+		if log.Pattern, err = parsePath(path); err != nil {
+			l.mistake(own.Position, "write [log PATH]: "+err.Error())
+		}
+		logs = append(logs, log)
+		return true
+	})
+	return logs
+}
+
+func readLog(s *section) (log Log) {
+	for n := 1; n == 1 || s.raw(FormatKey(n)) != nil; n++ {
+		var format *nginxlog.Format
+		if read(s, FormatKey(n), &format, nginxlog.Compile); format != nil {
+			log.Formats = append(log.Formats, format)
+		}
+	}
+	read(s, "copies", &log.Copies, between(1, MaxCopies))
+	read(s, "shared_status", &log.SharedStatuses, jail.ParseStatuses)
+	read(s, "flush", &log.Flush, ParseDuration)
+	s.refuseUnknown()
+	return log
+}
+
+// FormatKey names the nth format of a log, from 1.
+func FormatKey(n int) string {
+	if n == 1 {
+		return "logformat"
+	}
+	return "logformat." + strconv.Itoa(n)
+}
+
+// Fits reports whether a pattern takes in a path, or is that same pattern.
+func Fits(pattern, path string) bool {
+	fits, _ := filepath.Match(pattern, path) // a malformed pattern matches nothing
+	return fits || pattern == path
+}
+
+// For merges the sections that fit a path. If none does, as with a copy of a log, it takes those of the patterns.
+func (logs Logs) For(path string, patterns []string) Log {
+	fitting := slices.DeleteFunc(slices.Clone(logs), func(log Log) bool { return !Fits(log.Pattern, path) })
+	if len(fitting) == 0 {
+		fitting = slices.DeleteFunc(slices.Clone(logs), func(log Log) bool { return !slices.Contains(patterns, log.Pattern) })
+	}
+	merged := Log{Pattern: path, Copies: 1}
+	for _, log := range fitting {
+		merged.Formats = append(merged.Formats, log.Formats...)
+		merged.SharedStatuses = append(merged.SharedStatuses, log.SharedStatuses...)
+		merged.Copies = max(merged.Copies, log.Copies)
+		merged.Flush = max(merged.Flush, log.Flush)
+	}
+	return merged
+}
+
+// Patterns lists every log that is read.
 func (c *Config) Patterns() []string {
 	var patterns []string
 	for _, j := range c.Enabled() {
 		patterns = append(append(patterns, j.Logs...), j.Witnesses...)
 	}
+	if len(c.Nginx.SharedZones) > 0 {
+		patterns = append(patterns, c.Nginx.ErrorLogs...)
+	}
 	slices.Sort(patterns)
 	return slices.Compact(patterns)
 }
 
-// FormatsFor lists the formats in which these jails read a log that fits the patterns, in the order to try them.
+// FormatsFor lists the formats in which these jails read a log that stands for the patterns, in the order to try them.
 // The default comes last, since it would read a longer format too and miss its fields.
-func FormatsFor(jails []*Jail, patterns []string) []*nginxlog.Format {
+func FormatsFor(jails []*Jail, path string, patterns []string) []*nginxlog.Format {
 	var formats []*nginxlog.Format
 	for _, j := range jails {
 		for _, pattern := range patterns {
-			format := cmp.Or(j.LogFormats[pattern], j.Format)
-			same := func(f *nginxlog.Format) bool { return f.String() == format.String() }
-			mine := slices.Contains(j.Witnesses, pattern) || slices.Contains(j.Logs, pattern) && j.Filter.Log != nginxlog.Error
-			if mine && !slices.ContainsFunc(formats, same) {
-				formats = append(formats, format)
+			if !j.readsAsAccessLog(pattern) {
+				continue
+			}
+			for _, format := range j.formats(path, pattern) {
+				if !slices.ContainsFunc(formats, func(f *nginxlog.Format) bool { return f.String() == format.String() }) {
+					formats = append(formats, format)
+				}
 			}
 		}
 	}
@@ -42,72 +127,13 @@ func FormatsFor(jails []*Jail, patterns []string) []*nginxlog.Format {
 	return formats
 }
 
-// InspectLogs looks at the logs as they are now, and warns of those that would not be read.
-func (c *Config) InspectLogs() []Finding {
-	l := &loader{}
-	inspect := func(at ini.Position, patterns []string, wants func(nginxlog.Kind) bool, anyText bool) {
-		for _, pattern := range patterns {
-			paths, err := tailer.Expand(pattern)
-			if err != nil {
-				l.warn(at, err.Error())
-			}
-			for _, path := range paths {
-				if warning := inspectLog(path, wants, anyText, FormatsFor(c.Enabled(), []string{pattern})); warning != "" {
-					l.warn(at, warning)
-				}
-			}
-		}
-	}
-	for _, j := range c.Enabled() {
-		if j.Filter != nil {
-			inspect(j.logsAt, j.Logs, j.Reads, j.Filter.Patterns != nil)
-			inspect(j.witnessesAt, j.Witnesses, func(kind nginxlog.Kind) bool { return kind == nginxlog.Access }, false)
-		}
-	}
-	return l.warnings
+func (j *Jail) readsAsAccessLog(pattern string) bool {
+	return slices.Contains(j.Witnesses, pattern) || slices.Contains(j.Logs, pattern) && j.Filter.Log != nginxlog.Error
 }
 
-func inspectLog(path string, wants func(nginxlog.Kind) bool, anyText bool, formats []*nginxlog.Format) (warning string) {
-	text, err := readEnd(path)
-	if err != nil {
-		return err.Error()
+func (j *Jail) formats(path, pattern string) []*nginxlog.Format {
+	if own := j.LogSettings.For(path, []string{pattern}).Formats; len(own) > 0 {
+		return own
 	}
-	if nginxlog.HoldsErrorLine(text) {
-		if !wants(nginxlog.Error) {
-			return path + " is an error log, and is not read as an access log: leave it out of the pattern, or give a jail with a failregex a witness"
-		}
-		return ""
-	}
-	var line nginxlog.Line
-	var sample []byte
-	balance := 0
-	for raw := range nginxlog.Lines(text) {
-		if nginxlog.ParseAccess(formats, raw, &line) == nil {
-			balance++
-		} else {
-			balance, sample = balance-1, raw
-		}
-	}
-	switch {
-	case !wants(nginxlog.Access) && balance > 0:
-		return path + " is an access log, but the jail's filter reads the error log"
-	case wants(nginxlog.Access) && !anyText && balance < 0:
-		return fmt.Sprintf("most lines of %s are not understood: %s. One of them: %s", path, nginxlog.Suggest(sample), safetext.Excerpt(sample))
-	}
-	return ""
-}
-
-// readEnd returns the last whole lines of a log.
-func readEnd(path string) ([]byte, error) {
-	file, info, err := tailer.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	start := max(info.Size()-tailer.MaxLine, 0)
-	text, err := io.ReadAll(io.NewSectionReader(file, start, tailer.MaxLine))
-	if start > 0 {
-		text = text[slices.Index(text, '\n')+1:]
-	}
-	return text, err
+	return []*nginxlog.Format{j.Format}
 }

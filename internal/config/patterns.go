@@ -38,7 +38,7 @@ func (r *reading) readPatterns() *jail.Filter {
 	if definition := r.doc.Section("Definition"); definition != nil {
 		for _, v := range definition.Values {
 			if v.Key == "witness_status" {
-				if err := filter.Set("", v.Key, v.Text); err != nil {
+				if err := filter.Set("", v.Key, ini.CutComments(v.Text)); err != nil {
 					r.refuse(v, err)
 				}
 			} else if !own.used[v.Key] && v.Key != "failregex" && slices.Contains(jail.FilterKeys, v.Key) && !strings.HasPrefix(v.File, builtIn) {
@@ -75,7 +75,7 @@ func (r *reading) addPattern(patterns *failregex.Filter, key, pattern string, at
 	var err error
 	if key != "maxlines" {
 		err = patterns.Add(key, pattern)
-	} else if pattern != "1" {
+	} else if ini.CutComments(pattern) != "1" {
 		err = failregex.Unsupported("a pattern over several lines")
 	}
 	switch {

@@ -10,6 +10,7 @@ import (
 	"github.com/agnivade/levenshtein"
 
 	"github.com/edgeban/edgeban/internal/ini"
+	"github.com/edgeban/edgeban/internal/jail"
 )
 
 // A section reads typed values, and remembers the keys asked for so that it can refuse the others.
@@ -43,7 +44,11 @@ func (s *section) value(key string) *ini.Value {
 		filled.Text = unquote(v.Text)
 		return &filled
 	}
-	text, err := s.scope.expand(v.Text, v)
+	expand := s.scope.expandPlain
+	if key == "logformat" || jail.HoldsPatterns(key) {
+		expand = s.scope.expand
+	}
+	text, err := expand(v.Text, v)
 	if err != nil {
 		s.mistake(v.Position, key+": "+err.Error())
 		return nil
@@ -76,9 +81,6 @@ func read[T any](s *section, key string, target *T, parse func(string) (T, error
 
 func (l *loader) refuse(v *ini.Value, err error) {
 	message := v.Key + ": " + err.Error()
-	if strings.Contains(v.Text, " #") || strings.Contains(v.Text, "\t#") {
-		message += "; in jails and filters a # inside a value is no comment, so put it on a line of its own"
-	}
 	if _, rest, _ := strings.Cut(v.Text, "\n"); strings.Contains(rest, " = ") {
 		message += "; an indented line continues the value above it, so align the keys"
 	}

@@ -19,14 +19,15 @@ const maxSocketPath = 107
 func (l *loader) settings() *Config {
 	doc := &ini.Document{Comment: ini.HashComment}
 	l.addLayers(doc, "edgeban")
-	formats := l.logFormats(doc)
-	l.refuseUnknownSections(doc, "daemon", "listen", "clients", "redis", "alerts", "status")
+	logs := l.logs(doc)
+	l.refuseUnknownSections(doc, "daemon", "listen", "clients", "nginx", "redis", "alerts", "status")
 
 	c := &Config{
-		logFormats: formats,
-		Dir:        l.dir,
-		StateDir:   "/var/lib/edgeban",
-		Listen:     Listen{Control: "/run/edgeban/control.sock", Metrics: "127.0.0.1:9429"},
+		Logs:     logs,
+		Nginx:    readNginx(&section{loader: l, own: doc.Section("nginx")}),
+		Dir:      l.dir,
+		StateDir: "/var/lib/edgeban",
+		Listen:   Listen{Control: "/run/edgeban/control.sock", Metrics: "127.0.0.1:9429"},
 	}
 	c.Node, _ = os.Hostname() // uname cannot fail on Linux
 
@@ -61,26 +62,6 @@ func (l *loader) settings() *Config {
 	read(page, "geoip_file", &c.Page.GeoIP, parsePath)
 	page.refuseUnknown()
 	return c
-}
-
-// logFormats takes the sections [log PATH] out of doc.
-func (l *loader) logFormats(doc *ini.Document) map[string]*nginxlog.Format {
-	formats := map[string]*nginxlog.Format{}
-	doc.Sections = slices.DeleteFunc(doc.Sections, func(own *ini.Section) bool {
-		kind, path, _ := strings.Cut(own.Name, " ")
-		if !strings.EqualFold(kind, "log") {
-			return false
-		}
-		s, format := &section{loader: l, own: own}, nginxlog.Default
-		read(s, "logformat", &format, nginxlog.Compile)
-		s.refuseUnknown()
-		path, err := parsePath(path)
-		if formats[path] = format; err != nil {
-			l.mistake(own.Position, "write [log PATH]: "+err.Error())
-		}
-		return true
-	})
-	return formats
 }
 
 func parseResolver(text string) (string, error) {

@@ -25,6 +25,8 @@ type scope struct {
 	// fallbacks stand in for what fail2ban's own files would define.
 	fallbacks map[string]string
 	tags      bool
+	// comments is true while a value is expanded in which # begins one.
+	comments bool
 	// used gathers the keys that were asked for.
 	used map[string]bool
 	// budget is the substitutions that one value may still make, so that none doubles itself for ever.
@@ -62,9 +64,19 @@ func (s *scope) expand(text string, from *ini.Value) (string, error) {
 	return text, err
 }
 
+// expandPlain is expand for a value that is no pattern, and so may have comments, in its variables too.
+func (s *scope) expandPlain(text string, from *ini.Value) (string, error) {
+	plain := *s
+	plain.comments = true
+	return plain.expand(text, from)
+}
+
 var errEndless = fmt.Errorf("its variables refer to themselves, or grow past %d KiB: to extend an earlier value, write %%(known/NAME)s", maxExpanded>>10)
 
 func (s *scope) variables(text, section string, layer, depth int) (_ string, err error) {
+	if s.comments {
+		text = ini.CutComments(text)
+	}
 	text = variablePattern.ReplaceAllStringFunc(text, func(reference string) string {
 		if reference == "%%" || err != nil {
 			return "%"

@@ -48,9 +48,8 @@ func (d *daemon) inspect(now time.Time) inspection {
 	report(health.Store, d.saver.Err(), "banning goes on, but new bans would not survive a restart")
 	report(health.Reload, current.reloadErr, "the last reload was refused, so the old configuration keeps running")
 	report(health.Host, current.vitalsErr, "new addresses of this host are not protected")
-	for _, name := range current.Skipped {
-		found.problems = append(found.problems, health.Problem{Kind: health.JailSkipped, Subject: name, Message: fmt.Sprintf(
-			"[%s] is enabled but does not run, and edgeban check says why: leave it to fail2ban, and disable it here", name)})
+	for _, j := range current.Skipped {
+		found.problems = append(found.problems, health.Problem{Kind: health.JailSkipped, Subject: j.Name, Message: fmt.Sprintf("[%s] is enabled but does not run: %s", j.Name, j.Reason)})
 	}
 	if d.damage != "" {
 		found.problems = append(found.problems, health.Problem{Kind: health.Store, Subject: "damage", Message: d.damage})

@@ -180,6 +180,18 @@ func SplitLines(text string) []string {
 	return strings.Split(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(strings.TrimPrefix(text, "\uFEFF")), "\n")
 }
 
+var quotedOrComment = regexp.MustCompile(`"[^"]*"|'[^']*'|\[[^\]]*\]|(?m:(?:^|[ \t]+)#.*)`)
+
+// CutComments drops each # that begins a word, and the rest of its line, unless it stands in quotes or brackets.
+func CutComments(text string) string {
+	return strings.TrimSpace(quotedOrComment.ReplaceAllStringFunc(text, func(found string) string {
+		if strings.TrimSpace(found)[0] == '#' {
+			return ""
+		}
+		return found
+	}))
+}
+
 // List splits a value at commas, spaces and line breaks.
 func List(text string) []string {
 	return strings.Fields(strings.ReplaceAll(text, ",", " "))

@@ -26,8 +26,10 @@ type clause struct {
 type condition struct {
 	field
 	key, want string
-	accepts   func(value []byte) bool
-	excludes  bool
+	// words are the values that are neither patterns nor hold a star.
+	words    []string
+	accepts  func(value []byte) bool
+	excludes bool
 }
 
 func (c *clause) holds(line *nginxlog.Line) bool {
@@ -77,6 +79,7 @@ func newCondition(key string, f field, value string, asRegex bool) (c condition,
 		err = fmt.Errorf("%q is no method: list them as GET POST", value)
 	default:
 		c.accepts, err = acceptWords(items)
+		c.words = slices.DeleteFunc(items, func(item string) bool { return strings.Contains(item, "*") })
 	}
 	return c, err
 }
@@ -111,6 +114,17 @@ func acceptWords(words []string) (func([]byte) bool, error) {
 	return func(got []byte) bool {
 		return slices.ContainsFunc(plain, func(word string) bool { return bytes.EqualFold(got, []byte(word)) }) || starred(got)
 	}, err
+}
+
+// Paths tests a path in normal form against a list.
+type Paths func(path []byte) bool
+
+// ParsePaths reads a list as a filter's path key does. An empty one gives nil.
+func ParsePaths(text string) (Paths, error) {
+	if text == "" {
+		return nil, nil
+	}
+	return acceptPaths(ini.List(text))
 }
 
 func acceptPaths(paths []string) (func([]byte) bool, error) {

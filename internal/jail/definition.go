@@ -62,6 +62,9 @@ func (f *Filter) Set(alternative, key, value string) (err error) {
 			f.Log = nginxlog.Error
 		}
 		c.conditions = append(c.conditions, added)
+		if name == "message" && !excludes {
+			f.messages = append(f.messages, value)
+		}
 	}
 	return err
 }

@@ -18,12 +18,13 @@ type field struct {
 	only nginxlog.Kind
 }
 
-var targetVariables = []string{"request", "request_uri", "uri"}
+// PathVariables are those from which a request's path can be read.
+var PathVariables = []string{"request", "request_uri", "uri"}
 
 var fields = map[string]field{
 	"method":     {read: (*nginxlog.Line).Method, variables: []string{"request", "request_method"}},
-	"path":       {read: (*nginxlog.Line).Path, variables: targetVariables},
-	"target":     {read: decodedTarget, variables: targetVariables, spaced: true},
+	"path":       {read: (*nginxlog.Line).Path, variables: PathVariables},
+	"target":     {read: decodedTarget, variables: PathVariables, spaced: true},
 	"host":       {read: host, variables: hostVariables},
 	"referer":    {read: variable("http_referer"), variables: []string{"http_referer"}},
 	"user_agent": {read: variable("http_user_agent"), variables: []string{"http_user_agent"}, spaced: true, only: nginxlog.Access},
@@ -37,6 +38,12 @@ func fieldNamed(key string) (f field, known bool) {
 	}
 	f, known = fields[key]
 	return f, known
+}
+
+// HoldsPatterns reports whether a filter's key takes text in which a # can stand.
+func HoldsPatterns(key string) bool {
+	f, _ := fieldNamed(strings.TrimPrefix(key, "not_"))
+	return f.spaced || strings.HasSuffix(key, ".regex")
 }
 
 func variable(name string) func(*nginxlog.Line) []byte {

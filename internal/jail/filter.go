@@ -25,6 +25,10 @@ type Filter struct {
 	refusals *statusSet
 	// limits is true if a rate limit confirms a line, whatever its status.
 	limits bool
+	// LimitStatuses are those with which nginx refuses, besides the usual ones.
+	LimitStatuses []int
+	// messages has what the filter looks for in an error line.
+	messages []string
 }
 
 // Matches reports whether a line of the filter's kind of log meets its fields.
@@ -52,20 +56,61 @@ func (f *Filter) Witnesses(line *nginxlog.Line) bool {
 	if f.refusals != nil && (f.refusals.has[line.Status] || !f.limits) {
 		return f.refusals.has[line.Status]
 	}
-	switch line.Status {
-	case 429, 503, 444:
+	return IsRefusal(line, f.LimitStatuses)
+}
+
+// UsualRefusals are the statuses of a rate limit that need no declaring.
+var UsualRefusals = []int{429, 444, 503}
+
+// IsRefusal reports whether an access line may be a rate limit's refusal.
+func IsRefusal(line *nginxlog.Line, declared []int) bool {
+	if line.Status < 400 { // which limit_req_status cannot be
+		return false
+	}
+	if slices.Contains(UsualRefusals, line.Status) || slices.Contains(declared, line.Status) {
 		return true
 	}
-	// limit_req_status can be any status from 400 up.
-	return line.Status >= 400 &&
-		(string(line.Variable("limit_req_status")) == "REJECTED" || string(line.Variable("limit_conn_status")) == "REJECTED")
+	return string(line.Variable("limit_req_status")) == "REJECTED" || string(line.Variable("limit_conn_status")) == "REJECTED"
+}
+
+// Mentions reports whether the filter looks for one of the texts in a message.
+func (f *Filter) Mentions(texts ...string) bool {
+	if f.Patterns != nil {
+		return f.Patterns.Mentions(texts...)
+	}
+	messages := strings.Join(f.messages, "\n")
+	return slices.ContainsFunc(texts, func(text string) bool { return strings.Contains(messages, text) })
+}
+
+// NeverWitnessed says why no access line will confirm the filter's error lines, or returns nothing.
+func (f *Filter) NeverWitnessed() string {
+	confirmedIfServed := f.refusals != nil && f.refusals.has[200]
+	switch {
+	case f.Mentions("delaying", "dry run") && !confirmedIfServed:
+		return "a request that is delayed, or over a limit in a dry run, is served, and only a refusal confirms an error line. " +
+			"witness_status = 200 counts them, but lets a client who plants error lines get any visitor banned"
+	case f.Mentions("SSL_do_handshake", "SSL handshaking"):
+		return "a failed TLS handshake leaves no access line to confirm it. An empty witness counts them, but lets a client who plants error lines get anyone banned"
+	case f.refusals == nil && len(f.messages) > 0 && !f.Mentions("limiting", "excess", "by zone"):
+		return "only a rate limit's refusal confirms its error lines: set witness_status to the status that those requests get, such as 403"
+	}
+	return ""
+}
+
+// Zones lists the zones that the filter names in full.
+func (f *Filter) Zones() (zones []string) {
+	for _, c := range append([]*clause{&f.clause}, f.alternatives...) {
+		for _, condition := range c.conditions {
+			if condition.key == "zone" {
+				zones = append(zones, condition.words...)
+			}
+		}
+	}
+	return zones
 }
 
 // Needs lists what the filter reads from an access log: for each field, the variables that can supply it.
 func (f *Filter) Needs() (needs [][]string) {
-	if f.Log == nginxlog.Error {
-		return [][]string{{"status"}}
-	}
 	for _, c := range append([]*clause{&f.clause}, f.alternatives...) {
 		if c.statuses != nil {
 			needs = append(needs, []string{"status"})
@@ -75,7 +120,7 @@ func (f *Filter) Needs() (needs [][]string) {
 		}
 	}
 	if f.Count != EveryLine {
-		needs = append(needs, slices.Clone(fields["path"].variables))
+		needs = append(needs, slices.Clone(PathVariables))
 	}
 	return needs
 }

@@ -91,7 +91,7 @@ func (s *Source) assign(patterns []string, jails []*jailState) {
 			readers = append(readers, j.Jail)
 		}
 	}
-	s.formats, s.unread = config.FormatsFor(readers, patterns), len(readers) == 0
+	s.formats, s.unread = config.FormatsFor(readers, s.path, patterns), len(readers) == 0
 	s.onlyPatterns = s.anyText && len(s.witnessed) == 0 && !slices.ContainsFunc(s.accessJails, func(j *jailState) bool { return j.Filter.Patterns == nil })
 }
 

@@ -98,7 +98,7 @@ func Run(ctx context.Context, cfg *config.Config, inputs []*Input, onBan func(ba
 // which is likelier than this machine's to be that of the error logs.
 func survey(cfg *config.Config, cursors []*cursor) (fitted *config.Config, zone *time.Location, warnings []string) {
 	hasError, hasAccess := false, false
-	formats := config.FormatsFor(cfg.Enabled(), cfg.Patterns())
+	formats := config.FormatsFor(cfg.Enabled(), "", cfg.Patterns())
 	for _, c := range cursors {
 		if nginxlog.HoldsErrorLine(c.first.Data) {
 			hasError = true

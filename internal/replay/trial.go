@@ -4,9 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"io"
-	"maps"
 	"net/netip"
-	"slices"
 	"time"
 
 	"github.com/edgeban/edgeban/internal/client"
@@ -32,7 +30,11 @@ type Finding struct {
 
 // Try runs a jail's filter over a log, and reports on every line that is not blank.
 func Try(j *config.Jail, policy client.Policy, input *Input, report func(Finding)) error {
-	t := trial{jail: j, rules: client.NewRules(policy, nil), formats: append(slices.Collect(maps.Values(j.LogFormats)), j.Format)}
+	t := trial{jail: j, rules: client.NewRules(policy, nil)}
+	for _, log := range j.LogSettings {
+		t.formats = append(t.formats, log.Formats...)
+	}
+	t.formats = append(t.formats, j.Format)
 	for number := 0; ; {
 		batch, err := input.Next()
 		t.decideKind(batch.Data)
@@ -81,7 +83,10 @@ func (t *trial) examine(number int, raw []byte) Finding {
 	default:
 		f.WhyNot = t.jail.Filter.WhyNot(&t.line)
 	}
-	if !parsed || f.WhyNot != "" {
+	if !parsed {
+		return f
+	}
+	if f.WhyNot = cmp.Or(t.jailsObjection(), f.WhyNot); f.WhyNot != "" {
 		return f
 	}
 	addr, found := pipeline.ClientOf(&t.line, m.Addr, t.rules)
@@ -91,6 +96,16 @@ func (t *trial) examine(number int, raw []byte) Finding {
 		f.WhyNot = "the pattern finds " + m.Addr.String() + " in text from " + addr.String() + ", which is no trusted proxy"
 	}
 	return f
+}
+
+func (t *trial) jailsObjection() string {
+	if lacking := config.Lacking(t.jail.Needs(), t.line.Logs); lacking != "" && t.line.Kind == nginxlog.Access {
+		return "the line has no " + lacking
+	}
+	if t.jail.Spares(&t.line) {
+		return "not_path of [" + t.jail.Name + "] names its path"
+	}
+	return ""
 }
 
 // decideKind takes a file for an error log as the daemon does. For a pattern it goes by the first line

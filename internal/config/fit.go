@@ -1,0 +1,146 @@
+package config
+
+import (
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/edgeban/edgeban/internal/nginxlog"
+)
+
+// This file checks that a jail's filter, logs and formats fit together.
+
+// completeJail loads the filter of a jail that is enabled. It returns what keeps the jail from running.
+func completeJail(s *section, j *Jail, c *Config, unsupported []Finding) []Finding {
+	var found *reading
+	j.Filter, found = s.filter(j.filter, s.at("filter"), s)
+	if unsupported = append(unsupported, found.unsupported...); len(unsupported) > 0 {
+		for i := range unsupported {
+			unsupported[i].Message += ". Leave that jail to fail2ban, and disable it here"
+		}
+		return unsupported
+	}
+	if v := s.raw("logpath"); v == nil || v.Text == "" {
+		s.mistake(j.LogsAt, fmt.Sprintf("[%s] reads no log: add logpath = %s", j.Name, defaultAccessLog))
+	}
+	if j.Filter == nil {
+		return nil
+	}
+	j.Filter.LimitStatuses = c.Nginx.RefusalStatuses
+	// A pattern does not say which log it is for. Where this guess is wrong, status says so.
+	namedSo := slices.ContainsFunc(j.Logs, func(path string) bool { return strings.Contains(filepath.Base(path), "error") })
+	j.readsErrors = j.forNginxErrors() || j.Filter.Patterns != nil && (s.own.Value("witness") != nil || namedSo)
+	if j.readsErrors {
+		checkWitness(s, j, c)
+	} else {
+		j.Witnesses = nil
+	}
+	for _, risk := range found.risks {
+		s.warn(risk.Position, risk.Message)
+	}
+	if c.Listen.Proxy != "" {
+		checkForOwnAnswers(s, j)
+	}
+	switch {
+	case len(j.Witnesses) > 0:
+		return checkFormats(s, j, j.Witnesses, [][]string{{"status"}}, c)
+	case j.Filter.Log == nginxlog.Access:
+		return checkFormats(s, j, j.Logs, j.Needs(), c)
+	}
+	return nil
+}
+
+func (j *Jail) forNginxErrors() bool {
+	return j.Filter.Log == nginxlog.Error || j.Filter.Mentions("client: ", "limiting", "delaying")
+}
+
+func checkWitness(s *section, j *Jail, c *Config) {
+	if v := s.value("witness_status"); v != nil {
+		if err := j.Filter.Set("", v.Key, v.Text); err != nil {
+			s.refuse(v, err)
+		}
+	}
+	if len(j.Witnesses) == 0 {
+		s.warn(j.witnessesAt, fmt.Sprintf("[%s] has no witness, so any client can get any address banned by planting lines in the error log: set witness to the access log", j.Name))
+		return
+	}
+	if why := j.Filter.NeverWitnessed(); why != "" {
+		s.warn(s.at("filter"), fmt.Sprintf("[%s] counts nothing: %s", j.Name, why))
+	}
+	if s.raw("witness") != nil || !j.forNginxErrors() {
+		return
+	}
+	for _, log := range j.Logs {
+		beside := slices.ContainsFunc(j.Witnesses, func(witness string) bool { return filepath.Dir(witness) == filepath.Dir(log) })
+		setTogether := s.defaults.Value("nginx_access_log") != nil && slices.Contains(c.Nginx.ErrorLogs, log)
+		if !beside && !setTogether {
+			s.warn(j.LogsAt, fmt.Sprintf("[%s] counts a line of %s only once an access log confirms it, and looks for that in %s: "+
+				"set witness to the access log of the same site", j.Name, log, strings.Join(j.Witnesses, " ")))
+		}
+	}
+}
+
+func checkForOwnAnswers(s *section, j *Jail) {
+	globs, at := j.Logs, j.LogsAt
+	if j.readsErrors {
+		globs, at = j.Witnesses, j.witnessesAt
+	}
+	for _, glob := range globs {
+		if Fits(glob, nginxlog.AnswersPath) {
+			s.warn(at, fmt.Sprintf("[%s] also reads the proxy's answers in %s, so refusals that a stranger caused can get a client banned: narrow %s", j.Name, nginxlog.AnswersPath, glob))
+		}
+	}
+}
+
+// checkFormats warns of the logs that lack what a jail needs. If all of them do, that keeps it from running.
+func checkFormats(s *section, j *Jail, logs []string, needs [][]string, c *Config) []Finding {
+	var lacks []Finding
+	usable := false
+	for _, log := range logs {
+		for _, format := range j.formats(log, log) {
+			if lacking := Lacking(needs, format.Has); lacking != "" {
+				lacks = append(lacks, Finding{s.at("logformat"), fmt.Sprintf("the logformat of %s has no %s: log that, or disable the jail", log, lacking)})
+				continue
+			}
+			usable = true
+			checkFormat(s, j, format, needs, c)
+		}
+	}
+	if !usable {
+		return lacks
+	}
+	for _, f := range lacks {
+		s.warn(f.Position, fmt.Sprintf("[%s] is off for some lines, since %s", j.Name, f.Message))
+	}
+	return nil
+}
+
+// Lacking names the variables for the first need that is not met, or returns nothing.
+func Lacking(needs [][]string, has func(variable string) bool) string {
+	for _, variables := range needs {
+		if !slices.ContainsFunc(variables, has) {
+			return "$" + strings.Join(variables, " or $")
+		}
+	}
+	return ""
+}
+
+func checkFormat(s *section, j *Jail, format *nginxlog.Format, needs [][]string, c *Config) {
+	at := s.at("logformat")
+	read := append(slices.Concat(needs...), "remote_addr", "time_local", "time_iso8601")
+	if len(c.Clients.TrustedProxies) > 0 {
+		read = append(read, c.Clients.HeaderVariable)
+	}
+	for _, variable := range read {
+		if format.Exposed(variable) {
+			s.warn(at, fmt.Sprintf("a client can make $%s unreadable in this logformat, and so escape its strikes: put each variable that holds client text in double quotes", variable))
+		}
+	}
+	if slices.Contains(read, "request_uri") && !format.Has("request") && !format.Has("request_uri") {
+		s.warn(at, fmt.Sprintf(`[%s] tests the path, but $uri is where try_files, rewrite or error_page led, and not what the client asked for: log "$request"`, j.Name))
+	}
+	if !format.HasTime() {
+		s.warn(at, "logformat has no $time_local, $time_iso8601 or $msec, so lines count when they are read, even old ones after a restart")
+	}
+}

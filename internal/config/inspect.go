@@ -1,0 +1,111 @@
+package config
+
+import (
+	"fmt"
+	"io"
+	"slices"
+
+	"github.com/edgeban/edgeban/internal/ini"
+	"github.com/edgeban/edgeban/internal/nginxlog"
+	"github.com/edgeban/edgeban/internal/safetext"
+	"github.com/edgeban/edgeban/internal/tailer"
+)
+
+// InspectLogs looks at the logs as they are now, and warns of those that would not be read.
+func (c *Config) InspectLogs() []Finding {
+	l := &loader{}
+	inspect := func(at ini.Position, patterns []string, wants func(nginxlog.Kind) bool, anyText bool) {
+		for _, pattern := range patterns {
+			paths, err := tailer.Expand(pattern)
+			if err != nil {
+				l.warn(at, err.Error())
+			}
+			for _, path := range paths {
+				if warning := inspectLog(path, wants, anyText, FormatsFor(c.Enabled(), path, []string{pattern})); warning != "" {
+					l.warn(at, warning)
+				}
+			}
+		}
+	}
+	for _, j := range c.Enabled() {
+		if j.Filter != nil {
+			inspect(j.LogsAt, j.Logs, j.Reads, j.Filter.Patterns != nil)
+			inspect(j.witnessesAt, j.Witnesses, func(kind nginxlog.Kind) bool { return kind == nginxlog.Access }, false)
+			c.inspectHosts(l, j)
+		}
+	}
+	return l.warnings
+}
+
+// inspectHosts looks at the lines, since the default format may or may not have a host in front.
+func (c *Config) inspectHosts(l *loader, j *Jail) {
+	if !slices.ContainsFunc(j.Needs(), func(variables []string) bool { return slices.Contains(variables, "host") }) {
+		return
+	}
+	for _, pattern := range j.Logs {
+		paths, _ := tailer.Expand(pattern) // reported above
+		for _, path := range paths {
+			formats := FormatsFor(c.Enabled(), path, []string{pattern})
+			if formats[0] == nginxlog.Default && !showsHosts(path) {
+				l.warn(j.LogsAt, fmt.Sprintf("[%s] tests the host, but no line of %s shows one, so it matches nothing there: "+
+					"put $host in front of nginx's log_format, or give that site a log of its own and drop host from the filter", j.Name, path))
+			}
+		}
+	}
+}
+
+func showsHosts(path string) bool {
+	text, _ := readEnd(path) // reported above
+	var line nginxlog.Line
+	for raw := range nginxlog.Lines(text) {
+		if nginxlog.Default.Parse(raw, &line) == nil && line.Logs("host") {
+			return true
+		}
+	}
+	return false
+}
+
+func inspectLog(path string, wants func(nginxlog.Kind) bool, anyText bool, formats []*nginxlog.Format) (warning string) {
+	text, err := readEnd(path)
+	if err != nil {
+		return err.Error()
+	}
+	if nginxlog.HoldsErrorLine(text) {
+		if !wants(nginxlog.Error) {
+			return path + " is an error log, and is not read as an access log: leave it out of the pattern, or give a jail with a failregex a witness"
+		}
+		return ""
+	}
+	var line nginxlog.Line
+	var sample []byte
+	balance := 0
+	for raw := range nginxlog.Lines(text) {
+		if nginxlog.ParseAccess(formats, raw, &line) == nil {
+			balance++
+		} else {
+			balance, sample = balance-1, raw
+		}
+	}
+	switch {
+	case !wants(nginxlog.Access) && balance > 0:
+		return path + " is an access log, but the jail's filter reads the error log"
+	case wants(nginxlog.Access) && !anyText && balance < 0:
+		return fmt.Sprintf("most lines of %s are not understood: %s. One of them: %s", path, nginxlog.Suggest(sample), safetext.Excerpt(sample))
+	}
+	return ""
+}
+
+// readEnd returns the last whole lines of a log.
+func readEnd(path string) ([]byte, error) {
+	file, info, err := tailer.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	start := max(info.Size()-tailer.MaxLine, 0)
+	text, err := io.ReadAll(io.NewSectionReader(file, start, tailer.MaxLine))
+	if start > 0 {
+		text = text[slices.Index(text, '\n')+1:]
+	}
+	return text, err
+}
