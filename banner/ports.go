@@ -104,15 +104,15 @@ func (p Ports) Ranges() iter.Seq2[uint16, uint16] {
 	}
 }
 
-// web reports whether the set covers http or https.
-func (p Ports) web() bool {
-	if p == WebPorts {
-		return true
-	}
+// Contains reports whether the set covers a port.
+func (p Ports) Contains(port uint16) bool {
 	for first, last := range p.Ranges() {
-		if first <= 80 && 80 <= last || first <= 443 && 443 <= last {
+		if first <= port && port <= last {
 			return true
 		}
 	}
 	return false
 }
+
+// web reports whether the set covers http or https.
+func (p Ports) web() bool { return p == WebPorts || p.Contains(80) || p.Contains(443) }

@@ -13,13 +13,15 @@ import (
 )
 
 func newStatus() *cobra.Command {
+	var failOnProblem bool
 	command := &cobra.Command{
 		Use:     "status",
 		Short:   "Show the daemon's health",
-		Long:    "Show the daemon's health. The exit status is 0 whenever the daemon answers.",
-		Example: "  edgeban status\n  edgeban status --json | jq .problems",
+		Long:    "Show the daemon's health. The exit status is 0 whenever the daemon answers, unless --check is given.",
+		Example: "  edgeban status\n  edgeban status --json | jq .problems\n  edgeban status --check >/dev/null || echo 'edgeban needs attention'",
 		Args:    cobra.NoArgs,
 	}
+	command.Flags().BoolVar(&failOnProblem, "check", false, "exit with 1 if there is a problem")
 	return action(command, true, func(in invocation) error {
 		status, err := ask(in, control.GetStatus, control.None{})
 		if err != nil {
@@ -29,6 +31,9 @@ func newStatus() *cobra.Command {
 			printJSON(in.printer, status)
 		} else {
 			printStatus(in.printer, status)
+		}
+		if failOnProblem && !status.Healthy {
+			return fmt.Errorf("the daemon has %s", plural(len(status.Problems), "problem"))
 		}
 		return nil
 	})

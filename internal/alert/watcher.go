@@ -101,15 +101,20 @@ func New(options Options) *Watcher {
 	}
 }
 
-// CountBan takes an enforced ban by a jail of any host.
-func (w *Watcher) CountBan(banned netip.Prefix, repeats bool, age time.Duration) {
+// CountBan takes a client that a jail of any host has banned.
+func (w *Watcher) CountBan(age time.Duration) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.bans.add(age, 1)
-	if w.bans.first = min(w.bans.first, time.Since(w.bans.began)-age); repeats {
-		w.repeaters.add(age, 1)
-		w.repeater = client.Name(banned)
-	}
+	w.bans.first = min(w.bans.first, time.Since(w.bans.began)-age)
+}
+
+// CountRepeater takes one that has been banned again and again.
+func (w *Watcher) CountRepeater(banned netip.Prefix, age time.Duration) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.repeaters.add(age, 1)
+	w.repeater = client.Name(banned)
 }
 
 // Memory is the age up to which bans matter.

@@ -1,7 +1,6 @@
 package alert
 
 import (
-	"net/netip"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -15,7 +14,7 @@ func TestASpikeIsJudgedAgainstTheFloorAndTheBaseline(t *testing.T) {
 		w := New(Options{Settings: func() config.Alerts { return settings }, Sample: func() Sample { return Sample{} }, Now: time.Now})
 		for minute := range 65 {
 			for range 10 {
-				w.CountBan(netip.Prefix{}, false, time.Duration(minute)*time.Minute)
+				w.CountBan(time.Duration(minute)*time.Minute)
 			}
 		}
 		var book Book
@@ -36,7 +35,7 @@ func TestASpikeIsJudgedAgainstTheFloorAndTheBaseline(t *testing.T) {
 			for range phase.minutes {
 				time.Sleep(time.Minute)
 				for range phase.perMinute {
-					w.CountBan(netip.Prefix{}, false, 0)
+					w.CountBan(0)
 				}
 				time.Sleep(time.Second)
 				findings := judge(settings, []Report{w.report(settings.Window)})

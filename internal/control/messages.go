@@ -45,7 +45,7 @@ type Status struct {
 	// ModeUntil is absent in the normal mode.
 	Mode      registry.ModeName `json:"mode"`
 	ModeUntil time.Time         `json:"mode_until,omitzero"`
-	// Bans counts the enforced bans in force, and Observed those of jails that only observe.
+	// Bans counts the clients with an enforced ban in force, and Observed the further ones that an observing jail would ban.
 	Bans     int           `json:"bans"`
 	Observed int           `json:"observed"`
 	Leaks    uint64        `json:"leaks"`

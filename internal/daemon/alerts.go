@@ -9,6 +9,7 @@ import (
 	"github.com/edgeban/edgeban/internal/clock"
 	"github.com/edgeban/edgeban/internal/config"
 	"github.com/edgeban/edgeban/internal/control"
+	"github.com/edgeban/edgeban/internal/flood"
 )
 
 func (d *daemon) newWatcher(book alert.Book) *alert.Watcher {
@@ -30,15 +31,25 @@ func (d *daemon) recallBans(records []banner.Record) {
 	since := d.started.Add(-alert.Memory(d.settings.Load().Alerts))
 	for _, r := range records {
 		if r.At.After(since) {
-			d.watch(r)
+			d.watch(r, false)
 		}
 	}
 }
 
-// watch leaves out bans by hand, since an imported list is no spike.
-func (d *daemon) watch(r banner.Record) {
-	if r.Kind == banner.Ban && r.Enforce != banner.Observe && r.Jail != config.ManualJail {
-		d.watcher.CountBan(r.Client, d.repeats(r), clock.Now().Sub(r.At))
+// watch counts a flood once, and leaves out bans by hand, since an imported list is no spike.
+func (d *daemon) watch(r banner.Record, fresh bool) {
+	if r.Kind != banner.Ban || r.Enforce == banner.Observe || r.Jail == config.ManualJail {
+		return
+	}
+	ban, age := flood.Ban{Client: r.Client, Jail: r.Jail, Reason: r.Reason, At: r.At, Until: r.Until}, clock.Now().Sub(r.At)
+	if d.floods.IsNew(ban) {
+		d.watcher.CountBan(age)
+		if fresh {
+			d.metrics.bannedClients.Inc()
+		}
+	}
+	if d.repeats(r) && d.repeatedFloods.IsNew(ban) {
+		d.watcher.CountRepeater(r.Client, age)
 	}
 }
 

@@ -37,7 +37,8 @@ func (d *daemon) announce(from origin, route string, records ...banner.Record) {
 	events := make([]store.Event, len(records))
 	for i, r := range records {
 		events[i] = eventOfRecord(r, route)
-		if d.watch(r); r.Kind == banner.Ban && r.InForce(now) {
+		d.watch(r, r.InForce(now))
+		if r.Kind == banner.Ban && r.InForce(now) {
 			d.metrics.countBan(r, from, d.repeats(r))
 		}
 		if len(records) <= maxLogged {

@@ -34,7 +34,7 @@ func (c statusCollector) Collect(out chan<- prometheus.Metric) {
 	status := c.statusFrom(found, now)
 
 	emit("edgeban_build_info", "The running version.", 1, "version", status.Version)
-	emit("edgeban_bans_active", "Enforced bans in force.", float64(status.Bans))
+	emit("edgeban_bans_active", "Clients with an enforced ban in force.", float64(status.Bans))
 	emit("edgeban_ban_leaks_total", "Requests that were served to banned clients.", float64(status.Leaks))
 	emit("edgeban_firewall_errors_total", "Failed writes to nftables.", float64(found.firewall.Failures))
 	emit("edgeban_firewall_repairs_total", "Times that the nftables table was found changed and was restored.", float64(found.firewall.Repairs))

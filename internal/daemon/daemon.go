@@ -24,6 +24,7 @@ import (
 	"github.com/edgeban/edgeban/internal/cluster"
 	"github.com/edgeban/edgeban/internal/config"
 	"github.com/edgeban/edgeban/internal/crawler"
+	"github.com/edgeban/edgeban/internal/flood"
 	"github.com/edgeban/edgeban/internal/health"
 	"github.com/edgeban/edgeban/internal/pipeline"
 	"github.com/edgeban/edgeban/internal/registry"
@@ -51,17 +52,18 @@ type daemon struct {
 	started time.Time
 	damage  string
 
-	ledger   *banner.Ledger
-	registry *registry.Registry
-	mirror   *nft.Mirror // nil in a dry run
-	saver    *store.Saver
-	pipeline *pipeline.Pipeline
-	tailer   *tailer.Tailer
-	limiter  *limiter.Limiter
-	metrics  *metrics
-	traffic  traffic
-	watcher  *alert.Watcher
-	notices  health.Notices
+	ledger                 *banner.Ledger
+	registry               *registry.Registry
+	mirror                 *nft.Mirror // nil in a dry run
+	saver                  *store.Saver
+	pipeline               *pipeline.Pipeline
+	tailer                 *tailer.Tailer
+	limiter                *limiter.Limiter
+	metrics                *metrics
+	traffic                traffic
+	watcher                *alert.Watcher
+	notices                health.Notices
+	floods, repeatedFloods flood.Tracker
 	// untimed has the moments at which bans were earned.
 	untimed chan time.Time
 	// These are nil on a host that stands alone.
@@ -189,6 +191,7 @@ func (d *daemon) assemble(state *store.Store, contents store.Contents) {
 	d.recallBans(contents.Records)
 	d.pipeline = pipeline.New(current.rules, d.ledger, options)
 	d.tailer = tailer.New(contents.Tail, current.Patterns(), func(batch tailer.Batch) { d.pipeline.Read(batch, clock.Now()) })
+	d.tailer.ReadFirst = d.pipeline.ReadFirst
 }
 
 // serve stops the parts in the order of the data: those that ban first, those that follow the ledger last.

@@ -51,6 +51,8 @@ func (d *daemon) keepHouse(ctx context.Context) {
 			}
 		case <-sweeps.C:
 			d.pipeline.Sweep(clock.Now())
+			d.floods.Sweep(clock.Now())
+			d.repeatedFloods.Sweep(clock.Now())
 			followed := d.tailer.Status().Lag
 			d.pipeline.Retain(func(path string) bool { _, is := followed[path]; return is })
 		}

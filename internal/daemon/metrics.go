@@ -21,6 +21,7 @@ import (
 type metrics struct {
 	registry                                *prometheus.Registry
 	bans, observed, repeats, exceeded, gate *prometheus.CounterVec
+	bannedClients                           prometheus.Counter
 	latency                                 prometheus.Histogram
 	traffic                                 *traffic
 	// jails are the names that may be labels. Other hosts could bring any number of others.
@@ -43,7 +44,8 @@ func newMetrics(d *daemon) *metrics {
 		latency: promauto.With(registry).NewHistogram(prometheus.HistogramOpts{
 			Name: "edgeban_line_to_drop_seconds", Help: "From a ban's last strike to its drop in the kernel.", Buckets: prometheus.ExponentialBuckets(0.00025, 4, 10),
 		}),
-		gate: counter("edgeban_gate_requests_total", "Questions to the gate.", "outcome"),
+		bannedClients: counter("edgeban_banned_clients_total", "Clients that the jails of any host have banned. Several bans for one flood count once.").WithLabelValues(),
+		gate:          counter("edgeban_gate_requests_total", "Questions to the gate.", "outcome"),
 	}
 	m.declare(d.settings.Load().Config)
 	return m

@@ -90,13 +90,14 @@ func (d *daemon) ban(user string, request control.Order) (control.Outcome, error
 		return control.Outcome{}, err
 	}
 	o.template.Jail, o.template.Enforce = config.ManualJail, banner.Drop
-	if o.template.Ports, err = banner.ParsePorts(cmp.Or(request.Ports, string(banner.WebPorts))); err != nil {
+	sitePorts := d.settings.Load().Nginx.Ports
+	if o.template.Ports, err = banner.ParsePorts(cmp.Or(request.Ports, string(sitePorts))); err != nil {
 		return control.Outcome{}, err
 	}
 	operator, _ := netip.ParseAddr(request.Operator) // no prefix contains the zero address
 	operator = client.Canonical(operator)
 	_, operatorSafe := d.ledger.Spared(client.Single(operator), o.now)
-	mayLockOut := !request.Force && !operatorSafe && o.template.Ports != banner.WebPorts
+	mayLockOut := !request.Force && !operatorSafe && o.template.Ports != banner.WebPorts && o.template.Ports != sitePorts
 	for _, prefix := range o.clients {
 		if reason, spared := d.ledger.Spared(prefix, o.now); spared {
 			o.Failures = append(o.Failures, fmt.Sprintf("%s is never banned: it is %s", client.Name(prefix), reason))

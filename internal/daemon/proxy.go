@@ -70,6 +70,13 @@ func (d *daemon) standing(addr netip.Addr) (bannedFor time.Duration, exempt bool
 func (d *daemon) observe(e limiter.Event) {
 	d.traffic.count(e)
 	d.metrics.countRefusals(e)
+	if e.Code != "" && e.Client.Proxied {
+		d.pipeline.Excuse(e.Client.Prefix, e.Status, clock.Now())
+	}
+	if e.Code == limiter.NoRoute {
+		d.notices.Note(health.Problem{Kind: health.NoRoute, Message: fmt.Sprintf("the proxy answered 404, since no route matches %s: add that host or path to a match in limit.d, or add [route default]",
+			safetext.Excerpt([]byte(e.Request.Method+" "+e.Request.Host+e.Request.URL.Path)))})
+	}
 	// A host that is out of touch may not have heard of a key.
 	if !e.Earned || e.Code == limiter.KeyInvalid && d.cluster != nil && !d.cluster.Status().Connected {
 		return
@@ -79,7 +86,7 @@ func (d *daemon) observe(e limiter.Event) {
 	for _, part := range [...]string{" ", e.Request.Method, " ", e.Request.URL.Path, ": ", string(e.Code), " on route ", e.Route} {
 		evidence = append(evidence, part...)
 	}
-	if reason, spared := d.pipeline.Strike(config.LimiterJail, e.Client.Addr, e.Route, evidence, now); spared && reason != client.Allowlisted {
+	if reason, spared := d.pipeline.Strike(config.LimiterJail, e.Client.Addr, e.Route, e.Request.RequestURI, evidence, now); spared && reason != client.Allowlisted {
 		d.notices.Note(health.Problem{Kind: health.NoClient, Subject: "proxy", Message: fmt.Sprintf(
 			"the proxy refuses %s (%s), which is never banned. If that is a proxy, all its clients share one limit: "+
 				"set X-Real-IP and realip in nginx, or list it in trusted_proxies", e.Client.Addr, reason)})

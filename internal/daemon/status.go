@@ -3,6 +3,7 @@ package daemon
 import (
 	"fmt"
 	"maps"
+	"net/netip"
 	"slices"
 	"time"
 
@@ -75,13 +76,20 @@ func (d *daemon) statusFrom(found inspection, now time.Time) control.Status {
 	}
 	mode, bans := d.registry.Mode(now), map[string]int{}
 	status.Mode, status.ModeUntil = mode.Name, mode.Until
+	var last, lastEnforced netip.Prefix // the bans of a client come together
+	clients := 0
 	for ban := range d.ledger.Bans(now) {
-		if bans[ban.Jail]++; ban.Enforce == banner.Observe {
-			status.Observed++
-		} else {
+		bans[ban.Jail]++
+		if ban.Client != last {
+			clients++
+			last = ban.Client
+		}
+		if ban.Enforce != banner.Observe && ban.Client != lastEnforced {
 			status.Bans++
+			lastEnforced = ban.Client
 		}
 	}
+	status.Observed = clients - status.Bans
 	for _, jail := range found.pipeline.Jails {
 		status.Jails = append(status.Jails, control.JailStatus{JailStatus: jail, Bans: bans[jail.Name]})
 	}

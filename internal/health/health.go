@@ -32,13 +32,16 @@ const (
 	Verifier      Kind = "verifier"
 	Suspended     Kind = "suspended"
 	Alert         Kind = "alert"
+	LogLate       Kind = "log_late"
+	SharedLimit   Kind = "shared_limit"
+	NoRoute       Kind = "no_route"
 )
 
 // Kinds lists them all, so that a metric exists before its first problem.
 var Kinds = []Kind{
 	LogMissing, LogUnreadable, LogUnparsed, LogMismatch, LogGap, NoWitness, NoClient, BanLeak,
 	TableFull, Firewall, Repaired, Store, Reload, Host, Alone, Refused, Namesake, Clock, Upstream, JailSkipped,
-	Verifier, Suspended, Alert,
+	Verifier, Suspended, Alert, LogLate, SharedLimit, NoRoute,
 }
 
 // A Problem is one thing that is wrong now. Its message says what to do.

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/edgeban/edgeban/internal/blame"
 	"github.com/edgeban/edgeban/internal/client"
 )
 
@@ -36,31 +37,42 @@ type refusal struct {
 	at  uint32
 }
 
-// unpaired holds stamps in Unix seconds, in order of arrival.
-type unpaired struct{ accusations, refusals []uint32 }
+// unpaired holds lines in order of arrival.
+type unpaired struct{ accusations, refusals []waitingLine }
+
+// A waitingLine has its stamp in Unix seconds. Only an error line has a zone.
+type waitingLine struct {
+	at   uint32
+	zone blame.Zone
+}
+
+func (l waitingLine) time() time.Time { return time.Unix(int64(l.at), 0) }
 
 // Accuse takes an error line. If a refusal confirms it, it returns that refusal's time.
-func (w *Witness) Accuse(key client.Key, at time.Time) (time.Time, bool) {
+func (w *Witness) Accuse(key client.Key, zone blame.Zone, at time.Time) (time.Time, bool) {
 	w.file()
 	u := w.lookup(key, at)
-	refusedAt, paired := w.pair(&u.refusals, &u.accusations, at)
+	refused, paired := w.pair(&u.refusals, &u.accusations, waitingLine{uint32(at.Unix()), zone})
 	if w.store(key, u); !paired {
 		w.accused = true
 	}
-	return refusedAt, paired
+	return refused.time(), paired
 }
 
-// Confirm takes a refusal, and reports whether an error line was waiting for it.
-func (w *Witness) Confirm(key client.Key, at time.Time) bool {
+// Confirm takes a refusal. If an error line was waiting for it, it returns that line's zone.
+func (w *Witness) Confirm(key client.Key, at time.Time) (blame.Zone, bool) {
 	if !w.accused {
 		if len(w.listed) == maxListed {
 			w.listed = slices.Delete(w.listed, 0, maxListed/2)
 		}
 		w.listed = append(w.listed, refusal{key, uint32(at.Unix())})
-		return false
+		return 0, false
 	}
 	return w.confirm(key, at)
 }
+
+// Waits reports whether an error line about a client waits for its refusal.
+func (w *Witness) Waits(key client.Key) bool { return len(w.waiting[key].accusations) > 0 }
 
 func (w *Witness) file() {
 	for _, r := range w.listed {
@@ -69,11 +81,11 @@ func (w *Witness) file() {
 	w.listed = w.listed[:0]
 }
 
-func (w *Witness) confirm(key client.Key, at time.Time) bool {
+func (w *Witness) confirm(key client.Key, at time.Time) (blame.Zone, bool) {
 	u := w.lookup(key, at)
-	_, paired := w.pair(&u.accusations, &u.refusals, at)
+	accusation, paired := w.pair(&u.accusations, &u.refusals, waitingLine{at: uint32(at.Unix())})
 	w.store(key, u)
-	return paired
+	return accusation.zone, paired
 }
 
 // Forget drops what waits for one client.
@@ -91,7 +103,7 @@ func (w *Witness) ForgetFunc(match func(client.Key) bool) {
 // Sweep drops the clients whose lines have waited in vain.
 func (w *Witness) Sweep(now time.Time) {
 	oldest := now.Add(-pairingWait).Unix()
-	stale := func(stamps []uint32) bool { return len(stamps) == 0 || int64(stamps[len(stamps)-1]) < oldest }
+	stale := func(lines []waitingLine) bool { return len(lines) == 0 || int64(lines[len(lines)-1].at) < oldest }
 	w.accused = false
 	maps.DeleteFunc(w.waiting, func(_ client.Key, u unpaired) bool {
 		gone := stale(u.accusations) && stale(u.refusals)
@@ -100,16 +112,16 @@ func (w *Witness) Sweep(now time.Time) {
 	})
 }
 
-// pair uses up one of others that is near in time, or else leaves at waiting in own.
-func (w *Witness) pair(others, own *[]uint32, at time.Time) (time.Time, bool) {
-	for i, stamp := range *others {
-		if other := time.Unix(int64(stamp), 0); at.Sub(other).Abs() <= pairingGap {
+// pair uses up one of others that is near in time, or else leaves line waiting in own.
+func (w *Witness) pair(others, own *[]waitingLine, line waitingLine) (waitingLine, bool) {
+	for i, other := range *others {
+		if line.time().Sub(other.time()).Abs() <= pairingGap {
 			*others = slices.Delete(*others, i, i+1)
 			return other, true
 		}
 	}
-	*own = append((*own)[max(len(*own)+1-max(w.Depth, 1), 0):], uint32(at.Unix()))
-	return time.Time{}, false
+	*own = append((*own)[max(len(*own)+1-max(w.Depth, 1), 0):], line)
+	return waitingLine{}, false
 }
 
 func (w *Witness) lookup(key client.Key, now time.Time) unpaired {

@@ -16,15 +16,16 @@ func TestListingRefusalsChangesNoPairing(t *testing.T) {
 		key, got, want := client.Key{byte(random.IntN(3))}, false, false
 		switch choice := random.IntN(100); {
 		case choice < 10:
-			_, got = listing.Accuse(key, now)
-			_, want = filing.Accuse(key, now)
+			_, got = listing.Accuse(key, 0, now)
+			_, want = filing.Accuse(key, 0, now)
 		case choice < 12:
 			listing.Forget(key)
 			filing.Forget(key)
 		case choice < 20:
 			listing.Sweep(now)
 		default:
-			got, want = listing.Confirm(key, now), filing.confirm(key, now)
+			_, got = listing.Confirm(key, now)
+			_, want = filing.confirm(key, now)
 		}
 		if got != want {
 			t.Fatalf("step %d: paired is %v", step, got)

@@ -39,6 +39,16 @@ func HoldsErrorLine(text []byte) bool {
 	return false
 }
 
+// Limit returns the zone of an error line by limit_req or limit_conn, and whether the request was refused.
+// Other messages can hold a client's text, and so name no zone.
+func (l *Line) Limit() (zone []byte, refused bool) {
+	limiting := hasAt(l.message, 0, "limiting ")
+	if !limiting && !hasAt(l.message, 0, "delaying request") {
+		return nil, false
+	}
+	return l.errorVariable("zone"), limiting && !bytes.Contains(l.message, []byte(", dry run,"))
+}
+
 func (l *Line) errorVariable(name string) []byte {
 	switch name {
 	case "message":

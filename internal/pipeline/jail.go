@@ -4,21 +4,32 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
+	"time"
 
 	"github.com/edgeban/edgeban/banner"
 	"github.com/edgeban/edgeban/detector"
 	"github.com/edgeban/edgeban/internal/client"
 	"github.com/edgeban/edgeban/internal/config"
 	"github.com/edgeban/edgeban/internal/jail"
+	"github.com/edgeban/edgeban/internal/nginxlog"
+	"github.com/edgeban/edgeban/limiter/pathmatch"
 )
 
 // maxClients is the most clients that one jail counts at a time.
 const maxClients = 1_000_000
 
+// doubtFactor is how many times the strikes it takes while others seem to cause them. It is finite, or a flooder
+// could switch banning off by giving that impression.
+const doubtFactor = 10
+
 // A jailState is a jail with what it has counted.
 type jailState struct {
 	*config.Jail
 	detector *detector.Detector[client.Key]
+	// held counts the doubtful strikes.
+	held *detector.Detector[client.Key]
+	// needs is what a line must have to be a strike, apart from its status.
+	needs    [][]string
 	witness  jail.Witness
 	novelty  jail.Novelty
 	evidence evidence
@@ -28,11 +39,32 @@ type jailState struct {
 	strikes uint64
 	// unconfirmed is the error lines since the last one that a witness confirmed.
 	unconfirmed notice
-	evicting    notice
+	// accused is the client of the last of them.
+	accused           netip.Addr
+	evicting, holding notice
 }
 
 func newJailState(settings *config.Jail) *jailState {
-	return &jailState{detector: detector.New[client.Key](settings.Policy, maxClients)}
+	return &jailState{detector: detector.New[client.Key](settings.Policy, maxClients), held: detector.New[client.Key](settings.Policy, maxClients)}
+}
+
+func (j *jailState) topStrikes() int { return j.Policy.Ladder[len(j.Policy.Ladder)-1].Strikes }
+
+// hold takes a doubtful strike, and returns how many are to count now.
+func (j *jailState) hold(key client.Key, at, now time.Time) int {
+	j.holding.note(now)
+	if _, tooMany := j.held.Strike(key, at, 1); !tooMany {
+		return 0
+	}
+	j.held.Forget(key)
+	return j.topStrikes()
+}
+
+// release returns the strikes that were held for a doubt that has passed.
+func (j *jailState) release(key client.Key, at time.Time) int {
+	strikes := j.held.Standing(key, at).Strikes
+	j.held.Forget(key)
+	return strikes
 }
 
 func (j *jailState) configure(settings *config.Jail) {
@@ -42,7 +74,11 @@ func (j *jailState) configure(settings *config.Jail) {
 	}
 	j.Jail = settings
 	j.detector.SetPolicy(settings.Policy)
-	j.witness.Depth = settings.Policy.Ladder[len(settings.Policy.Ladder)-1].Strikes * 2
+	j.held.SetPolicy(detector.Policy{Window: j.Policy.Window, Ladder: []detector.Rung{{Strikes: min(doubtFactor*j.topStrikes(), 100_000), Duration: time.Second}}})
+	if j.needs = nil; j.Filter != nil {
+		j.needs = slices.DeleteFunc(j.Needs(), func(variables []string) bool { return variables[0] == "status" })
+	}
+	j.witness.Depth = j.topStrikes() * 2
 	j.novelty.Window, j.novelty.Depth, j.reasons = settings.Policy.Window, j.witness.Depth, nil
 	for _, rung := range settings.Policy.Ladder {
 		j.reasons = append(j.reasons, fmt.Sprintf("%d strikes in %s", rung.Strikes, config.FormatDuration(settings.Policy.Window)))
@@ -53,14 +89,25 @@ func (j *jailState) ignores(addr netip.Addr) bool {
 	return slices.ContainsFunc(j.Ignore, func(prefix netip.Prefix) bool { return prefix.Contains(addr) })
 }
 
+func (j *jailState) sparesTarget(target string) bool {
+	return j.NotPath != nil && j.NotPath(pathmatch.AppendNormal(nil, []byte(target)))
+}
+
+// takes reports whether a line that the filter matches is a strike here.
+func (j *jailState) takes(line *nginxlog.Line) bool {
+	return !j.Spares(line) && (line.Kind == nginxlog.Error || config.Lacking(j.needs, line.Logs) == "")
+}
+
 func (j *jailState) forget(key client.Key) {
 	j.detector.Forget(key)
+	j.held.Forget(key)
 	j.witness.Forget(key)
 	j.novelty.Forget(key)
 }
 
 func (j *jailState) forgetFunc(match func(client.Key) bool) {
 	j.detector.ForgetFunc(match)
+	j.held.ForgetFunc(match)
 	j.witness.ForgetFunc(match)
 	j.novelty.ForgetFunc(match)
 }

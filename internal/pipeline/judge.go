@@ -15,41 +15,64 @@ import (
 )
 
 func (p *Pipeline) judgeLocked(s *Source, now time.Time) {
-	for _, m := range s.matched {
-		j, at := m.jail, s.countedAt(m, now)
-		addr, found := p.suspectLocked(s, m, now)
-		if !found {
-			continue
+	why := p.causeLocked(s, now)
+	if !why.excused && !why.onlyWitness {
+		for _, m := range s.matched {
+			p.countMatchLocked(s, m, why, now)
 		}
-		standing, counts := p.countsLocked(j, addr, &s.line, at, now)
-		key := client.KeyOf(p.rules.Prefix(addr))
-		if !counts || j.Filter.Count != jail.EveryLine && !j.novelty.Counts(j.Filter.Count, key, &s.line, at) {
-			continue
-		}
-		if p.options.KeepEvidence {
-			j.evidence.add(key, addr, at, s.line.Raw)
-		}
-		if s.kind == nginxlog.Error && len(j.Witnesses) > 0 {
-			if at, counts = j.witness.Accuse(key, at); !counts {
-				if !standing.Banned() {
-					j.unconfirmed.note(now)
-				}
-				continue
-			}
-			j.unconfirmed = notice{}
-		}
-		p.strikeLocked(j, strike{addr: addr, at: at, source: s}, now)
 	}
-	if len(s.confirmed) == 0 {
+	for _, j := range s.confirmed {
+		p.countWitnessLocked(s, j, why, now)
+	}
+}
+
+func (p *Pipeline) countMatchLocked(s *Source, m match, why cause, now time.Time) {
+	j, at := m.jail, s.countedAt(m, now)
+	addr, found := p.suspectLocked(s, m, now)
+	if !found {
 		return
 	}
-	addr, found := p.suspectLocked(s, match{}, now)
-	for _, j := range s.confirmed {
-		at := s.countedAt(match{jail: j}, now)
-		if _, counts := p.countsLocked(j, addr, &s.line, at, now); found && counts && j.witness.Confirm(client.KeyOf(p.rules.Prefix(addr)), at) {
-			j.unconfirmed = notice{}
-			p.strikeLocked(j, strike{addr: addr, at: at, source: s}, now)
+	standing, counts := p.countsLocked(j, addr, &s.line, at, now)
+	key := p.keyOf(addr)
+	if !counts || j.Filter.Count != jail.EveryLine && !j.novelty.Counts(j.Filter.Count, key, &s.line, at) {
+		return
+	}
+	if p.options.KeepEvidence {
+		j.evidence.add(key, addr, at, s.line.Raw)
+	}
+	if s.kind == nginxlog.Error && len(j.Witnesses) > 0 {
+		if at, counts = j.witness.Accuse(key, why.zone, at); !counts {
+			if !standing.Banned() {
+				j.unconfirmed.note(now)
+				j.accused = addr
+			}
+			return
 		}
+		j.unconfirmed = notice{}
+	}
+	if why.zone != 0 {
+		why.doubtful = p.doubtsLocked(key, why.zone)
+	}
+	p.strikeLocked(j, strike{addr: addr, at: at, source: s, doubtful: why.doubtful}, now)
+}
+
+func (p *Pipeline) countWitnessLocked(s *Source, j *jailState, why cause, now time.Time) {
+	addr, found := p.suspectLocked(s, match{}, now)
+	at := s.countedAt(match{jail: j}, now)
+	if _, counts := p.countsLocked(j, addr, &s.line, at, now); !found || !counts {
+		return
+	}
+	key := p.keyOf(addr)
+	if why.excused {
+		// Where one error line accuses and another excuses, either may have been planted.
+		if j.witness.Waits(key) {
+			p.strikeLocked(j, strike{addr: addr, at: at, source: s, doubtful: true}, now)
+		}
+		return
+	}
+	if zone, paired := j.witness.Confirm(key, at); paired {
+		j.unconfirmed = notice{}
+		p.strikeLocked(j, strike{addr: addr, at: at, source: s, doubtful: p.doubtsLocked(key, zone)}, now)
 	}
 }
 
@@ -86,6 +109,8 @@ type strike struct {
 	at     time.Time
 	source *Source
 	route  string
+	// doubtful is true if others may have caused it.
+	doubtful bool
 }
 
 func (s strike) place() string {
@@ -98,15 +123,28 @@ func (s strike) place() string {
 // strikeLocked passes on only fresh strikes: those of a backlog may have gone out before a crash.
 func (p *Pipeline) strikeLocked(j *jailState, s strike, now time.Time) {
 	prefix := p.rules.Prefix(s.addr)
-	if j.strikes++; p.options.OnStrike != nil && (s.source == nil || !s.source.backlog) {
+	key, n := client.KeyOf(prefix), 1
+	j.strikes++
+	if s.doubtful {
+		n = j.hold(key, s.at, now)
+	} else if j.held.Len() > 0 && !p.newcomers.SuspectsAny() && !p.excuses.Knows(key) {
+		n += j.release(key, s.at)
+	}
+	if n == 0 {
+		return
+	}
+	if p.options.OnStrike != nil && (s.source == nil || !s.source.backlog) {
 		p.options.OnStrike(j.Name, prefix, s.at)
 	}
-	verdict, earned := j.detector.Strike(client.KeyOf(prefix), s.at, 1)
+	verdict, earned := j.detector.Strike(key, s.at, n)
+	if earned && s.source != nil {
+		s.source.noteDelay(now)
+	}
 	p.concludeLocked(j, s, verdict, earned, now)
 }
 
 // Strike counts a strike that comes from no log, unless the client is one that is never banned.
-func (p *Pipeline) Strike(jail string, addr netip.Addr, route string, evidence []byte, now time.Time) (reason string, spared bool) {
+func (p *Pipeline) Strike(jail string, addr netip.Addr, route, target string, evidence []byte, now time.Time) (reason string, spared bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.catchUpLocked()
@@ -114,7 +152,7 @@ func (p *Pipeline) Strike(jail string, addr netip.Addr, route string, evidence [
 		return "a Unix socket", true
 	}
 	reason, spared = p.ledger.Spared(client.Single(addr), now)
-	if j, prefix := p.jailLocked(jail), p.rules.Prefix(addr); j != nil && !spared && !j.ignores(addr) {
+	if j, prefix := p.jailLocked(jail), p.rules.Prefix(addr); j != nil && !spared && !j.ignores(addr) && !j.sparesTarget(target) {
 		j.evidence.add(client.KeyOf(prefix), addr, now, evidence)
 		p.strikeLocked(j, strike{addr: addr, at: now, route: route}, now)
 	}

@@ -1,9 +1,16 @@
 package pipeline
 
 import (
+	"bytes"
+	"fmt"
 	"net/http"
+	"net/netip"
+	"strconv"
 	"time"
 
+	"github.com/edgeban/edgeban/banner"
+	"github.com/edgeban/edgeban/internal/client"
+	"github.com/edgeban/edgeban/internal/jail"
 	"github.com/edgeban/edgeban/internal/safetext"
 )
 
@@ -12,8 +19,8 @@ const leakGrace = 5 * time.Second
 
 func (p *Pipeline) noticeLeakLocked(s *Source, now time.Time) {
 	switch s.line.Status {
-	case 0, http.StatusTooManyRequests, http.StatusBadRequest, http.StatusRequestTimeout, 444, 499:
-		return // refused, or what a connection that was cut off looks like
+	case 0, http.StatusBadRequest, http.StatusRequestTimeout, 444, 499:
+		return // what a connection that was cut off looks like
 	}
 	addr, found := s.client(p.rules)
 	if !found || s.line.Time.IsZero() {
@@ -26,7 +33,57 @@ func (p *Pipeline) noticeLeakLocked(s *Source, now time.Time) {
 	if began := s.line.Time.Add(-s.line.Duration()); began.Sub(standing.KnownSince) <= leakGrace || began.Sub(p.resumed) <= leakGrace {
 		return
 	}
-	if p.leaks.note(now) {
-		p.leaks.detail = s.path + ": " + safetext.Excerpt(s.line.Raw)
+	// nginx's limits come before the gate, whose own answer is 403 in a location with an error_page.
+	refused := s.line.Status == http.StatusForbidden || jail.IsRefusal(&s.line, p.nginx.RefusalStatuses)
+	if refused && p.hasGate || p.causeLocked(s, now).excused {
+		return
 	}
+	if p.leaks.note(now) {
+		p.leaks.detail = fmt.Sprintf("%s. %s: %s", p.explainLeakLocked(s, addr), s.path, safetext.Excerpt(s.line.Raw))
+	}
+}
+
+const (
+	addPort = "run edgeban init --update, or add that port to the jail"
+	useGate = "a packet filter cannot stop it, so use the gate"
+)
+
+func (p *Pipeline) explainLeakLocked(s *Source, addr netip.Addr) string {
+	ban := p.dropOnLocked(addr, s.line.Time)
+	peer := s.line.Variable("realip_remote_addr")
+	proxied := client.Canonical(s.line.Addr()) != addr || len(peer) > 0 && !bytes.Equal(peer, s.line.AddrText())
+	port := s.port()
+	switch {
+	case ban.Enforce != banner.Drop:
+		return "Its ban has enforce = http, and the request passed neither the gate nor the proxy: include the gate in that server"
+	case proxied:
+		return "It came through a CDN or load balancer, where " + useGate
+	case port != 0 && !ban.Ports.Contains(port):
+		return fmt.Sprintf("It came to port %d, and the ban is on ports %s: %s", port, ban.Ports, addPort)
+	}
+	return fmt.Sprintf("The ban is on ports %s. If it came to another port, %s. If it came through a CDN or load balancer, %s. "+
+		"Without $request_time in the log, a download that the ban cut off looks the same", ban.Ports, addPort, useGate)
+}
+
+// dropOnLocked returns a ban that should have dropped an address, or none.
+func (p *Pipeline) dropOnLocked(addr netip.Addr, at time.Time) banner.Record {
+	for _, r := range p.ledger.Overlapping(client.Single(addr)) {
+		if r.Kind == banner.Ban && r.Enforce == banner.Drop && r.InForce(at) && (r.Ports.Contains(80) || r.Ports.Contains(443)) {
+			return r
+		}
+	}
+	return banner.Record{}
+}
+
+// port is the one that the current request came to, or zero if the line does not say.
+func (s *Source) port() uint16 {
+	text := s.line.Variable("server_port")
+	if host := s.line.Variable("host"); len(text) == 0 { // which the default format reads with a port behind it
+		text = host[bytes.LastIndexByte(host, ':')+1:]
+	}
+	port, err := strconv.ParseUint(string(text), 10, 16)
+	if err != nil {
+		return 0
+	}
+	return uint16(port)
 }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/edgeban/edgeban/banner"
+	"github.com/edgeban/edgeban/internal/blame"
 	"github.com/edgeban/edgeban/internal/client"
 	"github.com/edgeban/edgeban/internal/config"
 	"github.com/edgeban/edgeban/internal/nginxlog"
@@ -49,14 +50,21 @@ type Pipeline struct {
 	options Options
 	ledger  *banner.Ledger
 	feed    *banner.Feed
+	excuses blame.Excuses
 
-	mu      sync.Mutex
-	node    string
-	rules   *client.Rules
-	jails   []*jailState
-	sources map[string]*Source
-	leaks   notice
-	full    notice
+	mu                sync.Mutex
+	node              string
+	rules             *client.Rules
+	jails             []*jailState
+	sources           map[string]*Source
+	nginx             config.Nginx
+	logs              config.Logs
+	addressZones      []blame.Zone
+	hasGate, hasProxy bool
+	newcomers         blame.Newcomers
+	copies            blame.Copies
+	leaks             notice
+	full              notice
 	// No ban leaks while all are suspended, or before they were resumed.
 	suspended bool
 	resumed   time.Time
@@ -87,6 +95,11 @@ func (p *Pipeline) Configure(cfg *config.Config, rules *client.Rules, now time.T
 		jails = append(jails, j)
 	}
 	p.node, p.rules, p.jails = cfg.Node, rules, jails
+	p.nginx, p.logs, p.addressZones = cfg.Nginx, cfg.Logs, nil
+	p.hasGate, p.hasProxy = cfg.Listen.Gate != "", cfg.Listen.Proxy != ""
+	for _, name := range cfg.Nginx.AddressZones {
+		p.addressZones = append(p.addressZones, blame.ZoneOf([]byte(name)))
+	}
 	p.adoptLedgerLocked()
 	for _, s := range p.sources {
 		s.assign(s.patterns, jails)
@@ -116,7 +129,7 @@ func (p *Pipeline) Read(batch tailer.Batch, now time.Time) {
 	defer p.mu.Unlock()
 	p.catchUpLocked()
 	s := p.sourceLocked(batch.Path, batch.Patterns)
-	s.Load(batch)
+	s.Load(batch, now)
 	for s.advance() {
 		if p.options.Enforced && s.parsed && !p.suspended {
 			if p.noticeLeakLocked(s, now); s.kind == nginxlog.Access && s.line.OverNAT64() {
@@ -147,11 +160,15 @@ func (p *Pipeline) Judge(s *Source, now time.Time) {
 // Sweep frees what can no longer matter.
 func (p *Pipeline) Sweep(now time.Time) {
 	p.ledger.Prune(now)
+	p.excuses.Sweep(now)
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.catchUpLocked()
+	p.copies.Sweep(now)
+	p.newcomers.Sweep(now)
 	for _, j := range p.jails {
 		j.detector.Sweep(now.Add(-lateness))
+		j.held.Sweep(now.Add(-lateness))
 		j.witness.Sweep(now)
 		j.novelty.Sweep(now.Add(-lateness))
 	}
@@ -171,7 +188,7 @@ func (p *Pipeline) Retain(keep func(path string) bool) {
 func (p *Pipeline) sourceLocked(path string, patterns []string) *Source {
 	s := p.sources[path]
 	if s == nil {
-		s = &Source{path: path}
+		s = &Source{pipeline: p, path: path}
 		p.sources[path] = s
 	}
 	if !slices.Equal(s.patterns, patterns) {

@@ -3,6 +3,7 @@ package pipeline
 import (
 	"cmp"
 	"errors"
+	"net/http"
 	"net/netip"
 	"slices"
 	"time"
@@ -19,20 +20,25 @@ type Source struct {
 	// Zone stands in for the host's, for stamps that name none. It may be nil.
 	Zone *time.Location
 
+	pipeline *Pipeline
 	path     string
 	patterns []string
+	settings config.Log
 	formats  []*nginxlog.Format
 	// The jails that count the file's lines if it is an access log or an error log, and those it is a witness for.
 	accessJails, errorJails, witnessed []*jailState
 
 	// anyText is true if some of them have patterns, which are also tried on lines that are not nginx's.
 	anyText, onlyPatterns, unread bool
+	// excusing is true of an error log in which shared zones are looked for.
+	excusing bool
 
 	// kind is decided once and never line by line, because a client can plant lines
 	// of either kind in an error log.
 	kind    nginxlog.Kind
 	rest    []byte
 	backlog bool
+	loaded  time.Time
 	line    nginxlog.Line
 	// parsed is false for a line of other text, of which only Raw holds.
 	parsed bool
@@ -44,6 +50,13 @@ type Source struct {
 	// The jails for which the line is a strike, and those for which it is a refusal.
 	matched   []match
 	confirmed []*jailState
+	cause     cause
+	causeLine uint64
+	// firstRequest is true if the line's address is new, and showsServed once the log has shown more than errors.
+	firstRequest, showsServed bool
+	addrBytes                 [16]byte
+	// lastDenial is the last error status that confirmed nothing.
+	lastDenial denial
 
 	lines, unparsed uint64
 	refusals        Refusals
@@ -55,6 +68,13 @@ type Source struct {
 	framing notice
 	// evasive is the lines that client text made unreadable. They are stamped when status first sees them.
 	evasive notice
+	// late is the bans whose last line was long on its way.
+	late notice
+}
+
+type denial struct {
+	addr   netip.Addr
+	status int
 }
 
 const (
@@ -92,15 +112,17 @@ func (s *Source) assign(patterns []string, jails []*jailState) {
 		}
 	}
 	s.formats, s.unread = config.FormatsFor(readers, s.path, patterns), len(readers) == 0
+	s.settings = s.pipeline.logs.For(s.path, patterns)
+	s.excusing = len(s.pipeline.nginx.SharedZones) > 0 && slices.ContainsFunc(s.pipeline.nginx.ErrorLogs, named)
 	s.onlyPatterns = s.anyText && len(s.witnessed) == 0 && !slices.ContainsFunc(s.accessJails, func(j *jailState) bool { return j.Filter.Patterns == nil })
 }
 
 // Load takes the next lines of the log.
-func (s *Source) Load(batch tailer.Batch) {
+func (s *Source) Load(batch tailer.Batch, now time.Time) {
 	if s.kind == "" && (nginxlog.HoldsErrorLine(batch.Head) || nginxlog.HoldsErrorLine(batch.Data)) {
 		s.kind = nginxlog.Error
 	}
-	s.rest, s.backlog = batch.Data, batch.Backlog
+	s.rest, s.backlog, s.loaded = batch.Data, batch.Backlog, now
 	if s.lines += uint64(batch.Dropped); batch.Dropped > 0 {
 		s.skip(batch.Dropped, tooLong)
 	}
@@ -118,11 +140,17 @@ func (s *Source) Next() bool {
 
 // Time is the stamp of the current line, or zero if it has none.
 func (s *Source) Time() time.Time {
-	if len(s.matched) > 0 {
+	switch {
+	case len(s.matched) > 0:
 		return s.timeOf(s.matched[0], time.Now())
+	case len(s.confirmed) > 0:
+		return s.timeOf(match{jail: s.confirmed[0]}, time.Now())
 	}
-	return s.timeOf(match{jail: s.confirmed[0]}, time.Now())
+	return s.line.TimeIn(cmp.Or(s.Zone, time.Local))
 }
+
+// Kind is empty until a line was understood.
+func (s *Source) Kind() nginxlog.Kind { return s.kind }
 
 func (s *Source) timeOf(m match, now time.Time) time.Time {
 	zone := cmp.Or(m.jail.Zone, s.Zone, time.Local)
@@ -147,7 +175,10 @@ func (s *Source) advance() bool {
 		err := s.parse(raw)
 		if s.parsed = err == nil; s.parsed {
 			s.misfit = max(s.misfit-1, -maxMisfit)
-			s.refusals.count(s.line.Status)
+			if s.kind == nginxlog.Access {
+				s.refusals.count(s.line.Status)
+				s.noteRequest()
+			}
 			return true
 		} else if errors.Is(err, nginxlog.ErrAmbiguous) {
 			s.skip(1, ambiguous)
@@ -187,25 +218,39 @@ type match struct {
 
 func (s *Source) relevant() bool {
 	s.matched, s.confirmed = s.matched[:0], s.confirmed[:0]
-	counting := s.errorJails
-	if s.kind != nginxlog.Error {
-		counting = s.accessJails
-		for _, j := range s.witnessed {
-			if s.parsed && j.Filter.Witnesses(&s.line) {
-				s.confirmed = append(s.confirmed, j)
-			}
+	if s.kind == nginxlog.Error {
+		s.match(s.errorJails)
+		return len(s.matched) > 0 || s.excusing
+	}
+	s.match(s.accessJails)
+	if !s.parsed {
+		return len(s.matched) > 0
+	}
+	for _, j := range s.witnessed {
+		if j.Filter.Witnesses(&s.line) && !j.Spares(&s.line) {
+			s.confirmed = append(s.confirmed, j)
 		}
 	}
-	for _, j := range counting {
-		if patterns := j.Filter.Patterns; patterns == nil && s.parsed && j.Filter.Matches(&s.line) {
-			s.matched = append(s.matched, match{jail: j})
-		} else if patterns != nil && patterns.MayMatch(s.line.Raw) {
-			if m := MatchPatterns(patterns, &s.line, s.parsed); m.WhyNot == "" {
-				s.matched = append(s.matched, match{j, m})
-			}
+	if s.line.Status >= http.StatusBadRequest && len(s.confirmed) < len(s.witnessed) {
+		s.lastDenial.addr, _ = s.client(s.pipeline.rules)
+		s.lastDenial.status = s.line.Status
+	}
+	return len(s.matched)+len(s.confirmed) > 0 || s.mayPlant()
+}
+
+func (s *Source) match(jails []*jailState) {
+	for _, j := range jails {
+		m, matches := match{jail: j}, false
+		if patterns := j.Filter.Patterns; patterns == nil {
+			matches = s.parsed && j.Filter.Matches(&s.line)
+		} else if patterns.MayMatch(s.line.Raw) {
+			m.Match = MatchPatterns(patterns, &s.line, s.parsed)
+			matches = m.WhyNot == ""
+		}
+		if matches && (!s.parsed || j.takes(&s.line)) {
+			s.matched = append(s.matched, m)
 		}
 	}
-	return len(s.matched)+len(s.confirmed) > 0
 }
 
 // MatchPatterns cuts the stamp out where the format has it, and not where client text may look like one.

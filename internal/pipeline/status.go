@@ -13,13 +13,6 @@ import (
 	"github.com/edgeban/edgeban/internal/config"
 	"github.com/edgeban/edgeban/internal/health"
 	"github.com/edgeban/edgeban/internal/nginxlog"
-	"github.com/edgeban/edgeban/internal/safetext"
-)
-
-// Error lines are missed by their witness only once there are this many, for longer than a log buffer holds.
-const (
-	unconfirmedAlarm = 10
-	unconfirmedWait  = 10 * time.Second
 )
 
 // Status is what a pipeline has seen since it began.
@@ -80,52 +73,19 @@ func (p *Pipeline) Status(now time.Time) Status {
 	}
 	for _, j := range p.jails {
 		status.Jails = append(status.Jails, JailStatus{j.Name, j.Enforce, j.strikes, j.detector.Len()})
-		if u := j.unconfirmed; u.current(now) && u.count >= unconfirmedAlarm && now.Sub(u.first) > unconfirmedWait {
-			report(health.NoWitness, j.Name, fmt.Sprintf("[%s] has %d error lines that no access line confirms, so they are no strikes: "+
-				"unless a client planted them, set witness to the access logs of those requests", j.Name, u.count))
-		}
+		p.reportUnconfirmedLocked(j, report, now)
 		if j.evicting.current(now) {
 			report(health.TableFull, j.Name, fmt.Sprintf("[%s] counts its limit of %d clients, and forgets those furthest from a ban", j.Name, maxClients))
 		}
 	}
+	p.reportHeldLocked(report, now)
 	if p.leaks.current(now) {
-		report(health.BanLeak, "", "a ban is leaking: a banned client was served. Behind a CDN or load balancer a packet filter cannot stop it, "+
-			"so use the gate; otherwise add the site's port to the jail. Without $request_time in the log, a download that the ban cut off looks the same. "+p.leaks.detail)
+		report(health.BanLeak, "", "a ban is leaking: nginx answered a banned client. "+p.leaks.detail)
 	}
 	if p.full.current(now) {
 		report(health.TableFull, "", p.full.detail+", so new clients are not banned: shorten bantime, or unban some")
 	}
 	return status
-}
-
-func (s *Source) reportProblems(report func(kind health.Kind, subject, message string), now time.Time) {
-	switch {
-	case s.unread:
-		return
-	case s.kind == nginxlog.Error && len(s.errorJails) == 0:
-		report(health.LogMismatch, s.path, s.path+" is an error log, but only jails for access logs read it: leave it out of their logpath and witness, or give a jail with a failregex a witness")
-	case s.kind == nginxlog.Access && len(s.accessJails)+len(s.witnessed) == 0:
-		report(health.LogMismatch, s.path, s.path+" is an access log, but only jails for the error log read it: correct their logpath")
-	// An error log also holds the lines of an application's stack traces, and no logformat would help.
-	case s.kind != nginxlog.Error && (s.misfit >= misfitAlarm || s.kind == "" && s.misfit > 0):
-		report(health.LogUnparsed, s.path, fmt.Sprintf("most lines of %s are not understood: %s. One of them: %s",
-			s.path, nginxlog.Suggest(s.sample), safetext.Excerpt(s.sample)))
-	}
-	if s.noClient.current(now) {
-		report(health.NoClient, s.path, fmt.Sprintf("%s shows %s where a client should be, so those lines are no strikes: "+
-			"if it is a proxy, set up nginx's realip module (set_real_ip_from). For an access log it also does to log its header, "+
-			"name it in logformat, and list the proxy in trusted_proxies. If it is a client of your own, add it to allow", s.path, s.noClient.detail))
-	}
-	if s.framing.current(now) {
-		report(health.NoClient, s.path+" (pattern)", fmt.Sprintf("in %d lines of %s the failregex of [%s] found an address that is not the peer's, so they are no strikes: "+
-			"tie the pattern to the start of the line, or list the peer in trusted_proxies if it is a proxy", s.framing.count, s.path, s.framing.detail))
-	}
-	if s.evasive.last.IsZero() {
-		s.evasive.last = now
-	}
-	if s.evasive.current(now) {
-		report(health.LogUnparsed, s.path+" (client text)", fmt.Sprintf("%d lines of %s were skipped, and so are no strikes, since client text made them %s", s.evasive.count, s.path, s.evasive.detail))
-	}
 }
 
 // A Count is what one jail holds against a client.

@@ -66,7 +66,7 @@ func Run(ctx context.Context, cfg *config.Config, inputs []*Input, onBan func(ba
 	for _, c := range cursors {
 		c.source = p.Source(c.input.Name, cfg.Patterns())
 		c.source.Zone = zone
-		if c.source.Load(c.first); c.advance(ctx) {
+		if c.source.Load(c.first, time.Now()); c.advance(ctx) {
 			waiting = append(waiting, c)
 		}
 	}
@@ -113,6 +113,12 @@ func survey(cfg *config.Config, cursors []*cursor) (fitted *config.Config, zone 
 			}
 		}
 	}
+	if hasAccess && !hasError && len(cfg.Nginx.SharedZones) > 0 {
+		warnings = append(warnings, "no error log was given, so refusals by the shared zones count here, although they do not in the daemon")
+	}
+	if hasAccess && cfg.Listen.Proxy != "" {
+		warnings = append(warnings, "any 429s by edgeban's own proxy count here, although they do not in the daemon")
+	}
 	copied := *cfg
 	copied.Jails = nil
 	for _, j := range cfg.Enabled() {
@@ -138,7 +144,7 @@ func (c *cursor) advance(ctx context.Context) bool {
 		}
 		var batch tailer.Batch
 		batch, c.err = c.input.Next()
-		c.source.Load(batch)
+		c.source.Load(batch, time.Now())
 	}
 	if stamp := c.source.Time(); !stamp.IsZero() {
 		c.time = stamp
@@ -151,11 +157,18 @@ func (c *cursor) advance(ctx context.Context) bool {
 // A queue has the cursor with the earliest line first.
 type queue []*cursor
 
-func (q queue) Len() int           { return len(q) }
-func (q queue) Less(i, j int) bool { return q[i].time.Before(q[j].time) }
-func (q queue) Swap(i, j int)      { q[i], q[j] = q[j], q[i] }
-func (q *queue) Push(any)          { panic("cursors are only taken") }
-func (q *queue) Pop() any          { *q = (*q)[:len(*q)-1]; return nil }
+// Less puts an error line before the refusal that it explains.
+func (q queue) Less(i, j int) bool {
+	if q[i].time.Equal(q[j].time) {
+		return q[i].source.Kind() == nginxlog.Error && q[j].source.Kind() != nginxlog.Error
+	}
+	return q[i].time.Before(q[j].time)
+}
+
+func (q queue) Len() int      { return len(q) }
+func (q queue) Swap(i, j int) { q[i], q[j] = q[j], q[i] }
+func (q *queue) Push(any)     { panic("cursors are only taken") }
+func (q *queue) Pop() any     { *q = (*q)[:len(*q)-1]; return nil }
 
 // drain judges every line, and returns the time of the last.
 func (q *queue) drain(ctx context.Context, p *pipeline.Pipeline) (now time.Time) {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/edgeban/edgeban/banner"
 	"github.com/edgeban/edgeban/internal/client"
+	"github.com/edgeban/edgeban/internal/flood"
 	"github.com/edgeban/edgeban/internal/store"
 )
 
@@ -60,7 +61,7 @@ func (p *page) summarize(now time.Time) (s summary) {
 		s.Caveats = append(s.Caveats, "There were too many bans to show them all. These are the latest.")
 	}
 	var bans []store.Event
-	for _, e := range slices.Backward(events) {
+	for _, e := range slices.Backward(onePerFlood(events)) {
 		at := &s.Slots[min(max(e.At.Sub(since)/slotLength, 0), slots-1)]
 		if e.Action == string(banner.Ban) {
 			at.Enforced, bans = at.Enforced+1, append(bans, e)
@@ -78,6 +79,17 @@ func (p *page) summarize(now time.Time) (s summary) {
 		s.rankCountries(bans, path)
 	}
 	return s
+}
+
+func onePerFlood(events []store.Event) []store.Event {
+	var enforced, observed flood.Tracker
+	return slices.DeleteFunc(events, func(e store.Event) bool {
+		floods := &observed
+		if e.Action == string(banner.Ban) {
+			floods = &enforced
+		}
+		return !floods.IsNew(flood.Ban{Client: prefixOf(e), Jail: e.Jail, Reason: e.Reason, At: e.At, Until: e.Until})
+	})
 }
 
 // rankCountries opens the database each time, so that an update needs no reload.

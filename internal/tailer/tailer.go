@@ -47,9 +47,13 @@ type Batch struct {
 // A Tailer follows the files that match a list of patterns, each file once.
 // The goroutine of Run reads them all.
 type Tailer struct {
+	// ReadFirst may be set before Run. It names the patterns whose files are to be read to their ends before a batch is passed on.
+	ReadFirst func(Batch) (patterns []string)
+
 	consume func(Batch)
-	buffer  []byte
-	wakeups wakeups
+	// spare is for those files, and is made when first needed.
+	buffer, spare []byte
+	wakeups       wakeups
 
 	mu       sync.Mutex
 	patterns []string
@@ -164,8 +168,17 @@ func (t *Tailer) readDue(busy bool) (read, more bool) {
 }
 
 func (t *Tailer) readLocked(f *file, now time.Time) (read bool) {
+	return t.readIntoLocked(t.buffer, f, now, func(batch Batch) {
+		if t.ReadFirst != nil {
+			t.catchUpLocked(t.ReadFirst(batch), now)
+		}
+		t.consume(batch)
+	})
+}
+
+func (t *Tailer) readIntoLocked(buffer []byte, f *file, now time.Time, consume func(Batch)) (read bool) {
 	before := f.position()
-	batch, truncated := f.read(t.buffer)
+	batch, truncated := f.read(buffer)
 	if truncated {
 		// What was not read yet is now only in the copy that logrotate made.
 		t.followRotatedLocked(before, now)
@@ -175,8 +188,27 @@ func (t *Tailer) readLocked(f *file, now time.Time) (read bool) {
 		return false
 	}
 	f.lastRead = now
-	t.consume(batch)
+	consume(batch)
 	return true
+}
+
+// catchUpLocked stops at the size that each file has now, so that a flood in one cannot keep it.
+func (t *Tailer) catchUpLocked(patterns []string, now time.Time) {
+	if len(patterns) == 0 {
+		return
+	}
+	if t.spare == nil {
+		t.spare = make([]byte, chunkSize)
+	}
+	for _, f := range slices.Clone(t.files) {
+		if !slices.ContainsFunc(f.patterns, func(pattern string) bool { return slices.Contains(patterns, pattern) }) {
+			continue
+		}
+		info, err := f.handle.Stat() // a failure shows at the next read
+		for more := err == nil && info.Size() != f.offset; more; {
+			more = t.readIntoLocked(t.spare, f, now, t.consume) && f.offset < info.Size()
+		}
+	}
 }
 
 func (t *Tailer) close() {

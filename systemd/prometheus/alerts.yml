@@ -3,9 +3,11 @@
 groups:
   - name: edgeban
     rules:
-      # Every host hears of every ban, so hosts are not summed.
+      # Every host hears of every ban, so hosts are not summed. The second count is for hosts that lack the first.
       - record: job:edgeban_bans:increase5m
-        expr: max by (job) (sum by (job, instance) (increase(edgeban_bans_total{jail!="manual"}[5m])))
+        expr: |
+          max by (job) (increase(edgeban_banned_clients_total[5m]))
+          or max by (job) (sum by (job, instance) (increase(edgeban_bans_total{jail!="manual"}[5m])))
       - record: job:edgeban_failed_logins:increase5m
         expr: |
           sum by (job) (

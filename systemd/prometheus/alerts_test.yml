@@ -14,6 +14,15 @@ tests:
         exp_alerts: [{exp_labels: {job: edge, severity: warning}, exp_annotations: {summary: '204 bans in 5m, far more than usual'}}]
       - {alertname: EdgebanBanSpike, eval_time: 80m}
 
+  - name: a client that two jails ban counts once
+    interval: 1m
+    input_series:
+      - {series: 'edgeban_bans_total{job="edge",instance="a",jail="nginx-429",origin="local"}', values: 0+0x70 12+0x20}
+      - {series: 'edgeban_bans_total{job="edge",instance="a",jail="nginx-limit-req",origin="local"}', values: 0+0x70 12+0x20}
+      - {series: 'edgeban_banned_clients_total{job="edge",instance="a"}', values: 0+0x70 12+0x20}
+    alert_rule_test:
+      - {alertname: EdgebanBanSpike, eval_time: 72m}
+
   - name: steady bans above the floor, and an imported list, are no spike
     interval: 1m
     input_series:

@@ -1,0 +1,51 @@
+// Package flood counts several bans for the same requests as one. A refusal is in both of nginx's logs,
+// so two jails ban for it, and a ladder bans at each rung.
+package flood
+
+import (
+	"maps"
+	"net/netip"
+	"sync"
+	"time"
+)
+
+// span is how far apart the bans of one flood may begin, as when a log is buffered.
+const span = 10 * time.Minute
+
+// A Ban is what a Tracker needs to know of one.
+type Ban struct {
+	Client netip.Prefix
+	// Jail and Reason name the rule. One rule bans a client again only for a new flood.
+	Jail, Reason string
+	At, Until    time.Time
+}
+
+// A Tracker is safe for concurrent use.
+type Tracker struct {
+	mu    sync.Mutex
+	first map[netip.Prefix]Ban
+}
+
+// IsNew takes each ban once, in any order, and reports whether it is the first for its flood.
+func (t *Tracker) IsNew(ban Ban) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	first, known := t.first[ban.Client]
+	otherRule := ban.Jail != first.Jail || ban.Reason != first.Reason
+	overlaps := ban.At.Before(first.Until) && first.At.Before(ban.Until)
+	if known && otherRule && overlaps && ban.At.Sub(first.At).Abs() < span {
+		return false
+	}
+	if t.first == nil {
+		t.first = map[netip.Prefix]Ban{}
+	}
+	t.first[ban.Client] = ban
+	return true
+}
+
+// Sweep forgets the floods that no further ban can belong to.
+func (t *Tracker) Sweep(now time.Time) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	maps.DeleteFunc(t.first, func(_ netip.Prefix, ban Ban) bool { return now.Sub(ban.At) > span })
+}
