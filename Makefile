@@ -21,6 +21,8 @@ install: bin/edgeban
 	install -D -m 755 bin/edgeban $(ROOT)/bin/edgeban
 	install -D -m 644 -t $(ROOT)/share/edgeban systemd/edgeban.conf
 	install -D -m 644 -t $(ROOT)/share/edgeban/nginx systemd/nginx/*
+	install -D -m 755 -t $(ROOT)/share/edgeban systemd/package/fit-snippets.sh
+	$(if $(DESTDIR),,systemd/package/fit-snippets.sh $(ROOT)/share/edgeban/nginx)
 	install -D -m 644 -t $(ROOT)/share/edgeban/limit.d systemd/limit.d/*
 	install -D -m 644 -t $(ROOT)/share/edgeban/prometheus systemd/prometheus/alerts.yml systemd/prometheus/dashboard.json
 	install -D -m 644 -t $(ROOT)/share/doc/edgeban docs/*.md

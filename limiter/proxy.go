@@ -34,6 +34,9 @@ type Upstream struct {
 	TLS     *tls.Config
 	// OnError is told why a request got 502 or 504. It may be nil.
 	OnError func(error)
+	// PassHeaders names forwarding headers, such as X-Forwarded-Port, that are passed on as they came from a
+	// peer that is Proxied. That peer must set each of them itself.
+	PassHeaders []string
 }
 
 // NewProxy returns a reverse proxy for a Limiter to wrap, or to be a route's Handler. It passes on Host,
@@ -59,7 +62,7 @@ func NewProxy(upstream Upstream) (http.Handler, error) {
 		Rewrite: func(r *httputil.ProxyRequest) {
 			r.Out.URL.Scheme, r.Out.URL.Host = target.Scheme, target.Host
 			keepTarget(r)
-			nameClient(r)
+			nameClient(r, upstream.PassHeaders)
 		},
 	}
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -105,7 +108,7 @@ var (
 	forgedHeaders = []string{"X-Original-Url", "X-Rewrite-Url", "X-Original-Forwarded-For", "X-Forwarded", "Forwarded-For", consumerHeader}
 )
 
-func nameClient(r *httputil.ProxyRequest) {
+func nameClient(r *httputil.ProxyRequest, passed []string) {
 	x, wrapped := r.In.Context().Value(exchangeKey{}).(*exchange)
 	if !wrapped {
 		x = &exchange{Event: Event{Client: identifyPeer(r.In)}}
@@ -134,6 +137,11 @@ func nameClient(r *httputil.ProxyRequest) {
 	}
 	header["X-Real-Ip"], header["X-Forwarded-For"] = addr, addr
 	header["X-Forwarded-Host"], header["X-Forwarded-Proto"] = []string{r.In.Host}, []string{scheme}
+	for _, name := range passed {
+		if values := r.In.Header.Values(name); client.Proxied && len(values) > 0 {
+			header[http.CanonicalHeaderKey(name)] = values
+		}
+	}
 }
 
 func (u Upstream) fail(w http.ResponseWriter, r *http.Request, err error) {

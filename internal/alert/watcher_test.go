@@ -14,7 +14,7 @@ func TestASpikeIsJudgedAgainstTheFloorAndTheBaseline(t *testing.T) {
 		w := New(Options{Settings: func() config.Alerts { return settings }, Sample: func() Sample { return Sample{} }, Now: time.Now})
 		for minute := range 65 {
 			for range 10 {
-				w.CountBan(time.Duration(minute)*time.Minute)
+				w.CountBan(time.Duration(minute) * time.Minute)
 			}
 		}
 		var book Book

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"net/http"
 	"net/url"
 	"regexp"
 	"slices"
@@ -31,12 +32,14 @@ type Upstream struct {
 	Timeout time.Duration
 	// Authorities is the PEM certificates that it is checked against, in place of the system's.
 	Authorities string
+	// PassHeaders has canonical names, parted by spaces.
+	PassHeaders string
 }
 
 // Settings is the upstream as the limiter takes it.
 func (u Upstream) Settings() limiter.Upstream {
 	roots, _ := parseAuthorities(u.Authorities) // nil stands for the system's
-	return limiter.Upstream{URL: u.URL, Timeout: u.Timeout, TLS: &tls.Config{RootCAs: roots, MinVersion: tls.VersionTLS12}}
+	return limiter.Upstream{URL: u.URL, Timeout: u.Timeout, PassHeaders: strings.Fields(u.PassHeaders), TLS: &tls.Config{RootCAs: roots, MinVersion: tls.VersionTLS12}}
 }
 
 // limits holds what routes can name.
@@ -141,6 +144,7 @@ func (l limits) readRoute(s namedSection) Route {
 		_, err := parseAuthorities(content)
 		return content, err
 	}))
+	read(s.section, "pass_headers", &r.Upstream.PassHeaders, parseHeaderNames)
 	read(s.section, "zones", &r.Zones, listOf(l.zone))
 	read(s.section, "on_error", &r.OnError, oneOf(limiter.Local, limiter.Open, limiter.Closed))
 	read(s.section, "docs", &r.Docs, parseURL)
@@ -231,6 +235,14 @@ func parseDelay(text string) (*int, error) {
 	}
 	n, err := between(0, 1e9)(text)
 	return &n, err
+}
+
+func parseHeaderNames(text string) (string, error) {
+	names, err := listOf(parseHeaderName)(text)
+	for i, name := range names {
+		names[i] = http.CanonicalHeaderKey(name)
+	}
+	return strings.Join(names, " "), err
 }
 
 func parseUpstream(text string) (string, error) {

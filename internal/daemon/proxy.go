@@ -35,10 +35,11 @@ func (d *daemon) configureLimiterLocked(cfg *config.Config) error {
 				d.notices.Note(health.Problem{Kind: health.Upstream, Subject: upstream.URL, Message: fmt.Sprintf(
 					"the upstream %s failed at %s: %s", upstream.URL, clock.Now().Format(time.TimeOnly), safetext.Excerpt([]byte(err.Error())))})
 			}
-			var err error
-			if r.Handler, err = limiter.NewProxy(upstream); err != nil {
+			proxy, err := limiter.NewProxy(upstream)
+			if err != nil {
 				return err
 			}
+			r.Handler = toApplication(proxy, upstream.PassHeaders)
 		}
 		proxies[r.Upstream], r.DryRun = r.Handler, r.DryRun || d.DryRun
 		routes = append(routes, r.Route)

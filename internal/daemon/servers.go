@@ -38,7 +38,7 @@ func (d *daemon) listen(cfg *config.Config) (*servers, error) {
 		{"control", cfg.Listen.Control, control.Listen, control.NewServer(d.controlRoutes())},
 		{"metrics", cfg.Listen.Metrics, listenPublicly, limiter.NewServer(d.metricsRoutes())},
 		{"gate", cfg.Listen.Gate, listenPublicly, limiter.NewServer(d.gateRoutes())},
-		{"proxy", cfg.Listen.Proxy, d.listenAsProxy, limiter.NewServer(d.limiter.Wrap(nil))},
+		{"proxy", cfg.Listen.Proxy, d.listenAsProxy, limiter.NewServer(d.fromSnippet(d.limiter.Wrap(nil)))},
 	} {
 		if wanted.address == "" {
 			continue

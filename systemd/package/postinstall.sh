@@ -4,6 +4,9 @@ set -e
 if command -v systemd-sysusers >/dev/null; then
 	systemd-sysusers ${DPKG_ROOT:+"--root=$DPKG_ROOT"} edgeban.conf
 fi
+if [ -z "${DPKG_ROOT:-}" ]; then
+	/usr/share/edgeban/fit-snippets.sh /usr/share/edgeban/nginx
+fi
 if [ -z "${DPKG_ROOT:-}" ] && [ -d /run/systemd/system ]; then
 	systemctl daemon-reload
 	systemctl try-restart edgeban.service
