@@ -126,3 +126,19 @@ func (r *route) weight() int {
 	}
 	return guarded
 }
+
+// RouteFor returns the index of the route that takes a request, or -1. The routes must be valid.
+func RouteFor(routes []Route, method, host, path string) int {
+	host = normalHost(host)
+	normal := pathmatch.AppendNormal(nil, []byte(path))
+	found := slices.IndexFunc(routes, func(r Route) bool { return len(r.Match) == 0 })
+	best := -1
+	for i, r := range routes {
+		for _, p := range r.patterns() {
+			if len(r.Match) > 0 && p.rank > best && p.fits(method, host, normal) {
+				found, best = i, p.rank
+			}
+		}
+	}
+	return found
+}

@@ -3,48 +3,89 @@ package main
 import (
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/edgeban/edgeban/internal/config"
+	"github.com/edgeban/edgeban/internal/ini"
+	"github.com/edgeban/edgeban/internal/inspect"
+	"github.com/edgeban/edgeban/internal/survey"
 )
 
 func newCheck() *cobra.Command {
+	var dump string
+	var strict bool
 	command := &cobra.Command{
 		Use:     "check",
-		Short:   "Validate the configuration, and warn of what will not work as meant",
-		Example: "  edgeban check\n  edgeban check -c ./staging",
+		Short:   "Validate the configuration, compare it with nginx's, and warn of what will not work as meant",
+		Example: "  sudo edgeban check\n  sudo edgeban check --strict\n  edgeban check -c ./staging --nginx nginx.dump",
 		Args:    cobra.NoArgs,
 	}
+	command.Flags().StringVar(&dump, "nginx", "", "a saved `dump` of nginx -T, or - for standard input, in place of running that")
+	command.Flags().BoolVar(&strict, "strict", false, "exit with status 1 on a warning")
 	return action(command, true, func(in invocation) error {
 		cfg, err := config.Load(in.configDir)
 		var mistakes config.Mistakes
 		if errors.As(err, &mistakes) && in.asJSON {
-			printFindings(in, "error", mistakes)
+			printFindings(in, "error", asAdvice(mistakes))
 			return fmt.Errorf("the configuration has %s", plural(len(mistakes), "mistake"))
 		} else if err != nil {
 			return err
 		}
-		warnings := append(cfg.InspectLogs(), cfg.Warnings...)
+		ofNginx, err := compareWithNginx(in, cfg, dump)
+		if err != nil {
+			return err
+		}
+		warnings := asAdvice(append(cfg.InspectLogs(), cfg.Warnings...))
+		warnings = append(append(warnings, inspect.Rights(cfg)...), ofNginx...)
 		printFindings(in, "warning", warnings)
 		summary := in.linef
 		if in.asJSON {
 			summary = in.remarkf
 		}
 		summary("%s is valid: %s enabled, %s", cfg.Dir, plural(len(cfg.Enabled()), "jail"), plural(len(warnings), "warning"))
+		if strict && len(warnings) > 0 {
+			return errors.New("--strict allows no warning")
+		}
 		return nil
 	})
 }
 
-func printFindings(in invocation, level string, findings []config.Finding) {
+// compareWithNginx fails only for a dump that was named, since check must also work where nginx cannot be asked.
+func compareWithNginx(in invocation, cfg *config.Config, dump string) (survey.AdviceList, error) {
+	nginx, err := readNginx(in, dump)
+	var failed dumpError
+	switch {
+	case err == nil:
+		return inspect.Nginx(cfg, nginx), nil
+	case dump != "":
+		return nil, err
+	case errors.As(err, &failed) && !failed.blamesConfiguration():
+		in.remarkf("nginx's configuration was not compared, since nginx -T failed (%v): run this as root, or with --nginx DUMP", failed.error)
+		return nil, nil
+	case errors.As(err, &failed):
+		err = errors.New(strings.Join(strings.Fields(failed.complaints), " "))
+	}
+	return survey.AdviceList{{Position: ini.Position{File: "nginx -T"}, Problem: "nginx's configuration was not compared: " + err.Error()}}, nil
+}
+
+func asAdvice(findings []config.Finding) (advice survey.AdviceList) {
+	for _, f := range findings {
+		advice = append(advice, survey.Advice{Position: f.Position, Problem: f.Message})
+	}
+	return advice
+}
+
+func printFindings(in invocation, level string, findings survey.AdviceList) {
 	for _, f := range findings {
 		if in.asJSON {
 			printJSON(in.printer, struct {
 				Level string `json:"level"`
-				config.Finding
+				survey.Advice
 			}{level, f})
 		} else {
-			in.linef("%s: %s", level, f)
+			printAdvice(in.linef, level+": ", f)
 		}
 	}
 }

@@ -1,12 +1,15 @@
-// Package nginxconf reads the output of nginx -T, and works out what edgeban should read and what to mend.
+// Package nginxconf reads the output of nginx -T, and answers as nginx would: what a block inherits, which
+// location takes a path, and what a variable can come to. What that means for bans it leaves to package survey.
 //
 // It has a parser of its own because the Go libraries for this misread valid files, such as those with Lua,
 // or cannot follow includes within a dump.
 package nginxconf
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -20,17 +23,37 @@ const (
 	maxDirectives = 2_000_000
 )
 
-// A directive has the directives of its includes in their place.
-type directive struct {
-	ini.Position
-	name   string
-	args   []string
-	block  []*directive
-	parent *directive
+// A Config is all that nginx -T showed.
+type Config struct {
+	MainFile string
+	// Main holds the directives outside any block.
+	Main, HTTP *Directive
+
+	tables map[string]*table
+	sets   map[string][]*Directive
 }
 
-// A dump is the files of a configuration. The first is the main one.
+// Parse takes the output of nginx -T.
+func Parse(text string) (*Config, error) {
+	d := splitDump(text)
+	if len(d.names) == 0 {
+		return nil, errors.New("this is not the output of nginx -T, which begins each file with a line \"# configuration file\": save one with nginx -T > nginx.dump")
+	}
+	c := &Config{MainFile: d.mainFile, Main: &Directive{}}
+	if err := d.parseFile(c.Main, nil, d.mainFile, 0); err != nil {
+		return nil, err
+	}
+	if c.HTTP = c.Main.Setting("http"); c.HTTP == nil {
+		return nil, errors.New("this nginx has no http block, so it serves no site")
+	}
+	c.indexVariables()
+	return c, nil
+}
+
+// A dump is the files of a configuration.
 type dump struct {
+	mainFile string
+	// names is in the order in which nginx includes them.
 	names      []string
 	texts      map[string]string
 	directives int
@@ -38,21 +61,20 @@ type dump struct {
 
 var fileHeading = regexp.MustCompile(`(?m)^# configuration file (.+):\n`)
 
-func parse(text string) (root *directive, mainFile string, err error) {
+func splitDump(text string) *dump {
 	text = strings.Join(ini.SplitLines(text), "\n")
-	d, headings := &dump{texts: map[string]string{}}, fileHeading.FindAllStringSubmatchIndex(text, -1)
+	d := &dump{texts: map[string]string{}}
+	headings := fileHeading.FindAllStringSubmatchIndex(text, -1)
 	for i, heading := range headings {
 		name, end := text[heading[2]:heading[3]], len(text)
 		if i+1 < len(headings) {
 			end = headings[i+1][0]
 		}
-		d.names, d.texts[name] = append(d.names, name), text[heading[1]:end]
+		d.texts[name] = text[heading[1]:end]
+		d.mainFile = cmp.Or(d.mainFile, name)
 	}
-	if len(d.names) == 0 {
-		return nil, "", errors.New("this is not the output of nginx -T, which begins each file with a line \"# configuration file\": save one with nginx -T > nginx.dump")
-	}
-	root = &directive{}
-	return root, d.names[0], d.parseFile(root, d.names[0], 0)
+	d.names = slices.Sorted(maps.Keys(d.texts))
+	return d
 }
 
 const quoted = `"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'`
@@ -65,7 +87,8 @@ var (
 
 type scanner struct {
 	ini.Position
-	rest string
+	rest    string
+	include *Directive
 }
 
 func (s *scanner) next(pattern *regexp.Regexp) string {
@@ -74,12 +97,12 @@ func (s *scanner) next(pattern *regexp.Regexp) string {
 	return token
 }
 
-func (d *dump) parseFile(parent *directive, name string, depth int) error {
-	return d.parseBlock(parent, &scanner{ini.Position{File: name, Line: 1}, d.texts[name]}, depth, false)
+func (d *dump) parseFile(parent, include *Directive, name string, depth int) error {
+	return d.parseBlock(parent, &scanner{ini.Position{File: name, Line: 1}, d.texts[name], include}, depth, false)
 }
 
-func (d *dump) parseBlock(parent *directive, s *scanner, depth int, inBraces bool) error {
-	var current *directive
+func (d *dump) parseBlock(parent *Directive, s *scanner, depth int, inBraces bool) error {
+	var current *Directive
 	for s.rest != "" {
 		if depth > maxDepth || d.directives > maxDirectives {
 			return fmt.Errorf("%s: the configuration is nested over %d deep, or has over %d directives", s.Position, maxDepth, maxDirectives)
@@ -96,9 +119,9 @@ func (d *dump) parseBlock(parent *directive, s *scanner, depth int, inBraces boo
 			}
 			current = nil
 		case current == nil:
-			current = &directive{Position: s.Position, name: unquote(token), parent: parent}
+			current = &Directive{Position: s.Position, Name: unquote(token), Parent: parent, Include: s.include}
 		default:
-			current.args = append(current.args, unquote(token))
+			current.Args = append(current.Args, unquote(token))
 		}
 	}
 	if inBraces || current != nil {
@@ -114,79 +137,52 @@ func unquote(token string) string {
 	return unescaper.Replace(token)
 }
 
-func (d *dump) complete(current *directive, s *scanner, depth int, opens bool) error {
+func (d *dump) complete(current *Directive, s *scanner, depth int, opens bool) error {
 	d.directives++
-	current.parent.block = append(current.parent.block, current)
+	current.opens = opens
 	switch {
-	case opens && strings.HasSuffix(current.name, "_by_lua_block"):
-		for open := 1; open > 0; {
-			token := s.next(luaPattern)
-			if token == "" || token == `"` || token == "'" {
-				return fmt.Errorf("%s: a Lua block or one of its strings is not closed", s.Position)
-			}
-			open += map[string]int{"{": 1, "}": -1}[token]
-		}
+	case opens && strings.HasSuffix(current.Name, "_by_lua_block"):
+		current.Parent.add(current)
+		return s.skipLua()
 	case opens:
+		current.Parent.add(current)
 		return d.parseBlock(current, s, depth+1, true)
-	case current.name == "include":
-		pattern := current.arg(0)
-		if !filepath.IsAbs(pattern) {
-			pattern = filepath.Join(filepath.Dir(d.names[0]), pattern)
-		}
-		for _, name := range slices.Sorted(slices.Values(d.names)) {
-			if fits, _ := filepath.Match(filepath.Clean(pattern), filepath.Clean(name)); fits {
-				if err := d.parseFile(current.parent, name, depth+1); err != nil {
-					return err
-				}
-			}
+	case current.Name == "include":
+		return d.parseInclude(current, depth+1)
+	}
+	current.Parent.add(current)
+	return nil
+}
+
+func (s *scanner) skipLua() error {
+	for open := 1; open > 0; {
+		switch s.next(luaPattern) {
+		case "", `"`, "'":
+			return fmt.Errorf("%s: a Lua block or one of its strings is not closed", s.Position)
+		case "{":
+			open++
+		case "}":
+			open--
 		}
 	}
 	return nil
 }
 
-// arg is empty if there is no such argument, or no such directive.
-func (d *directive) arg(i int) string {
-	if d == nil || i >= len(d.args) {
-		return ""
+func (d *dump) parseInclude(include *Directive, depth int) error {
+	pattern := include.Arg(0)
+	if !filepath.IsAbs(pattern) {
+		pattern = filepath.Join(filepath.Dir(d.mainFile), pattern)
 	}
-	return d.args[i]
-}
-
-func (d *directive) own(name string) (found []*directive) {
-	for _, child := range d.block {
-		if child.name == name {
-			found = append(found, child)
+	if _, exact := d.texts[pattern]; exact {
+		return d.parseFile(include.Parent, include, pattern, depth)
+	}
+	for _, name := range d.names {
+		if fits, _ := filepath.Match(filepath.Clean(pattern), filepath.Clean(name)); !fits {
+			continue
 		}
-	}
-	return found
-}
-
-// effective follows nginx: a block inherits the directives of a name only if it has none itself.
-func (d *directive) effective(name string) []*directive {
-	for ; d != nil; d = d.parent {
-		if found := d.own(name); found != nil {
-			return found
+		if err := d.parseFile(include.Parent, include, name, depth); err != nil {
+			return err
 		}
 	}
 	return nil
 }
-
-func (d *directive) setting(name string) *directive {
-	if found := d.effective(name); found != nil {
-		return found[0]
-	}
-	return nil
-}
-
-// sites lists the servers and locations within a block.
-func (d *directive) sites() (found []*directive) {
-	for _, child := range d.block {
-		if child.name == "server" && d.name == "http" || child.name == "location" {
-			found = append(append(found, child), child.sites()...)
-		}
-	}
-	return found
-}
-
-// from is the arguments from the ith on, of which there may be none.
-func (d *directive) from(i int) []string { return d.args[min(i, len(d.args)):] }

@@ -1,7 +1,7 @@
-package nginxconf
+package survey
 
 import (
-	"slices"
+	"reflect"
 	"strings"
 	"testing"
 )
@@ -14,7 +14,7 @@ func FuzzACommentChangesNothingInADump(f *testing.F) {
 		if err != nil || strings.HasSuffix(dump, `\`) {
 			return
 		}
-		if commented, err := Read(dump + "\n# access_log /b; } '\n"); err != nil || !slices.Equal(commented.AccessLogs, plain.AccessLogs) {
+		if commented, err := Read(dump + "\n# access_log /b; } '\n"); err != nil || !reflect.DeepEqual(commented.AccessLogs, plain.AccessLogs) {
 			t.Fatalf("%+v, but with a comment %+v (%v)", plain, commented, err)
 		}
 	})

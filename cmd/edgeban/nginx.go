@@ -1,0 +1,80 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"os/exec"
+	"strings"
+	"time"
+
+	"github.com/edgeban/edgeban/internal/survey"
+)
+
+const (
+	maxDump = 64 << 20
+	// nginx -T resolves the names of upstreams, which can take long.
+	dumpTimeout = time.Minute
+	// shownPlaces is how many further places a piece of advice names.
+	shownPlaces = 8
+)
+
+// readNginx runs nginx -T unless a dump is named.
+func readNginx(in invocation, name string) (*survey.Survey, error) {
+	var dump []byte
+	var err error
+	if name == "" {
+		dump, err = runNginx(in.Context())
+	} else {
+		dump, err = readInput(in, name, maxDump)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return survey.Read(string(dump))
+}
+
+// A dumpError is a failure of nginx -T, with what nginx said.
+type dumpError struct {
+	error
+	complaints string
+}
+
+func (e dumpError) Error() string {
+	return fmt.Sprintf("%snginx -T failed (%v): run this as root, or name a saved dump", e.complaints, e.error)
+}
+
+// blamesConfiguration is false if nginx is missing, or lacked rights or files.
+func (e dumpError) blamesConfiguration() bool {
+	return strings.Contains(e.complaints, "[emerg]") && !strings.Contains(e.complaints, " failed (") && !strings.Contains(e.complaints, "Permission denied")
+}
+
+func runNginx(ctx context.Context) ([]byte, error) {
+	ctx, cancel := context.WithTimeout(ctx, dumpTimeout)
+	defer cancel()
+	var complaints bytes.Buffer
+	nginx := exec.CommandContext(ctx, "nginx", "-T")
+	nginx.Stderr = &complaints
+	dump, err := nginx.Output()
+	if err != nil {
+		return nil, dumpError{err, complaints.String()}
+	}
+	return dump, nil
+}
+
+func printAdvice(printf func(string, ...any), prefix string, advice survey.Advice) {
+	printf("%s%s: %s", prefix, advice.Position, advice.Problem)
+	for _, line := range advice.Fix {
+		printf("    %s", line)
+	}
+	var places []string
+	for _, place := range advice.Also[:min(len(advice.Also), shownPlaces)] {
+		places = append(places, place.String())
+	}
+	if more := len(advice.Also) - len(places); more > 0 {
+		places = append(places, fmt.Sprintf("and %d more", more))
+	}
+	if places != nil {
+		printf("  The same holds at %s", strings.Join(places, ", "))
+	}
+}

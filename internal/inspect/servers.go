@@ -1,0 +1,130 @@
+package inspect
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+
+	"github.com/edgeban/edgeban/banner"
+	"github.com/edgeban/edgeban/internal/nginxlog"
+	"github.com/edgeban/edgeban/internal/survey"
+)
+
+// compareServers finds the floods that nginx logs well enough, but that no jail would ban.
+func (c *comparison) compareServers() {
+	for _, server := range c.Servers {
+		if !server.NeedsJail() || !c.compareCoverage(server) {
+			continue
+		}
+		for _, site := range server.Sites {
+			if site.Banning != nil {
+				c.compareLimit(server, *site.Banning)
+			}
+		}
+		c.comparePorts(server)
+	}
+}
+
+func (j reader) reads(log *survey.Log) bool { return j.logs.has(log) || j.witnesses.has(log) }
+
+func (j reader) covers(server *survey.Server) bool {
+	return slices.ContainsFunc(server.Sites, func(site *survey.Site) bool {
+		return slices.ContainsFunc(site.Events(), func(e survey.Event) bool { return e.In(j.reads) })
+	})
+}
+
+// compareCoverage is silent on a server without a usable log, of which the survey has spoken.
+func (c *comparison) compareCoverage(server *survey.Server) (covered bool) {
+	if slices.ContainsFunc(c.jails, func(j reader) bool { return j.covers(server) }) {
+		return true
+	}
+	for _, site := range server.Sites {
+		if log := usableLog(site.Events()...); log != "" {
+			c.advice.Warn(server.Directive, fmt.Sprintf("no jail covers %s, since none reads %s: %s", survey.Label(server.Directive), log, update))
+			break
+		}
+	}
+	return false
+}
+
+func usableLog(events ...survey.Event) (path string) {
+	for _, e := range events {
+		if i := slices.IndexFunc(e.Writes, survey.Write.Usable); i >= 0 {
+			return e.Writes[i].Log.Path
+		}
+	}
+	return ""
+}
+
+func (c *comparison) compareLimit(server *survey.Server, limit survey.Limit) {
+	if limit.Refusal.Status < 400 || !limit.Refusal.Readable() || slices.ContainsFunc(c.jails, func(j reader) bool { return c.bans(j, limit) }) {
+		return
+	}
+	isRead := func(log *survey.Log) bool {
+		return slices.ContainsFunc(c.jails, func(j reader) bool { return j.reads(log) })
+	}
+	problem := "refusals by this limit lead to no ban, since "
+	switch {
+	case !limit.Refusal.In(isRead):
+		problem += "no jail reads " + usableLog(limit.Refusal) + ": " + update
+	case !limit.ErrorLine.Readable() && limit.Refusal.Status != 429:
+		return
+	case !limit.ErrorLine.In(isRead) && limit.ErrorLine.Readable():
+		problem += "no jail reads " + usableLog(limit.ErrorLine) + ": " + update
+	default:
+		problem += fmt.Sprintf("no jail that is enabled counts them for %s: see to nginx-429, or to nginx-limit-req and its witness", survey.Label(server.Directive))
+	}
+	c.advice.Warn(limit.Directive, problem)
+}
+
+// bans reports whether a jail counts a limit's refusals, by their access lines or their error lines.
+func (c *comparison) bans(j reader, limit survey.Limit) bool {
+	status := limit.Refusal.Status
+	counts := func(log *survey.Log) bool {
+		return j.logs.has(log) && !slices.Contains(c.cfg.Logs.For(log.Path, []string{j.logs[log]}).SharedStatuses, status)
+	}
+	if limit.Refusal.In(counts) && j.Reads(nginxlog.Access) && j.countsStatus(status) {
+		return true
+	}
+	confirmed := len(j.Witnesses) == 0 || limit.Refusal.In(j.witnesses.has)
+	return confirmed && limit.ErrorLine.In(j.logs.has) && j.Reads(nginxlog.Error) && j.countsErrorLine(limit)
+}
+
+func (j reader) countsStatus(status int) bool {
+	if j.Filter.Patterns != nil {
+		return j.Filter.Mentions(strconv.Itoa(status))
+	}
+	var line nginxlog.Line
+	example := fmt.Sprintf(`203.0.113.9 - - [02/Jan/2026:15:04:05 +0000] "GET / HTTP/1.1" %d 1 "-" "-"`, status)
+	return nginxlog.Default.Parse([]byte(example), &line) == nil && j.Filter.Matches(&line)
+}
+
+func (j reader) countsErrorLine(limit survey.Limit) bool {
+	if j.Filter.Patterns != nil {
+		return j.Filter.Mentions("limiting")
+	}
+	message := "requests, excess: 1.000"
+	if limit.Name == "limit_conn" {
+		message = "connections"
+	}
+	var line nginxlog.Line
+	example := fmt.Sprintf(`2026/01/02 15:04:05 [error] 1#1: *1 limiting %s by zone %q, client: 203.0.113.9, server: _, request: "GET / HTTP/1.1"`, message, limit.Zone.Name)
+	return nginxlog.ParseError([]byte(example), &line) == nil && j.Filter.Matches(&line)
+}
+
+func (c *comparison) comparePorts(server *survey.Server) {
+	for _, j := range c.jails {
+		if j.Enforce != banner.Drop || !j.covers(server) {
+			continue
+		}
+		for _, port := range server.Ports {
+			switch {
+			case j.Ports.Contains(port):
+			case j.Ports == c.cfg.Nginx.Ports:
+				c.advice.Warn(server.Directive, fmt.Sprintf("clients reach this server on port %d, where no ban bites, since it is not in the ports of [nginx]: %s", port, update))
+			default:
+				c.advice.Warn(server.Directive, fmt.Sprintf("clients reach this server on port %d, where no ban by [%s] bites: add it to that jail's port", port, j.Name))
+			}
+		}
+	}
+}

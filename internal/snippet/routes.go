@@ -1,0 +1,160 @@
+package snippet
+
+import (
+	"fmt"
+	"net/http"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/edgeban/edgeban/internal/config"
+	"github.com/edgeban/edgeban/internal/nginxconf"
+	"github.com/edgeban/edgeban/internal/survey"
+	"github.com/edgeban/edgeban/limiter"
+)
+
+// Compare finds where what nginx sends to the gate and the proxy does not fit edgeban's configuration.
+func Compare(s *survey.Survey, cfg *config.Config, advice *survey.AdviceList) {
+	c := comparison{nginx: s.Nginx, routes: cfg.Routes, advice: advice}
+	for _, route := range cfg.Routes {
+		c.matchers = append(c.matchers, route.Route)
+	}
+	for _, server := range s.Servers {
+		if gate := Gate(server); gate != nil {
+			c.compareListener(gate, survey.GateUpstream, "gate", cfg.Listen.Gate, "so banned clients are served")
+		}
+		for _, location := range server.Within("location") {
+			if !survey.PassesToProxy(location) {
+				continue
+			}
+			c.compareListener(location, survey.ProxyUpstream, "proxy", cfg.Listen.Proxy, "so this answers 502")
+			if len(cfg.Routes) > 0 {
+				c.compareRoutes(location)
+			}
+		}
+	}
+}
+
+type comparison struct {
+	nginx    *nginxconf.Config
+	routes   []config.Route
+	matchers []limiter.Route
+	advice   *survey.AdviceList
+}
+
+func (c comparison) compareListener(at *directive, upstream, key, listener, effect string) {
+	targets := nginxconf.Resolve(nginxconf.Target{Name: upstream}, at)
+	if strings.HasPrefix(listener, "/") {
+		listener = "unix:" + listener
+	}
+	listens := listener != "" && slices.ContainsFunc(targets, nginxconf.ParseAddress(listener, 0).Takes)
+	if len(targets) > 0 && targets[0].IsLocal() && !listens {
+		c.advice.Warn(at, fmt.Sprintf("nginx looks for the %s at %s, where edgeban does not listen, %s", key, targets[0], effect),
+			fmt.Sprintf("%s = %s    # in [listen] of edgeban.conf", key, targets[0]))
+	}
+}
+
+var wordPattern = regexp.MustCompile(`/?[\w./-]*\w`)
+
+// pathsOf lists paths that a location takes: of those given, and of those that the server's locations suggest.
+func pathsOf(location *directive, paths []string) []string {
+	server := location.Server()
+	paths = slices.Clone(paths)
+	for _, other := range server.Within("location") {
+		switch modifier, pattern := other.Pattern(); {
+		case modifier.IsPrefix():
+			paths = append(paths, pattern, pattern+"x")
+		case modifier == nginxconf.Exact:
+			paths = append(paths, pattern)
+		case other == location:
+			for _, word := range wordPattern.FindAllString(pattern, -1) {
+				paths = append(paths, "/"+strings.TrimPrefix(word, "/"))
+			}
+		}
+	}
+	return slices.DeleteFunc(paths, func(path string) bool { return server.Locate(path, nil) != location })
+}
+
+func (c comparison) matchedPaths() (paths []string) {
+	for _, route := range c.routes {
+		for _, match := range route.Match {
+			for word := range strings.FieldsSeq(string(match)) {
+				if _, path, found := strings.Cut(strings.TrimSuffix(word, ","), "/"); found {
+					paths = append(paths, "/"+strings.ReplaceAll(path, "*", "x"))
+				}
+			}
+		}
+	}
+	return paths
+}
+
+// anyHost stands for the names that a server takes without listing them.
+const anyHost = "any-host"
+
+// hostsOf has an example for each of a server's names, save regular expressions.
+func hostsOf(server *directive) (hosts []string) {
+	for _, names := range server.Own("server_name") {
+		for _, name := range names.Args {
+			if strings.Contains(name, ".") && !strings.ContainsAny(name, "~$") {
+				hosts = append(hosts, strings.ReplaceAll(strings.TrimPrefix(name, "."), "*", "x"))
+			}
+		}
+	}
+	if hosts == nil {
+		return []string{anyHost}
+	}
+	return hosts
+}
+
+func (c comparison) compareRoutes(location *directive) {
+	paths := pathsOf(location, c.matchedPaths())
+	// The snippet takes both /login and /otp, and a site need not have both.
+	if isSnippetsOwn(location) {
+		paths = slices.DeleteFunc(paths, func(path string) bool {
+			return path == "/otp" || path == "/login" && !slices.Contains(c.matchedPaths(), path)
+		})
+	}
+	var unrouted []string
+	for _, host := range hostsOf(location.Server()) {
+		for _, path := range paths {
+			for _, method := range []string{http.MethodGet, http.MethodPost} {
+				if i := limiter.RouteFor(c.matchers, method, host, path); i < 0 {
+					unrouted = append(unrouted, method+" "+strings.TrimPrefix(host, anyHost)+path)
+				} else {
+					namesHost := limiter.RouteFor(c.matchers, method, anyHost, path) != i
+					c.compareRoute(location, c.routes[i], path, namesHost)
+				}
+			}
+		}
+	}
+	if unrouted != nil {
+		c.advice.Warn(location, "nginx sends requests such as "+unrouted[0]+" to the proxy, which has no route for them and answers 404: "+
+			"add that to the match of a route, or add a [route default]")
+	}
+}
+
+// compareRoute believes a route that names the host, since a login may well be an application of its own.
+func (c comparison) compareRoute(location *directive, route config.Route, path string, namesHost bool) {
+	passed := strings.Fields(route.Upstream.PassHeaders)
+	for _, name := range droppedByProxy(location.Own("proxy_set_header")) {
+		if !slices.Contains(passed, name) {
+			c.advice.Warn(location, fmt.Sprintf("the proxy drops the %s that this location sets: add to [route %s]", name, route.Name), "pass_headers = "+name)
+		}
+	}
+	for _, name := range passed {
+		if location.Header(name) == nil {
+			c.advice.Warn(location, fmt.Sprintf("[route %s] passes %s on, but this location does not set it, so any client can: add to the location", route.Name, name),
+				"proxy_set_header "+name+` "";`)
+		}
+	}
+	owner := ownerOf(location.Server(), path)
+	pass := passOf(owner)
+	if pass == nil || namesHost && !isSnippetsOwn(location) {
+		return
+	}
+	upstream := nginxconf.Resolve(nginxconf.ParseTarget(route.Upstream.URL), nil)
+	if pass.Name != "proxy_pass" || !slices.Contains(c.nginx.Targets(pass), upstream[0]) {
+		c.advice.Warn(location, fmt.Sprintf("%s has its application at %s, but [route %s] sends its requests, passwords and all, to %s: "+
+			"give it a route of its own, with its host in match", survey.Label(location.Server()), pass.Arg(0), route.Name, upstream[0]))
+	}
+}

@@ -1,0 +1,150 @@
+package survey
+
+import (
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/edgeban/edgeban/internal/nginxconf"
+)
+
+// This file finds the floods that would lead to no ban, whatever edgeban's settings are.
+
+func (s *Survey) adviseOnServers() {
+	for _, server := range s.Servers {
+		s.adviseOnServer(server)
+	}
+	if !slices.ContainsFunc(s.Zones, func(z *Zone) bool { return z.Used }) {
+		s.Advice.Tip(s.Nginx.HTTP, "nginx limits nothing, so only your application's 429s are strikes: add to the http block",
+			"limit_req_zone $binary_remote_addr zone=site:10m rate=20r/s;", "limit_req zone=site burst=200 nodelay;", "limit_req_status 429;")
+	}
+}
+
+func (s *Survey) adviseOnServer(server *Server) {
+	takesProxyProtocol := slices.ContainsFunc(server.Own("listen"), func(d *nginxconf.Directive) bool { return slices.Contains(d.Args, proxyProtocol) })
+	if takesProxyProtocol && (server.Setting("set_real_ip_from") == nil || realIPHeader(server.Directive) != proxyProtocol) {
+		s.Advice.Warn(server.Directive, "this server takes the PROXY protocol, but logs and limits the proxy's address, not the client's: add to it",
+			"set_real_ip_from YOUR_PROXY;", "real_ip_header proxy_protocol;")
+	}
+	var events []Event
+	for _, site := range server.Sites {
+		events = append(events, site.Answers...)
+		s.adviseOnSite(server, site)
+	}
+	if server.NeedsJail() && !slices.ContainsFunc(events, Event.Readable) {
+		s.explain("no jail can cover this server", events[0])
+	}
+}
+
+func (s *Survey) adviseOnSite(server *Server, site *Site) {
+	if own := site.ownLimit(); own != nil && site.Own("return") != nil {
+		s.Advice.Warn(own, "return answers before "+own.Name+" is looked at, so this limits nothing: move the return to a named location", "try_files /nonexistent @answer;")
+	}
+	for _, h := range slices.Concat(site.behind()...) {
+		if limited := slices.ContainsFunc(h.to.Sites, func(inner *Site) bool { return len(inner.Limits) > 0 }); limited && !h.namesClient {
+			s.adviseOnBlindLimit(h.to)
+		}
+	}
+	if len(site.Limits) > 0 && !server.SeesClients() && len(server.Ports) > 0 {
+		s.adviseOnBlindLimit(server)
+	} else if limit, bans := s.firstToRefuse(site); bans && server.SeesClients() {
+		site.Banning = &limit
+		s.adviseOnRefusal(limit)
+	}
+	s.adviseOnMethod(site)
+}
+
+func (s *Survey) adviseOnBlindLimit(server *Server) {
+	s.Advice.Warn(server.Directive, "this server gets its requests from nginx itself, so its limits take all clients for one, and ban nobody: tell it who they are",
+		"set_real_ip_from 127.0.0.1;    # in this server block",
+		"proxy_set_header "+realIPHeader(server.Directive)+" $remote_addr;    # beside the proxy_pass that leads here")
+}
+
+// firstToRefuse returns the limit that a flood from one address meets, and whether its refusals are that client's own.
+func (s *Survey) firstToRefuse(site *Site) (first Limit, own bool) {
+	for _, limit := range site.Limits {
+		if first.Directive == nil || limit.refusesBefore(first) {
+			first = limit
+		}
+	}
+	switch {
+	case first.Directive == nil:
+		return first, false
+	case first.dryRun:
+		s.Advice.Warn(site.Setting(first.Name+"_dry_run"), first.Name+"_dry_run refuses nobody, so a flood here leads to no ban")
+		return first, false
+	case first.Zone.Shared:
+		s.Advice.Warn(first.Directive, fmt.Sprintf("the zone %s is keyed on %s, so others can use it up, and its refusals are no strikes. "+
+			"A flood here leads to no ban until a tighter limit on the address stands beside it", first.Zone.Name, first.Zone.Key()), addressLimit(first)...)
+		return first, false
+	}
+	return first, true
+}
+
+func addressLimit(shared Limit) []string {
+	half := max(shared.allowance()/2, 1)
+	if shared.Name == limitConnections {
+		return []string{"limit_conn_zone $binary_remote_addr zone=address_connections:10m;    # in the http block", fmt.Sprintf("limit_conn address_connections %d;", half)}
+	}
+	return []string{fmt.Sprintf("limit_req_zone $binary_remote_addr zone=address:10m rate=%dr/m;    # in the http block", half), "limit_req zone=address burst=50 nodelay;"}
+}
+
+func (s *Survey) adviseOnRefusal(limit Limit) {
+	const noBan = "refusals by a limit lead to no ban"
+	refusal := limit.Refusal
+	usable := slices.DeleteFunc(slices.Clone(refusal.Writes), func(w Write) bool { return !w.Usable() })
+	switch {
+	case refusal.Status < http.StatusBadRequest:
+		s.Advice.Warn(refusal.errorPage, fmt.Sprintf("%s, since this error_page logs them with status %d: let it keep theirs", noBan, refusal.Status), "error_page 429 /429.html;")
+	case len(usable) == 0:
+		s.explain(noBan, refusal)
+	case !slices.ContainsFunc(usable, func(w Write) bool { return w.dodge == "" }):
+		s.Advice.Warn(usable[0].Directive, "this log's condition depends on $"+usable[0].dodge+", by which a client can keep out of it, and so escape a ban: log its refusals too", logRefusals...)
+	case !s.countsWithoutErrorLine(refusal) && !limit.ErrorLine.Readable():
+		s.explain(fmt.Sprintf("refusals with status %d lead to a ban only through the error log, and these do not", refusal.Status), limit.ErrorLine)
+	case refusal.Status == http.StatusServiceUnavailable:
+		s.Advice.Tip(limit.Directive, limit.Name+" refuses with 503, which looks like an outage and is no strike in nginx-429: add to the http block", limit.Name+"_status 429;")
+	}
+}
+
+func (s *Survey) countsWithoutErrorLine(refusal Event) bool {
+	return refusal.Status == http.StatusTooManyRequests && slices.ContainsFunc(s.chosen.logsOf(refusal), func(log *Log) bool {
+		return !slices.Contains(s.chosen[log].SharedStatuses, refusal.Status)
+	})
+}
+
+var logRefusals = []string{"map $status $refused { 429 1; 503 1; default 0; }    # in the http block", "access_log /var/log/nginx/access.log combined if=$refused;"}
+
+// explain says why an event cannot be read.
+func (s *Survey) explain(effect string, e Event) {
+	if len(e.Writes) > 0 {
+		flaw := e.Writes[0].flaw()
+		s.Advice.Warn(flaw.At, effect+": "+flaw.Problem, flaw.Fix...)
+		return
+	}
+	switch miss := e.Misses[0]; {
+	case miss.Name == errorLog:
+		s.Advice.Warn(miss.Directive, effect+": the level of this error_log is above that of limit_req_log_level and limit_conn_log_level",
+			"error_log "+miss.Arg(0)+" error;", "limit_req_log_level error;")
+	case miss.Log == nil:
+		s.Advice.Warn(miss.Directive, effect+": access_log is off here. In its place, log the refusals alone", logRefusals...)
+	default:
+		s.Advice.Warn(miss.Directive, fmt.Sprintf("%s: the condition %s keeps them out of this log", effect, miss.Option("if")), logRefusals...)
+	}
+}
+
+// adviseOnMethod speaks of failed logins, which nginx logs as GET once an error_page has led to another path.
+func (s *Survey) adviseOnMethod(site *Site) {
+	for _, status := range []int{http.StatusUnauthorized, http.StatusForbidden} {
+		page := ErrorPage(site.Directive, status)
+		if page == nil || !strings.HasPrefix(page.Arg(len(page.Args)-1), "/") {
+			continue
+		}
+		for _, w := range s.refusal(site, status).Writes {
+			if s.chosen[w.Log] != nil && w.Format.Compiled.Has("request_method") && !w.Format.Compiled.Has("request") {
+				s.Advice.Warn(w.Format.directive, "under "+page.String()+", $request_method in the format "+w.Format.Name+` shows GET for a failed POST, so no failed login is counted: log "$request" too`)
+			}
+		}
+	}
+}
