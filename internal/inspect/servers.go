@@ -57,7 +57,7 @@ func usableLog(events ...survey.Event) (path string) {
 }
 
 func (c *comparison) compareLimit(server *survey.Server, limit survey.Limit) {
-	if limit.Refusal.Status < 400 || !limit.Refusal.Readable() || slices.ContainsFunc(c.jails, func(j reader) bool { return c.bans(j, limit) }) {
+	if slices.ContainsFunc(c.jails, func(j reader) bool { return c.bans(j, limit) }) {
 		return
 	}
 	isRead := func(log *survey.Log) bool {
@@ -67,8 +67,6 @@ func (c *comparison) compareLimit(server *survey.Server, limit survey.Limit) {
 	switch {
 	case !limit.Refusal.In(isRead):
 		problem += "no jail reads " + usableLog(limit.Refusal) + ": " + update
-	case !limit.ErrorLine.Readable() && limit.Refusal.Status != 429:
-		return
 	case !limit.ErrorLine.In(isRead) && limit.ErrorLine.Readable():
 		problem += "no jail reads " + usableLog(limit.ErrorLine) + ": " + update
 	default:

@@ -81,11 +81,16 @@ func PlanRoute(s *survey.Survey, path string) Plan {
 			continue
 		}
 		r := route{upstream: upstream, names: server.Own("server_name")}
-		for _, block := range ownersOfSpellings(server.Directive, path) {
-			if other, why := upstreamOf(s.Nginx, block); why == "" && other == upstream {
-				plan.Edits = append(plan.Edits, editFor(block, path))
-				r.passed = append(r.passed, droppedByProxy(block.Effective("proxy_set_header"))...)
-			}
+		blocks := slices.DeleteFunc(ownersOfSpellings(server.Directive, path), func(block *directive) bool {
+			other, _ := upstreamOf(s.Nginx, block)
+			return other != upstream
+		})
+		for _, block := range blocks {
+			r.passed = append(r.passed, droppedByProxy(block.Effective("proxy_set_header"))...)
+		}
+		r.passed = slices.Compact(slices.Sorted(slices.Values(r.passed)))
+		for _, block := range blocks {
+			plan.Edits = append(plan.Edits, editFor(block, path, r.passed))
 		}
 		plan.Edits = append(plan.Edits, Edit{server.Position, "inside " + survey.Label(server.Directive), refuseOddSpellings(path)})
 		routes = append(routes, r)
@@ -125,20 +130,20 @@ func ownersOfSpellings(server *directive, path string) (owners []*directive) {
 }
 
 // editFor nests a location in the operator's, so that it inherits the access rules, limits and logs.
-func editFor(owner *directive, path string) Edit {
+func editFor(owner *directive, path string, passed []string) Edit {
 	body := []string{"include " + Folder + "/edgeban-route.conf;"}
 	if modifier, _ := owner.Pattern(); modifier == nginxconf.Exact {
 		if owner.Own("proxy_set_header") == nil {
 			body = append(body, lines(owner.Effective("proxy_set_header"))...)
 		}
-		return Edit{owner.Pass().Position, "in place of " + owner.Pass().String(), append(body, keepBehaviour(owner)...)}
+		return Edit{owner.Pass().Position, "in place of " + owner.Pass().String(), append(body, keepBehaviour(owner, passed)...)}
 	}
 	for _, d := range owner.Block {
 		if slices.Contains(notInherited, d.Name) {
 			body = append(body, d.Lines()...)
 		}
 	}
-	body = slices.Concat(body, lines(owner.Effective("proxy_set_header")), keepBehaviour(owner))
+	body = slices.Concat(body, lines(owner.Effective("proxy_set_header")), keepBehaviour(owner, passed))
 	nested := []string{"location ~* " + nginxconf.Quote("^"+yieldToRegexes(owner)+spellings(path)) + " {"}
 	for _, line := range body {
 		nested = append(nested, "    "+line)
@@ -171,8 +176,13 @@ func yieldToRegexes(owner *directive) (lookaheads string) {
 	return lookaheads
 }
 
-// keepBehaviour spells out what nginx derived from the proxy_pass.
-func keepBehaviour(owner *directive) (lines []string) {
+// keepBehaviour spells out what nginx derived from the proxy_pass. It keeps clients from sending the headers that the route passes on.
+func keepBehaviour(owner *directive, passed []string) (lines []string) {
+	for _, name := range passed {
+		if owner.Header(name) == nil {
+			lines = append(lines, "proxy_set_header "+name+` "";`)
+		}
+	}
 	target := nginxconf.ParseTarget(owner.Pass().Arg(0))
 	if strings.HasPrefix(target.Name, "unix:") {
 		target.Name = "localhost"

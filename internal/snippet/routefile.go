@@ -33,7 +33,7 @@ func (r route) hosts() (hosts []string) {
 func (r route) settings() []string {
 	settings := []string{"upstream = " + r.upstream}
 	if len(r.passed) > 0 {
-		settings = append(settings, "pass_headers = "+strings.Join(slices.Compact(slices.Sorted(slices.Values(r.passed))), " "))
+		settings = append(settings, "pass_headers = "+strings.Join(r.passed, " "))
 	}
 	return settings
 }

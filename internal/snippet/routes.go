@@ -154,7 +154,7 @@ func (c comparison) compareRoute(location *directive, route config.Route, path s
 	}
 	upstream := nginxconf.Resolve(nginxconf.ParseTarget(route.Upstream.URL), nil)
 	if pass.Name != "proxy_pass" || !slices.Contains(c.nginx.Targets(pass), upstream[0]) {
-		c.advice.Warn(location, fmt.Sprintf("%s has its application at %s, but [route %s] sends its requests, passwords and all, to %s: "+
-			"give it a route of its own, with its host in match", survey.Label(location.Server()), pass.Arg(0), route.Name, upstream[0]))
+		c.advice.Warn(location, fmt.Sprintf("%s has its application at %s, but the proxy sends its requests, passwords and all, to %s: "+
+			"give it routes of its own, with its host in match", survey.Label(location.Server()), pass.Arg(0), upstream[0]))
 	}
 }

@@ -49,8 +49,7 @@ func (s *Survey) adviseOnSite(server *Server, site *Site) {
 	if len(site.Limits) > 0 && !server.SeesClients() && len(server.Ports) > 0 {
 		s.adviseOnBlindLimit(server)
 	} else if limit, bans := s.firstToRefuse(site); bans && server.SeesClients() {
-		site.Banning = &limit
-		s.adviseOnRefusal(limit)
+		s.adviseOnRefusal(site, limit)
 	}
 	s.adviseOnMethod(site)
 }
@@ -90,7 +89,7 @@ func addressLimit(shared Limit) []string {
 	return []string{fmt.Sprintf("limit_req_zone $binary_remote_addr zone=address:10m rate=%dr/m;    # in the http block", half), "limit_req zone=address burst=50 nodelay;"}
 }
 
-func (s *Survey) adviseOnRefusal(limit Limit) {
+func (s *Survey) adviseOnRefusal(site *Site, limit Limit) {
 	const noBan = "refusals by a limit lead to no ban"
 	refusal := limit.Refusal
 	usable := slices.DeleteFunc(slices.Clone(refusal.Writes), func(w Write) bool { return !w.Usable() })
@@ -102,8 +101,11 @@ func (s *Survey) adviseOnRefusal(limit Limit) {
 	case !slices.ContainsFunc(usable, func(w Write) bool { return w.dodge == "" }):
 		s.Advice.Warn(usable[0].Directive, "this log's condition depends on $"+usable[0].dodge+", by which a client can keep out of it, and so escape a ban: log its refusals too", logRefusals...)
 	case !s.countsWithoutErrorLine(refusal) && !limit.ErrorLine.Readable():
-		s.explain(fmt.Sprintf("refusals with status %d lead to a ban only through the error log, and these do not", refusal.Status), limit.ErrorLine)
-	case refusal.Status == http.StatusServiceUnavailable:
+		s.explain(fmt.Sprintf("%s, since only the error log tells them from other %ds", noBan, refusal.Status), limit.ErrorLine)
+	default:
+		site.Banning = &limit
+	}
+	if site.Banning != nil && refusal.Status == http.StatusServiceUnavailable {
 		s.Advice.Tip(limit.Directive, limit.Name+" refuses with 503, which looks like an outage and is no strike in nginx-429: add to the http block", limit.Name+"_status 429;")
 	}
 }

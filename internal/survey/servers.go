@@ -24,7 +24,7 @@ type Server struct {
 type Site struct {
 	*nginxconf.Directive
 	Limits []Limit
-	// Banning is the limit that should get a flooder banned, or nil.
+	// Banning is the limit whose refusals nginx logs well enough for a ban, or nil.
 	Banning *Limit
 	// Answers shows how ordinary requests are logged.
 	Answers []Event
@@ -90,6 +90,9 @@ func (s *Survey) readSite(block *nginxconf.Directive) *Site {
 		site.Answers = append(site.Answers, s.answer(block, status, site.path))
 	}
 	site.errorLine = s.errorLine(site, "error")
+	if site.errorLine.Writes == nil { // such a log is worth reading as soon as its level is lowered
+		site.errorLine = s.errorLine(site, "emerg")
+	}
 	if site.runsLimits() {
 		s.readLimits(site)
 	}
@@ -130,7 +133,7 @@ func (s *Server) NeedsJail() bool {
 // Label names a server in a message.
 func Label(server *nginxconf.Directive) string {
 	if name := server.Setting("server_name").Arg(0); name != "" && name != "_" {
-		return "the server " + name
+		return "the server " + strings.TrimPrefix(name, ".")
 	}
 	return "the server on " + strings.TrimPrefix(server.Listens()[0].String(), "unix:")
 }

@@ -49,6 +49,7 @@ func (h *Host) Nginx(dir string, options NginxOptions) *Nginx {
 	conf := strings.NewReplacer("MAIN", options.Main, "HTTP", options.HTTP, "ERRORLOG", options.ErrorLog).Replace(nginxFrame)
 	Write(h.t, filepath.Join(dir, "nginx.conf"), strings.ReplaceAll(conf, "DIR", dir))
 	Write(h.t, filepath.Join(dir, "index.html"), "welcome")
+	_ = os.Remove(filepath.Join(dir, "nginx.pid")) // which nginx -T leaves
 	n := &Nginx{h.Start("nginx", "-e", "stderr", "-c", filepath.Join(dir, "nginx.conf")), dir}
 	Eventually(h.t, "nginx listens", func() bool {
 		if !n.Running() {

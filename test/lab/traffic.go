@@ -85,7 +85,8 @@ func (c *Client) Flood(n int, url string, headers ...string) {
 	for range n {
 		ctx, cancel := context.WithTimeout(context.Background(), 2*time.Second)
 		_, err := c.Try(ctx, http.MethodGet, url, "", headers...)
-		if cancel(); err != nil {
+		cancel()
+		if errors.Is(err, context.DeadlineExceeded) {
 			return
 		}
 	}
