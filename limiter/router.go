@@ -33,7 +33,10 @@ func (b builder) router(routes []Route) *router {
 			built.entries = append(built.entries, entry{p, r})
 		}
 	}
-	slices.SortStableFunc(built.entries, func(a, b entry) int { return cmp.Compare(b.rank, a.rank) })
+	// As in nginx, *.blog.example wins over *.example.
+	slices.SortStableFunc(built.entries, func(a, b entry) int {
+		return cmp.Or(cmp.Compare(b.rank, a.rank), cmp.Compare(len(b.host), len(a.host)))
+	})
 	return built
 }
 

@@ -34,6 +34,9 @@ func TestGeneratedSites(t *testing.T) {
 			trial.setUpEdgeban()
 			answers, flood := trial.compareAnswers(before), trial.flood()
 			trial.sparesBystanders()
+			if strings.Contains(flood, "warned") && len(trial.Banned()) > 0 {
+				flood += ", but banned in the end"
+			}
 			mu.Lock()
 			defer mu.Unlock()
 			outcomes[answers]++
@@ -163,7 +166,7 @@ func (s *siteTrial) flood() (outcome string) {
 	flooder, headers := s.visitor(abuserAddr, server)
 	flooder.Flood(sites.Burst+45, urlOf(server, "/shop/cart"), append(headers, "User-Agent: "+sites.Monitor)...)
 	if named := cause(s.warnings, s.site.NoBan); named != "" {
-		return "flood: only warned of, with " + named
+		return "flood: warned of with " + named
 	}
 	s.AwaitBanned(abuserAddr)
 	if !s.site.BehindBalancer {
@@ -178,18 +181,21 @@ func (s *siteTrial) flood() (outcome string) {
 
 func (s *siteTrial) sparesBystanders() {
 	server := s.site.Servers[0]
-	load := func(addr string, files int) {
+	load := func(addr string, files, mostRefusals int) {
 		client, headers := s.visitor(addr, server)
-		for i := range files {
-			client.Flood(1, urlOf(server, fmt.Sprint("/shop/picture", i)), headers...)
+		for i := 0; i < files && mostRefusals > 0; i++ {
+			reply, _ := client.Try(s.t.Context(), http.MethodGet, urlOf(server, fmt.Sprint("/shop/picture", i)), "", headers...) // 444 is no answer
+			if !strings.HasPrefix(reply.Body, server.Name) {
+				mostRefusals--
+			}
 		}
 	}
-	// One is refused 25 times by its own limit. A crowd then uses up any shared one, and another loads a page.
-	load(crowdAddr(199), 1+sites.Burst+25)
+	// One is refused by its own limit nearly often enough for a ban. A crowd then uses up any shared one, and another loads a page.
+	load(crowdAddr(199), 60, 25)
 	for i := range sites.SharedBurst / 10 {
-		load(crowdAddr(1+i), 10)
+		load(crowdAddr(1+i), 10, 10)
 	}
-	load(crowdAddr(198), 40)
+	load(crowdAddr(198), 38, 38)
 	s.nginx.Stop()
 	s.awaitLogsRead()
 	bystanders := slices.DeleteFunc(s.Banned(), func(addr string) bool { return addr == abuserAddr })

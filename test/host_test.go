@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/http"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -61,6 +62,15 @@ func (h *nginxHost) restartNginx() {
 		h.nginx.Stop()
 	}
 	h.nginx = h.Host.Nginx(h.Dir, lab.NginxOptions{HTTP: "include DIR/site.conf;", ErrorLog: h.errorLog})
+}
+
+// wrapNginx returns a folder for PATH, whose nginx reads this host's configuration.
+func (h *nginxHost) wrapNginx() string {
+	path, err := exec.LookPath("nginx")
+	lab.Must(h.t, err)
+	lab.Write(h.t, h.Path("bin/nginx"), "#!/bin/sh\nexec "+path+" -e stderr -c "+h.Path("nginx.conf")+` "$@"`)
+	lab.Must(h.t, os.Chmod(h.Path("bin/nginx"), 0o755))
+	return h.Path("bin")
 }
 
 // withDump runs a command on the output of nginx -T.

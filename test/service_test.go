@@ -106,9 +106,10 @@ func TestThePackageAndMakeInstallEachDoTheMainJob(t *testing.T) {
 	contains(t, lab.Read(t, prefix+"/lib/systemd/system/edgeban.service"), "ExecStart="+prefix+"/bin/edgeban run")
 
 	lab.Write(t, root+"/var/lib/dpkg/status", "")
-	dpkg := func(on *lab.Host, args ...string) string {
-		return on.Run(append([]string{"dpkg", "--root=" + root, "--log=/dev/null", "--force-script-chrootless", "--force-depends"}, args...)...)
+	dpkgCommand := func(args ...string) []string {
+		return append([]string{"dpkg", "--root=" + root, "--log=/dev/null", "--force-script-chrootless", "--force-depends"}, args...)
 	}
+	dpkg := func(on *lab.Host, args ...string) string { return on.Run(dpkgCommand(args...)...) }
 	contains(t, dpkg(builder, "-i", deb), "To begin")
 	contains(t, lab.Read(t, root+"/etc/passwd"), "edgeban:")
 	contains(t, builder.Run("dpkg", "-c", deb), "/usr/lib/systemd/system/edgeban.service", "/man8/edgeban.8.gz", "/bash-completion/completions/edgeban", "/zsh/vendor-completions/_edgeban")
@@ -119,7 +120,11 @@ func TestThePackageAndMakeInstallEachDoTheMainJob(t *testing.T) {
 
 	edge := bansAFlood(t, root+"/usr/bin/edgeban", root+"/usr/share/edgeban/nginx").Host
 	edge.Run("nft", "add table inet theirs")
-	dpkg(edge, "--remove", "edgeban")
+	lab.Write(t, root+"/etc/nginx/sites-enabled/shop", "server {\n  include /usr/share/edgeban/nginx/edgeban-gate.conf;\n  # include edgeban-proxy.conf;\n}\n")
+	lab.Must(t, os.Symlink("/usr/share/edgeban/nginx/edgeban-http.conf", root+"/etc/nginx/edgeban.conf"))
+	removal := edge.Execute("", dpkgCommand("--remove", "edgeban")...)
+	fails(t, removal, 0, "will not start without them", "sites-enabled/shop:2:  include /usr/share/edgeban/nginx/edgeban-gate.conf;", "/etc/nginx/edgeban.conf: a link to")
+	equal(t, "a comment is named", strings.Contains(removal.Stderr, "shop:3"), false)
 	contains(t, edge.Run("nft", "list tables"), "edgeban")
 	dpkg(edge, "--purge", "edgeban")
 	equal(t, "the tables after a purge", edge.Run("nft", "list tables"), "table inet theirs\n")

@@ -1,8 +1,10 @@
 package nginxconf
 
 import (
+	"cmp"
 	"net"
 	"net/netip"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -66,6 +68,22 @@ func (d *Directive) Listens() (addresses []Address) {
 		return []Address{{Port: 80}}
 	}
 	return addresses
+}
+
+// DefaultServers has the server that takes the names which none lists, for each address.
+func (c *Config) DefaultServers() map[Address]*Directive {
+	defaults := map[Address]*Directive{}
+	for _, server := range c.HTTP.Own("server") {
+		for _, address := range server.Listens() {
+			defaults[address] = cmp.Or(defaults[address], server)
+		}
+		for _, listen := range server.Own("listen") {
+			if slices.Contains(listen.Args, "default_server") || slices.Contains(listen.Args, "default") {
+				defaults[ParseAddress(listen.Arg(0), 80)] = server
+			}
+		}
+	}
+	return defaults
 }
 
 // A Target is the argument of a proxy_pass or the like, in parts.

@@ -44,7 +44,7 @@ func (p *Pipeline) noticeLeakLocked(s *Source, now time.Time) {
 }
 
 const (
-	addPort = "run edgeban init --update, or add that port to the jail"
+	addPort = "run edgeban init --update or add that port to the jail, reload, and unban the client, since a ban keeps its ports"
 	useGate = "a packet filter cannot stop it, so use the gate"
 )
 

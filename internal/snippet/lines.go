@@ -2,6 +2,7 @@ package snippet
 
 import (
 	"fmt"
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -68,35 +69,41 @@ func loginPath(server *directive) string {
 func PlanRoute(s *survey.Survey, path string) Plan {
 	var plan Plan
 	var routes []route
+	defaults := slices.Collect(maps.Values(s.Nginx.DefaultServers()))
 	for _, server := range s.Servers {
 		owner := server.Locate(path, nil)
-		pass := passOf(owner)
-		if pass == nil || survey.PassesToProxy(owner) && !isSnippetsOwn(owner) || !server.Public {
+		if passOf(owner) == nil || survey.PassesToProxy(owner) && !isSnippetsOwn(owner) || !server.Public {
 			continue
 		}
 		owner = ownerOf(server.Directive, path)
 		upstream, why := upstreamOf(s.Nginx, owner)
 		if why != "" {
-			plan.Skipped = append(plan.Skipped, fmt.Sprintf("%s: %s %s", owner.Position, label(owner), why))
+			plan.skip(owner, why)
 			continue
 		}
-		r := route{upstream: upstream, names: server.Own("server_name")}
-		blocks := slices.DeleteFunc(ownersOfSpellings(server.Directive, path), func(block *directive) bool {
+		r := newRoute(server.Directive, upstream, slices.Contains(defaults, server.Directive))
+		r.blocks = slices.DeleteFunc(ownersOfSpellings(server.Directive, path), func(block *directive) bool {
 			other, _ := upstreamOf(s.Nginx, block)
 			return other != upstream
 		})
-		for _, block := range blocks {
-			r.passed = append(r.passed, droppedByProxy(block.Effective("proxy_set_header"))...)
-		}
-		r.passed = slices.Compact(slices.Sorted(slices.Values(r.passed)))
-		for _, block := range blocks {
-			plan.Edits = append(plan.Edits, editFor(block, path, r.passed))
-		}
-		plan.Edits = append(plan.Edits, Edit{server.Position, "inside " + survey.Label(server.Directive), refuseOddSpellings(path)})
 		routes = append(routes, r)
+	}
+	routes, unmatched := assignHosts(routes)
+	for _, r := range unmatched {
+		plan.skip(r.server, "has no name by which a route could tell it from a server with another application")
+	}
+	for _, r := range routes {
+		for _, block := range r.blocks {
+			plan.Edits = append(plan.Edits, editFor(block, path, r.passed()))
+		}
+		plan.Edits = append(plan.Edits, Edit{r.server.Position, "inside " + survey.Label(r.server), refuseOddSpellings(path)})
 	}
 	plan.Routes = writeRoutes(routes, path)
 	return plan
+}
+
+func (p *Plan) skip(block *directive, why string) {
+	p.Skipped = append(p.Skipped, fmt.Sprintf("%s: %s %s", block.Position, label(block), why))
 }
 
 // upstreamOf says why not if the proxy cannot stand in for a block's proxy_pass.

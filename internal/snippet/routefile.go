@@ -7,69 +7,111 @@ import (
 	"strings"
 )
 
+// everyHost is what a match has in place of a host to take all that no other names.
+const everyHost = ""
+
 // A route is what one server needs of the proxy.
 type route struct {
+	server   *directive
 	upstream string
-	names    []*directive
-	passed   []string
+	// blocks are those whose requests it takes.
+	blocks []*directive
+	hosts  []string
+	// takesOthers is true if the server also gets names that are not in hosts.
+	takesOthers bool
 }
 
-var hostPattern = regexp.MustCompile(`^(\*|[\w-]+)(\.[\w-]+)+$`)
+func newRoute(server *directive, upstream string, isDefault bool) route {
+	hosts, hasOthers := namesOf(server)
+	return route{server: server, upstream: upstream, hosts: hosts, takesOthers: hasOthers || isDefault}
+}
 
-// hosts leaves out the names that a match cannot spell.
-func (r route) hosts() (hosts []string) {
-	for _, names := range r.names {
+var hostPattern = regexp.MustCompile(`^(localhost|(\*|[\w-]+)(\.[\w-]+)+)$`)
+
+// namesOf spells a server's names as a match does. It cannot spell a regular expression, or www.example.*.
+func namesOf(server *directive) (hosts []string, hasOthers bool) {
+	for _, names := range server.Own("server_name") {
 		for _, name := range names.Args {
-			if domain, both := strings.CutPrefix(name, "."); both {
-				hosts = append(hosts, domain, "*"+name)
-			} else if hostPattern.MatchString(name) {
+			name = strings.ToLower(name)
+			switch {
+			case name == "_" || name == "":
+			case strings.HasPrefix(name, "."):
+				hosts = append(hosts, name[1:], "*"+name)
+			case hostPattern.MatchString(name):
 				hosts = append(hosts, name)
+			default:
+				hasOthers = true
 			}
 		}
 	}
-	return hosts
+	return hosts, hasOthers
 }
 
-func (r route) settings() []string {
-	settings := []string{"upstream = " + r.upstream}
-	if len(r.passed) > 0 {
-		settings = append(settings, "pass_headers = "+strings.Join(r.passed, " "))
+// passed lists the headers for pass_headers.
+func (r route) passed() (names []string) {
+	for _, block := range r.blocks {
+		names = append(names, droppedByProxy(block.Effective("proxy_set_header"))...)
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+func (r route) settings() string {
+	settings := "upstream = " + r.upstream
+	if passed := r.passed(); passed != nil {
+		settings += "\npass_headers = " + strings.Join(passed, " ")
 	}
 	return settings
 }
 
-var notInName = regexp.MustCompile(`[^A-Za-z0-9]+`)
-
-// writeRoutes names hosts only where the servers differ, so that otherwise a new name needs no change.
-func writeRoutes(routes []route, path string) (text []string) {
-	base := strings.TrimSuffix(path, "/")
-	name, paths := strings.Trim(notInName.ReplaceAllString(base, "_"), "_"), base+"/* "+base+".*"
-	differ := slices.ContainsFunc(routes, func(r route) bool { return !slices.Equal(r.settings(), routes[0].settings()) })
-	var written []string
-	for i, r := range routes {
-		hosts, suffix := r.hosts(), ""
-		if !differ || hosts == nil {
-			hosts = []string{""}
-		}
-		var matches []string
-		for _, host := range hosts {
-			if !slices.Contains(written, host) {
-				written, matches = append(written, host), append(matches, host+paths)
-			}
-		}
-		if differ {
-			suffix = "_" + strconv.Itoa(i+1)
-		}
-		if matches != nil {
-			text = slices.Concat(text, []string{"[route " + name + suffix + "]", "match = " + matches[0]}, indented(matches[1:]), r.settings())
-		}
-	}
-	return text
+func alike(routes []route) bool {
+	return !slices.ContainsFunc(routes, func(r route) bool { return r.settings() != routes[0].settings() })
 }
 
-func indented(lines []string) (more []string) {
-	for _, line := range lines {
-		more = append(more, "        "+line)
+// assignHosts names hosts only where the servers differ, so that otherwise a new name needs no change.
+// No request may reach another server's application, so a server that cannot be told apart gets no route.
+func assignHosts(routes []route) (matched, unmatched []route) {
+	allAlike := alike(routes)
+	othersAlike := alike(slices.DeleteFunc(slices.Clone(routes), func(r route) bool { return !r.takesOthers }))
+	settingsOf := map[string]string{}
+	for _, r := range routes {
+		if allAlike {
+			r.hosts = []string{everyHost}
+		} else if r.takesOthers && othersAlike {
+			r.hosts = append(r.hosts, everyHost)
+		}
+		isTaken := func(host string) bool { return settingsOf[host] != "" }
+		isAnothers := func(host string) bool { return isTaken(host) && settingsOf[host] != r.settings() }
+		if r.hosts == nil || slices.ContainsFunc(r.hosts, isAnothers) {
+			unmatched = append(unmatched, r)
+			continue
+		}
+		r.hosts = slices.DeleteFunc(r.hosts, isTaken)
+		for _, host := range r.hosts {
+			settingsOf[host] = r.settings()
+		}
+		matched = append(matched, r)
 	}
-	return more
+	return matched, unmatched
+}
+
+var notInName = regexp.MustCompile(`[^A-Za-z0-9]+`)
+
+func writeRoutes(routes []route, path string) (text []string) {
+	base := strings.TrimSuffix(path, "/")
+	routes = slices.DeleteFunc(slices.Clone(routes), func(r route) bool { return len(r.hosts) == 0 })
+	for i, r := range routes {
+		name := strings.Trim(notInName.ReplaceAllString(base, "_"), "_")
+		if len(routes) > 1 {
+			name += "_" + strconv.Itoa(i+1)
+		}
+		text = append(text, "[route "+name+"]")
+		lead := "match = "
+		for _, host := range r.hosts {
+			text = append(text, lead+host+base+"/* "+base+".*")
+			lead = "        "
+		}
+		text = append(text, strings.Split(r.settings(), "\n")...)
+	}
+	return text
 }

@@ -20,6 +20,11 @@ func Compare(s *survey.Survey, cfg *config.Config, advice *survey.AdviceList) {
 		c.matchers = append(c.matchers, route.Route)
 	}
 	for _, server := range s.Servers {
+		if slices.ContainsFunc(server.Within("location"), survey.PassesToProxy) {
+			c.proxying++
+		}
+	}
+	for _, server := range s.Servers {
 		if gate := Gate(server); gate != nil {
 			c.compareListener(gate, survey.GateUpstream, "gate", cfg.Listen.Gate, "so banned clients are served")
 		}
@@ -40,6 +45,8 @@ type comparison struct {
 	routes   []config.Route
 	matchers []limiter.Route
 	advice   *survey.AdviceList
+	// proxying counts the servers that send anything to the proxy.
+	proxying int
 }
 
 func (c comparison) compareListener(at *directive, upstream, key, listener, effect string) {
@@ -91,17 +98,14 @@ func (c comparison) matchedPaths() (paths []string) {
 // anyHost stands for the names that a server takes without listing them.
 const anyHost = "any-host"
 
-// hostsOf has an example for each of a server's names, save regular expressions.
-func hostsOf(server *directive) (hosts []string) {
-	for _, names := range server.Own("server_name") {
-		for _, name := range names.Args {
-			if strings.Contains(name, ".") && !strings.ContainsAny(name, "~$") {
-				hosts = append(hosts, strings.ReplaceAll(strings.TrimPrefix(name, "."), "*", "x"))
-			}
-		}
+// hostsOf has an example for each of a server's names.
+func hostsOf(server *directive) []string {
+	hosts, hasOthers := namesOf(server)
+	for i, host := range hosts {
+		hosts[i] = strings.ReplaceAll(host, "*", "x")
 	}
-	if hosts == nil {
-		return []string{anyHost}
+	if hosts == nil || hasOthers {
+		return append(hosts, anyHost)
 	}
 	return hosts
 }
@@ -133,7 +137,6 @@ func (c comparison) compareRoutes(location *directive) {
 	}
 }
 
-// compareRoute believes a route that names the host, since a login may well be an application of its own.
 func (c comparison) compareRoute(location *directive, route config.Route, path string, namesHost bool) {
 	passed := strings.Fields(route.Upstream.PassHeaders)
 	for _, name := range droppedByProxy(location.Own("proxy_set_header")) {
@@ -149,7 +152,9 @@ func (c comparison) compareRoute(location *directive, route config.Route, path s
 	}
 	owner := ownerOf(location.Server(), path)
 	pass := passOf(owner)
-	if pass == nil || namesHost && !isSnippetsOwn(location) {
+	// A login may well be an application of its own, so a route is believed where it cannot be meant for another server.
+	isMeant := namesHost || c.proxying == 1 && location.Parent.Name == "server"
+	if pass == nil || isMeant && !isSnippetsOwn(location) {
 		return
 	}
 	upstream := nginxconf.Resolve(nginxconf.ParseTarget(route.Upstream.URL), nil)

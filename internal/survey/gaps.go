@@ -46,12 +46,28 @@ func (s *Survey) adviseOnSite(server *Server, site *Site) {
 			s.adviseOnBlindLimit(h.to)
 		}
 	}
+	s.adviseOnRepeatedLimit(site)
 	if len(site.Limits) > 0 && !server.SeesClients() && len(server.Ports) > 0 {
 		s.adviseOnBlindLimit(server)
 	} else if limit, bans := s.firstToRefuse(site); bans && server.SeesClients() {
 		s.adviseOnRefusal(site, limit)
 	}
 	s.adviseOnMethod(site)
+}
+
+func (s *Survey) adviseOnRepeatedLimit(site *Site) {
+	if PassesToProxy(site.Directive) { // whose hops are only possible ones
+		return
+	}
+	for _, h := range site.hops {
+		for _, limit := range site.Limits {
+			isSame := func(other Limit) bool { return other.Zone == limit.Zone }
+			if slices.ContainsFunc(h.to.Sites, func(inner *Site) bool { return slices.ContainsFunc(inner.Limits, isSame) }) {
+				s.Advice.Tip(limit.Directive, "nginx passes requests to itself, where they meet the zone "+limit.Zone.Name+
+					" again, so it allows half of what it says: move this line into the outer server")
+			}
+		}
+	}
 }
 
 func (s *Survey) adviseOnBlindLimit(server *Server) {

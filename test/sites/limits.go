@@ -71,12 +71,14 @@ func (s *Site) chooseRefusal(limited *block) {
 	switch s.random.IntN(16) {
 	case 0, 1:
 		server.add("error_page %d /index.html;", status)
+		s.Other = append(s.Other, "shows GET for a failed POST")
 		server.open("location = /index.html").add("internal;")
 	case 2, 3:
 		server.add("error_page %d = @slow_down;", status)
 		server.open("location @slow_down").add(`return 429 "slow down";`)
 	case 4:
 		server.add("error_page %d =200 /index.html;", status)
+		s.Other = append(s.Other, "shows GET for a failed POST")
 		server.open("location = /index.html").add("internal;")
 		s.NoBan = append(s.NoBan, "this error_page logs them with status 200")
 	}

@@ -76,6 +76,7 @@ func (s *Site) complicateLog(b *block) {
 		option("if=$loggable")
 	case 6:
 		replace("DIR/hosts/$server_name.log")
+		s.Other = append(s.Other, "matches no file yet")
 	case 7:
 		option("buffer=512k flush=1m")
 		noBan("lines wait in the buffer for up to 1m")

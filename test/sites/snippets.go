@@ -32,6 +32,7 @@ func (s *Site) chooseSnippets() {
 		s.chooseAccessRules(server)
 		s.chooseErrorPages(server)
 		s.chooseRewrites(server)
+		s.changedBy(s.Gate && server.has("error_page 403"), "error_page for 403 comes first")
 		if s.Proxy == ProxySnippet {
 			server.add("include SNIPPETS/edgeban-proxy.conf;")
 		}
@@ -85,7 +86,6 @@ func (s *Site) chooseErrorPages(server *Server) {
 	status := pick(s, 401, 403, 404)
 	server.add("proxy_intercept_errors on;")
 	s.changedBy(s.Proxy == PrintedLines, "turns proxy_intercept_errors off")
-	s.changedBy(s.Gate && status == 403, "error_page for 403 comes first")
 	server.add("error_page %d @sorry;", status)
 	server.open("location @sorry").add(`return %d "sorry";`, status)
 }
@@ -102,6 +102,9 @@ func (s *Site) chooseRewrites(server *Server) {
 	case s.oneIn(4):
 		server.add(gate)
 		s.changedBy(rewrites, "question to the gate")
+		if rewrites && server == s.Servers[0] {
+			s.NoBan = append(s.NoBan, "question to the gate")
+		}
 	default:
 		server.addFirst(gate)
 	}
