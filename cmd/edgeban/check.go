@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -37,8 +38,11 @@ func newCheck() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		warnings := asAdvice(append(cfg.InspectLogs(), cfg.Warnings...))
-		warnings = append(append(warnings, inspect.Rights(cfg)...), ofNginx...)
+		var ofLogs survey.AdviceList
+		for _, advice := range asAdvice(cfg.InspectLogs()) {
+			ofLogs.Add(advice) // once, however many jails read that log
+		}
+		warnings := slices.Concat(ofLogs, asAdvice(cfg.Warnings), inspect.Rights(cfg), ofNginx)
 		printFindings(in, "warning", warnings)
 		summary := in.linef
 		if in.asJSON {

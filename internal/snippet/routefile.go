@@ -50,7 +50,7 @@ func namesOf(server *directive) (hosts []string, hasOthers bool) {
 // passed lists the headers for pass_headers.
 func (r route) passed() (names []string) {
 	for _, block := range r.blocks {
-		names = append(names, droppedByProxy(block.Effective("proxy_set_header"))...)
+		names = append(names, droppedByProxy(passingBlock(block).Effective("proxy_set_header"))...)
 	}
 	slices.Sort(names)
 	return slices.Compact(names)

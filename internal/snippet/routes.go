@@ -79,7 +79,7 @@ func pathsOf(location *directive, paths []string) []string {
 			}
 		}
 	}
-	return slices.DeleteFunc(paths, func(path string) bool { return server.Locate(path, nil) != location })
+	return slices.DeleteFunc(paths, func(path string) bool { return passingBlock(server.Locate(path, nil)) != location })
 }
 
 func (c comparison) matchedPaths() (paths []string) {
@@ -153,7 +153,7 @@ func (c comparison) compareRoute(location *directive, route config.Route, path s
 	owner := ownerOf(location.Server(), path)
 	pass := passOf(owner)
 	// A login may well be an application of its own, so a route is believed where it cannot be meant for another server.
-	isMeant := namesHost || c.proxying == 1 && location.Parent.Name == "server"
+	isMeant := namesHost || c.proxying == 1 && location.Server().Locate(path, nil).Parent != owner
 	if pass == nil || isMeant && !isSnippetsOwn(location) {
 		return
 	}

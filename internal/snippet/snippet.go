@@ -45,7 +45,18 @@ func isSnippetsOwn(location *directive) bool {
 }
 
 func isEdgebans(location *directive) bool {
-	return survey.InSnippet(location) || survey.PassesToProxy(location)
+	return survey.InSnippet(location) || survey.PassesToProxy(passingBlock(location))
+}
+
+// passingBlock is the named location to which a block's try_files leaves what is no file, or else the block itself.
+func passingBlock(block *directive) *directive {
+	for _, try := range block.Own("try_files") {
+		name := try.Arg(len(try.Args) - 1)
+		if block.Name == "location" && block.Pass() == nil && strings.HasPrefix(name, "@") {
+			return block.Server().Locate(name, nil)
+		}
+	}
+	return block
 }
 
 // ownerOf is the block that would serve a path if no location led to edgeban.

@@ -45,7 +45,7 @@ type Server struct {
 	App string
 
 	*block
-	// root takes all paths, and shop the one that is flooded. They may be the same.
+	// root passes on most paths, and shop takes the one that is flooded. They may be the same.
 	root, shop *block
 	// inner is a second server that nginx passes the requests to, or nil.
 	inner *block
@@ -97,8 +97,12 @@ func (s *Site) addServer(i int) {
 		target = "127.0.0.1:8100"
 	}
 	server.root = server.open("location /")
-	server.root.add("proxy_pass http://%s;", target)
 	server.shop = server.root
+	if s.oneIn(4) {
+		server.root.add("try_files $uri @app;")
+		server.root = server.open("location @app")
+	}
+	server.root.add("proxy_pass http://%s;", target)
 	if s.oneIn(2) {
 		server.shop = server.open("location " + pick(s, "/shop/", "^~ /shop/", `~* ^/shop/\w+`))
 		server.shop.add("proxy_pass http://%s;", target)
