@@ -33,11 +33,13 @@ func (b builder) router(routes []Route) *router {
 			built.entries = append(built.entries, entry{p, r})
 		}
 	}
-	// As in nginx, *.blog.example wins over *.example.
-	slices.SortStableFunc(built.entries, func(a, b entry) int {
-		return cmp.Or(cmp.Compare(b.rank, a.rank), cmp.Compare(len(b.host), len(a.host)))
-	})
+	slices.SortStableFunc(built.entries, func(a, b entry) int { return narrowerFirst(a.pattern, b.pattern) })
 	return built
+}
+
+// narrowerFirst puts *.blog.example before *.example, as nginx does.
+func narrowerFirst(a, b pattern) int {
+	return cmp.Or(cmp.Compare(b.rank, a.rank), cmp.Compare(len(b.host), len(a.host)))
 }
 
 var (
@@ -135,11 +137,11 @@ func RouteFor(routes []Route, method, host, path string) int {
 	host = normalHost(host)
 	normal := pathmatch.AppendNormal(nil, []byte(path))
 	found := slices.IndexFunc(routes, func(r Route) bool { return len(r.Match) == 0 })
-	best := -1
+	best := pattern{rank: -1}
 	for i, r := range routes {
 		for _, p := range r.patterns() {
-			if len(r.Match) > 0 && p.rank > best && p.fits(method, host, normal) {
-				found, best = i, p.rank
+			if len(r.Match) > 0 && narrowerFirst(p, best) < 0 && p.fits(method, host, normal) {
+				found, best = i, p
 			}
 		}
 	}
