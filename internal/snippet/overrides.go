@@ -10,7 +10,7 @@ import (
 // This file is about edgeban-proxy.conf, whose location takes requests away from the site's own.
 
 var (
-	snippetPaths = []string{"/login", "/login/x", "/login.php", "/otp", "/otp/send", "/otp/verify"}
+	snippetPaths = []string{"/login", "/login/x", "/login.php", "/login.css", "/login.js", "/login.json", "/login/x.png", "/otp", "/otp/send", "/otp/verify"}
 	// A location inherits the first of these, and not the second.
 	inheritedRules = []string{"allow", "deny", "auth_basic", "auth_request", "auth_jwt", "auth_pam", "auth_ldap", "limit_req", "limit_conn",
 		"modsecurity", "access_by_lua_block", "access_by_lua_file", "client_max_body_size"}
@@ -32,6 +32,9 @@ func adviseOnOverrides(ours *directive, advice *survey.AdviceList) {
 			advice.Warn(owner, "edgeban-proxy.conf takes requests from "+label(owner)+", and they escape its "+strings.Join(lost, ", ")+": "+useRoute)
 		}
 		pass := passOf(owner)
+		if modifier, _ := owner.Pattern(); pass == nil && modifier.IsRegex() && owner != ownerOf(server, "/login") {
+			advice.Warn(owner, "edgeban-proxy.conf takes requests from "+label(owner)+", so the application is asked for its files: "+useRoute)
+		}
 		if pass == nil || pass.Name != "proxy_pass" {
 			continue
 		}

@@ -19,11 +19,7 @@ func Compare(s *survey.Survey, cfg *config.Config, advice *survey.AdviceList) {
 	for _, route := range cfg.Routes {
 		c.matchers = append(c.matchers, route.Route)
 	}
-	for _, server := range s.Servers {
-		if slices.ContainsFunc(server.Within("location"), survey.PassesToProxy) {
-			c.proxying++
-		}
-	}
+	var uses []use
 	for _, server := range s.Servers {
 		if gate := Gate(server); gate != nil {
 			c.compareListener(gate, survey.GateUpstream, "gate", cfg.Listen.Gate, "so banned clients are served")
@@ -34,10 +30,30 @@ func Compare(s *survey.Survey, cfg *config.Config, advice *survey.AdviceList) {
 			}
 			c.compareListener(location, survey.ProxyUpstream, "proxy", cfg.Listen.Proxy, "so this answers 502")
 			if len(cfg.Routes) > 0 {
-				c.compareRoutes(location)
+				uses = append(uses, c.findRoutes(location)...)
 			}
 		}
 	}
+	serverOf, isShared := map[int]*directive{}, map[int]bool{}
+	for _, u := range uses {
+		if other := serverOf[u.route]; other != nil && other != u.location.Server() {
+			isShared[u.route] = true
+		}
+		serverOf[u.route] = u.location.Server()
+	}
+	for _, u := range uses {
+		c.compareHeaders(u)
+		c.compareUpstream(u, isShared[u.route])
+	}
+}
+
+// A use is a path that a location sends to a route, which is given by its index.
+type use struct {
+	location *directive
+	path     string
+	route    int
+	// namesHost is true if the route does not take the path from every host.
+	namesHost bool
 }
 
 type comparison struct {
@@ -45,8 +61,6 @@ type comparison struct {
 	routes   []config.Route
 	matchers []limiter.Route
 	advice   *survey.AdviceList
-	// proxying counts the servers that send anything to the proxy.
-	proxying int
 }
 
 func (c comparison) compareListener(at *directive, upstream, key, listener, effect string) {
@@ -110,7 +124,8 @@ func hostsOf(server *directive) []string {
 	return hosts
 }
 
-func (c comparison) compareRoutes(location *directive) {
+// findRoutes warns of the requests that no route takes.
+func (c comparison) findRoutes(location *directive) (uses []use) {
 	paths := pathsOf(location, c.matchedPaths())
 	// The snippet takes both /login and /otp, and a site need not have both.
 	if isSnippetsOwn(location) {
@@ -126,7 +141,7 @@ func (c comparison) compareRoutes(location *directive) {
 					unrouted = append(unrouted, method+" "+strings.TrimPrefix(host, anyHost)+path)
 				} else {
 					namesHost := limiter.RouteFor(c.matchers, method, anyHost, path) != i
-					c.compareRoute(location, c.routes[i], path, namesHost)
+					uses = append(uses, use{location, path, i, namesHost})
 				}
 			}
 		}
@@ -135,9 +150,11 @@ func (c comparison) compareRoutes(location *directive) {
 		c.advice.Warn(location, "nginx sends requests such as "+unrouted[0]+" to the proxy, which has no route for them and answers 404: "+
 			"add that to the match of a route, or add a [route default]")
 	}
+	return uses
 }
 
-func (c comparison) compareRoute(location *directive, route config.Route, path string, namesHost bool) {
+func (c comparison) compareHeaders(u use) {
+	location, route := u.location, c.routes[u.route]
 	passed := strings.Fields(route.Upstream.PassHeaders)
 	for _, name := range droppedByProxy(location.Own("proxy_set_header")) {
 		if !slices.Contains(passed, name) {
@@ -150,10 +167,14 @@ func (c comparison) compareRoute(location *directive, route config.Route, path s
 				"proxy_set_header "+name+` "";`)
 		}
 	}
-	owner := ownerOf(location.Server(), path)
+}
+
+func (c comparison) compareUpstream(u use, isShared bool) {
+	location, route := u.location, c.routes[u.route]
+	owner := ownerOf(location.Server(), u.path)
 	pass := passOf(owner)
 	// A login may well be an application of its own, so a route is believed where it cannot be meant for another server.
-	isMeant := namesHost || c.proxying == 1 && location.Server().Locate(path, nil).Parent != owner
+	isMeant := u.namesHost || !isShared && location.Server().Locate(u.path, nil).Parent != owner
 	if pass == nil || isMeant && !isSnippetsOwn(location) {
 		return
 	}
