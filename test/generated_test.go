@@ -164,7 +164,11 @@ func (s *siteTrial) compareAnswers(before map[string]string) (outcome string) {
 func (s *siteTrial) flood() (outcome string) {
 	server := s.site.Servers[0]
 	flooder, headers := s.visitor(abuserAddr, server)
-	flooder.Flood(sites.Burst+45, urlOf(server, "/shop/cart"), append(headers, "User-Agent: "+sites.Monitor)...)
+	refusals := 45
+	if server.PassesTwice() {
+		refusals = 75 // two lines are one strike, though the outer server's refusal leaves only one
+	}
+	flooder.Flood(sites.Burst+refusals, urlOf(server, "/shop/cart"), append(headers, "User-Agent: "+sites.Monitor)...)
 	if named := cause(s.warnings, s.site.NoBan); named != "" {
 		return "flood: warned of with " + named
 	}

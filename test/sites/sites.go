@@ -51,6 +51,9 @@ type Server struct {
 	inner *block
 }
 
+// PassesTwice is true if nginx passes the server's requests to itself.
+func (s *Server) PassesTwice() bool { return s.inner != nil }
+
 // Generate gives the same site for the same seed.
 func Generate(seed uint64) *Site {
 	s := &Site{random: rand.New(rand.NewPCG(seed, 0)), http: &block{}, ErrorLog: "DIR/error.log"}
