@@ -54,7 +54,7 @@ type Config struct {
 	Warnings []Finding
 }
 
-// A SkippedJail's Reason says what to do.
+// A SkippedJail does not run. Its Reason says what to do.
 type SkippedJail struct{ Name, Reason string }
 
 // Crawlers says which search engines are spared.

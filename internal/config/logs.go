@@ -38,10 +38,12 @@ func (l *loader) logs(doc *ini.Document) (logs Logs) {
 		if !strings.EqualFold(kind, "log") {
 			return false
 		}
-		log, err := readLog(&section{loader: l, own: own}), error(nil)
-		if log.Pattern, err = parsePath(path); err != nil {
+		pattern, err := parsePath(path)
+		if err != nil {
 			l.mistake(own.Position, "write [log PATH]: "+err.Error())
 		}
+		log := readLog(&section{loader: l, own: own})
+		log.Pattern = pattern
 		logs = append(logs, log)
 		return true
 	})
