@@ -71,8 +71,8 @@ func (w *Witness) Confirm(key client.Key, at time.Time) (blame.Zone, bool) {
 	return w.confirm(key, at)
 }
 
-// Waits reports whether an error line about a client waits for its refusal.
-func (w *Witness) Waits(key client.Key) bool { return len(w.waiting[key].accusations) > 0 }
+// Waiting counts the error lines about a client that wait for their refusals.
+func (w *Witness) Waiting(key client.Key) int { return len(w.waiting[key].accusations) }
 
 func (w *Witness) file() {
 	for _, r := range w.listed {

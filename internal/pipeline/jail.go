@@ -36,11 +36,8 @@ type jailState struct {
 	// reasons words the rule of each rung, once for all the bans that cite it.
 	reasons []string
 
-	strikes uint64
-	// unconfirmed is the error lines since the last one that a witness confirmed.
-	unconfirmed notice
-	// accused is the client of the last of them.
-	accused           netip.Addr
+	strikes           uint64
+	unconfirmed       unconfirmed
 	evicting, holding notice
 }
 

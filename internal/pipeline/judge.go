@@ -43,12 +43,12 @@ func (p *Pipeline) countMatchLocked(s *Source, m match, why cause, now time.Time
 	if s.kind == nginxlog.Error && len(j.Witnesses) > 0 {
 		if at, counts = j.witness.Accuse(key, why.zone, at); !counts {
 			if !standing.Banned() {
-				j.unconfirmed.note(now)
-				j.accused = addr
+				piledUp := j.witness.Waiting(key) >= min(unconfirmedAlarm, j.witness.Depth)
+				j.unconfirmed.add(addr, key, piledUp, now)
 			}
 			return
 		}
-		j.unconfirmed = notice{}
+		j.unconfirmed.confirm(key)
 	}
 	if why.zone != 0 {
 		why.doubtful = p.doubtsLocked(key, why.zone)
@@ -65,13 +65,13 @@ func (p *Pipeline) countWitnessLocked(s *Source, j *jailState, why cause, now ti
 	key := p.keyOf(addr)
 	if why.excused {
 		// Where one error line accuses and another excuses, either may have been planted.
-		if j.witness.Waits(key) {
+		if j.witness.Waiting(key) > 0 {
 			p.strikeLocked(j, strike{addr: addr, at: at, source: s, doubtful: true}, now)
 		}
 		return
 	}
 	if zone, paired := j.witness.Confirm(key, at); paired {
-		j.unconfirmed = notice{}
+		j.unconfirmed.confirm(key)
 		p.strikeLocked(j, strike{addr: addr, at: at, source: s, doubtful: p.doubtsLocked(key, zone)}, now)
 	}
 }

@@ -173,3 +173,23 @@ func FuzzNoClientTextGetsAnotherBanned(f *testing.F) {
 		}
 	})
 }
+
+func TestRefusalsThatAreConfirmedOnOneSiteHideNoneThatAreNotOnAnother(t *testing.T) {
+	ofAnother := func(batch tailer.Batch) tailer.Batch {
+		batch.Data = bytes.ReplaceAll(batch.Data, []byte(abuser), []byte("203.0.113.10"))
+		return batch
+	}
+	r := newRig(t, "")
+	problemsAt := func(at time.Duration) string { return fmt.Sprint(r.Status(start.Add(at)).Problems) }
+	r.Read(errorLines(20, "limiting requests, excess: 1.0"), start)
+	r.log(20, 404, 0)
+	r.Read(ofAnother(errorLines(20, "limiting requests, excess: 1.0")), start)
+	r.Read(ofAnother(accessLines(20, 503, 0)), start)
+	if got := problemsAt(time.Minute); !strings.Contains(got, "20 error lines") || !strings.Contains(got, "the file of an error_page is missing") {
+		t.Errorf("after a minute: got %s", got)
+	}
+	r.log(1, 503, time.Minute)
+	if got := problemsAt(time.Minute); got != "[]" {
+		t.Errorf("once that client's line was confirmed: got %s", got)
+	}
+}

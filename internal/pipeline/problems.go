@@ -2,6 +2,7 @@ package pipeline
 
 import (
 	"fmt"
+	"net/http"
 	"slices"
 	"strings"
 	"time"
@@ -95,7 +96,12 @@ func (p *Pipeline) reportUnconfirmedLocked(j *jailState, report reporter, now ti
 			continue
 		}
 		silent = silent && s.loaded.Before(u.first)
-		if s.lastDenial.addr == j.accused {
+		if s.lastDenial == (denial{u.accused, http.StatusNotFound}) {
+			report(health.NoWitness, j.Name, problem+": "+s.path+" shows status 404 for that client, as it does when the file of an error_page is missing. "+
+				"Create that file; for another kind of message, set witness_status")
+			return
+		}
+		if s.lastDenial.addr == u.accused {
 			report(health.NoWitness, j.Name, fmt.Sprintf("%s: %s shows status %d for that client. If nginx's limits refuse with that, run edgeban init --update, "+
 				"or set refusal_status = %[3]d in [nginx]; for another kind of message, set witness_status", problem, s.path, s.lastDenial.status))
 			return
