@@ -40,7 +40,7 @@ func TestInitWritesAConfigurationThatWorks(t *testing.T) {
 	contains(t, shown.Stdout, "main.log", "api.log", "trusted_proxies = "+balancerAddr+"\n", "real_ip_header = X-Forwarded-For")
 	equal(t, "logs that must be left out", strings.Contains(shown.Stdout, "twin.log") || strings.Contains(shown.Stdout, "forged.log"), false)
 	contains(t, shown.Stderr, "    limit_req_status 429;", "set_real_ip_from 0.0.0.0/0 lets any client", "    log_format forged '$remote_addr [",
-		"api.conf:1: this server's clients come through a proxy", "location /admin has satisfy any", "    auth_request off;", "location /ping answers with return", "would take in other logs")
+		"api.conf:1: this server's clients come through a proxy", "location /admin has satisfy any", "    auth_request off;", "location /ping answers with return", "which also fits other logs")
 	_, err := os.Stat(d.Path("etc/jail.d/00-nginx.conf"))
 	equal(t, "--print writes nothing", os.IsNotExist(err), true)
 

@@ -147,9 +147,10 @@ func TestALongBufferIsPointedOut(t *testing.T) {
 }
 
 func TestAFailedLoginIsReadAsTheClientSentIt(t *testing.T) {
-	const site = `access_log DIR/access.log own;
+	const site = strictZone + `access_log DIR/access.log own;
 		server {
 			listen 80;
+			location /limited { limit_req zone=z; }
 			error_page 401 /index.html;
 			location /login { auth_basic staff; auth_basic_user_file DIR/index.html; }
 		}`
@@ -224,4 +225,42 @@ func TestCheckRunsNginxItselfWhereItCan(t *testing.T) {
 	fails(t, check(h.Dir), 0, "nginx's configuration was not compared")
 	h.writeSite("acess_log off;")
 	contains(t, check(withNginx).Stdout, "was not compared: ", `unknown directive "acess_log"`)
+}
+
+func TestAnErrorPageWithoutItsFileIsPointedOut(t *testing.T) {
+	h := newNginxHost(t)
+	h.serve("access_log DIR/access.log;" + strictZone + server("a.example", "error_page 429 /busy.html;",
+		location("= /busy.html", "root DIR/pages;"), location("/limited", "limit_req zone=z;")))
+	h.init()
+	check := append([]string{"env", "PATH=" + h.wrapNginx()}, h.Command("check", "--strict")...)
+	contains(t, h.Host.Execute("", check...).Stdout, "nginx answers 404 while "+h.Path("pages/busy.html")+" is missing", "1 warning")
+	lab.Write(t, h.Path("pages/busy.html"), "busy")
+	contains(t, h.Host.Execute("", check...).Stdout, "0 warnings")
+	h.start()
+	h.dropsAFlood(h.network.Client(abuserAddr), web4)
+}
+
+func TestAProxyInFrontIsNoticedByTheHeadersThatNginxReads(t *testing.T) {
+	const realIP = "set_real_ip_from 10.0.0.0/8;"
+	h := newNginxHost(t)
+	for site, header := range map[string]string{
+		"limit_req_zone $http_x_forwarded_for zone=x:1m rate=5r/s;" + server("a.example", "limit_req zone=x;"):                                "X-Forwarded-For",
+		strictZone + server("a.example", "limit_req zone=z;", location("/", passToApp, "proxy_set_header X-Real-IP $http_cf_connecting_ip;")): "Cf-Connecting-Ip",
+	} {
+		h.serve("access_log DIR/access.log;" + site)
+		h.init("--update")
+		h.warns("real_ip_header " + header + ";")
+		h.serve("access_log DIR/access.log;" + realIP + site)
+		equal(t, "the warning stays with realip", strings.Contains(strings.Join(h.check(), ""), "a proxy seems to stand in front"), false)
+	}
+}
+
+func TestAServerWithoutALimitIsNamedUnlessItOnlyRedirects(t *testing.T) {
+	h := newNginxHost(t)
+	site := "access_log DIR/access.log;" + strictSite + server("old.example", location("/", "return 301 https://a.example;"), location("/.well-known/", "root DIR;"))
+	h.serve(site)
+	h.init()
+	h.warns()
+	h.serve(site + server("open.example", location("/", passToApp)))
+	h.warns("nginx limits nothing in this server")
 }

@@ -12,7 +12,9 @@ import (
 )
 
 const (
-	withSnippets = "access_log DIR/access.log;\ninclude SNIPPETS/edgeban-http.conf;\n"
+	// plainHTTP has a limit that no test reaches, since check warns of a server without one.
+	plainHTTP    = "access_log DIR/access.log;\nlimit_req_zone $binary_remote_addr zone=wide:1m rate=1000r/s; limit_req zone=wide burst=1000 nodelay;\n"
+	withSnippets = plainHTTP + "include SNIPPETS/edgeban-http.conf;\n"
 	includeGate  = "include SNIPPETS/edgeban-gate.conf;\n"
 	includeProxy = "include SNIPPETS/edgeban-proxy.conf;\n"
 	includeRoute = "include SNIPPETS/edgeban-route.conf;\n"
@@ -48,7 +50,7 @@ func TestADeniedLoginStaysDeniedBehindTheProxy(t *testing.T) {
 			equal(t, "check names the location that edgeban-proxy.conf overrides", named != "", true)
 
 			h.Configure(lab.Files{"edgeban.d/proxy.conf": "", "limit.d/auth.conf": ""})
-			h.serve("access_log DIR/access.log;\n" + server("shop.example", locations))
+			h.serve(plainHTTP + server("shop.example", locations))
 			h.followPlan("/login")
 			h.restartNginx()
 			h.warns()
@@ -63,7 +65,7 @@ func TestADeniedLoginStaysDeniedBehindTheProxy(t *testing.T) {
 func TestThePrintedLinesGuardEverySpellingOfAnyPath(t *testing.T) {
 	h := newNginxHost(t)
 	h.Host.Serve(appAddr, application("shop"))
-	h.serve("access_log DIR/access.log;\n" + server("shop.example", location("/", passToApp), location(`~ \.css$`, "return 204;")))
+	h.serve(plainHTTP + server("shop.example", location("/", passToApp), location(`~ \.css$`, "return 204;")))
 	h.followPlan("/users/sign_in")
 	h.restartNginx()
 	h.init()
@@ -92,10 +94,11 @@ func TestEachSitesPasswordsGoToItsOwnApplication(t *testing.T) {
 	h.Configure(shippedRoutes(t))
 	h.serve(withSnippets + "proxy_set_header Host $host;\n" + servers(includeProxy))
 	h.init()
-	h.warns("the server blog.example has its application at http://127.0.0.1:8001, but the proxy sends its requests, passwords and all, to 127.0.0.1:8000")
+	h.warns("the server blog.example has its application at http://127.0.0.1:8001, but the proxy sends its requests, passwords and all, to 127.0.0.1:8000",
+		"which is for the proxy's answers")
 
 	h.Configure(lab.Files{"edgeban.d/proxy.conf": "", "limit.d/auth.conf": ""})
-	h.serve("access_log DIR/access.log;\n" + servers(""))
+	h.serve(plainHTTP + servers(""))
 	h.followPlan("/login")
 	h.restartNginx()
 	h.warns()
@@ -195,7 +198,7 @@ func TestARequestWithoutARouteIsAProblem(t *testing.T) {
 
 func TestInitSaysEachThingOnceAndNothingOfItsOwnSnippets(t *testing.T) {
 	h := newNginxHost(t)
-	site := withSnippets + "limit_req_zone $binary_remote_addr zone=z:1m rate=9r/s;\nproxy_set_header Host $host;\n"
+	site := "access_log DIR/access.log;\ninclude SNIPPETS/edgeban-http.conf;\nlimit_req_zone $binary_remote_addr zone=z:1m rate=9r/s;\nproxy_set_header Host $host;\n"
 	for i := range 7 {
 		site += server(fmt.Sprintf("s%d.example", i), includeGate, includeProxy, location("/", passToApp), location("/api", "limit_req zone=z;", passToApp), location("/ping", "return 200;"))
 	}
@@ -204,7 +207,7 @@ func TestInitSaysEachThingOnceAndNothingOfItsOwnSnippets(t *testing.T) {
 	for _, once := range []string{"limit_req_status 429;", "answers with return"} {
 		equal(t, once+" in\n"+advice, strings.Count(advice, once), 1)
 	}
-	equal(t, "lines of advice in\n"+advice, strings.Count(advice, "\n"), 6)
+	equal(t, "lines of advice in\n"+advice, strings.Count(advice, "\n"), 7)
 	equal(t, "a snippet is named in\n"+advice, strings.Contains(advice, h.snippets), false)
 }
 
@@ -234,4 +237,21 @@ func TestReleasedSnippetsKeepWorkingAloneAndBesideTodays(t *testing.T) {
 			contains(t, balancer.Get(site4, "X-Real-IP: "+abuserAddr).Body, `"code":"BANNED"`)
 		})
 	}
+}
+
+func TestALoginWithNoApplicationOfItsOwnIsNotLeftToAnothers(t *testing.T) {
+	h := newNginxHost(t)
+	guarded := location("= /login", includeRoute, "proxy_set_header Host $host;")
+	h.serve(withSnippets + server("a.example", guarded, location("/", passToApp)) + server("b.example", guarded, location("/api/", "proxy_pass http://127.0.0.1:8001;")))
+	h.init()
+	routes := "[route a]\nmatch = /login\nupstream = http://" + appAddr + "\n"
+	h.Configure(lab.Files{"edgeban.conf": proxyListener, "limit.d/login.conf": routes})
+	h.warns("the server b.example, passwords and all, to " + appAddr + ", which is another server's application")
+
+	routes += "[route b]\nmatch = b.example/login\nupstream = https://127.0.0.1:8001\n"
+	h.Configure(lab.Files{"limit.d/login.conf": routes})
+	h.warns("the proxy verifies the certificate of https://127.0.0.1:8001")
+	certificate, _ := lab.Certificate(t, "127.0.0.1")
+	h.Configure(lab.Files{"limit.d/login.conf": routes + "upstream_ca_file = " + certificate})
+	h.warns()
 }

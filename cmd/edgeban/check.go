@@ -61,6 +61,8 @@ func compareWithNginx(in invocation, cfg *config.Config, dump string) (survey.Ad
 	nginx, err := readNginx(in, dump)
 	var failed dumpError
 	switch {
+	case err == nil && dump == "":
+		return append(inspect.Nginx(cfg, nginx), inspect.ErrorPages(nginx)...), nil
 	case err == nil:
 		return inspect.Nginx(cfg, nginx), nil
 	case dump != "":

@@ -35,6 +35,9 @@ func newInit() *cobra.Command {
 		if command.Flags().Changed("route") && !routePath.MatchString(route) {
 			return usageError{errors.New("--route takes a path without host, query or wildcard, such as /login")}
 		}
+		if route != "" && update {
+			return usageError{errors.New("--route writes nothing, so run --update by itself")}
+		}
 		nginx, err := readNginx(in, strings.Join(in.args, ""))
 		if err != nil {
 			return err

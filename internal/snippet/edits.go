@@ -128,7 +128,7 @@ func refuseOddSpellings(path string) []string {
 	base := strings.TrimSuffix(path, "/")
 	last := regexp.QuoteMeta(base[strings.LastIndexByte(base, '/')+1:])
 	return []string{
-		"# Applications differ on where /x/..;" + base + " and /a%2fb/.." + base + " lead.",
+		"# Some applications take /x/..;" + base + ", /x;y" + base + " and /a%2fb/.." + base + " for " + base + ", so these lines refuse such paths.",
 		`if ($uri ~* ` + nginxconf.Quote(`(?s)[;\x5c](.*[/\x5c])?`+last+`\b|^`+regexp.QuoteMeta(base)+`\b.*\.\.`) + `) { return 400; }`,
 		`if ($request_uri ~* "^(?=[^?]*/(\.|%2e){2}(/|\?|$))[^?]*(//|%2f)") { return 400; }`,
 	}

@@ -61,7 +61,7 @@ func adviseOnSite(site *directive, gated, needsGate bool, advice *survey.AdviceL
 		report(auth, "a block with an auth_request of its own misses the gate, so banned clients reach it: send it through the proxy instead",
 			"include "+Folder+"/edgeban-route.conf;    # in place of its proxy_pass")
 	case site.Name == "location" && site.Own("return") != nil:
-		advice.Tip(site, label(site)+" answers with return, so the gate misses it: if that matters, move the return to a named location", "try_files /nonexistent @answer;")
+		advice.Tip(site, label(site)+" answers with return, so the gate misses it: if that matters, move the return to a named location", survey.MoveReturn(site)...)
 	}
 }
 

@@ -63,7 +63,11 @@ func PlanRoute(s *survey.Survey, path string) Plan {
 	defaults := slices.Collect(maps.Values(s.Nginx.DefaultServers()))
 	for _, server := range s.Servers {
 		owner := server.Locate(path, nil)
-		if passOf(owner) == nil || isEdgebans(owner) && !isSnippetsOwn(owner) || !server.Public {
+		if passOf(owner) == nil || !server.Public {
+			continue
+		}
+		if isEdgebans(owner) && !isSnippetsOwn(owner) {
+			plan.skip(server.Directive, "already sends "+path+" through the proxy")
 			continue
 		}
 		owner = ownerOf(server.Directive, path)
@@ -100,11 +104,15 @@ func upstreamOf(nginx *nginxconf.Config, block *directive) (upstream, whyNot str
 	pass := block.Pass()
 	targets := nginx.Targets(pass)
 	switch {
+	case pass == nil && block.Name == "server" && passOf(block) != nil:
+		return "", "has its try_files outside any location: move it into location / { }. Until then it has no place for the lines"
 	case pass == nil:
 		return "", "has no proxy_pass, and the proxy speaks only HTTP"
 	case pass.Name != "proxy_pass":
 		return "", "has " + pass.Name + ", and the proxy speaks only HTTP"
-	case strings.Contains(pass.Arg(0), "$") || len(targets) != 1:
+	case strings.Contains(pass.Arg(0), "$"):
+		return "", "has a variable in its proxy_pass, and a route's upstream is fixed"
+	case len(targets) != 1:
 		return "", "chooses among several upstreams, and a route has one"
 	case changesPath(pass) || block.Own("rewrite") != nil:
 		return "", "changes the path, and the proxy passes it on as it is"

@@ -21,9 +21,14 @@ func TestNoPrintedRouteLeadsToAnotherServersApplication(t *testing.T) {
 			"[route login_1] a.example/ 1 [route login_2] b.example/ *.b.example/ / 2", ""},
 		"two that take any name": {server("server_name a.example;", shop) + server("server_name ~^b;", blog), "[route login] a.example/ 1", "has no name by which"},
 		"one name on two ports":  {server("server_name a.example;", shop) + server("listen 81; server_name a.example;", blog), "[route login] a.example/ 1", "has no name by which"},
-		"FastCGI":                {server("", "fastcgi_pass unix:/a"), "", "speaks only HTTP"},
-		"another path":           {server("", shop+"/app/"), "", "changes the path"},
-		"several upstreams":      {"upstream u { server a:1; server b:1; }" + server("", "proxy_pass http://u"), "", "several upstreams"},
+		"one application behind exact locations": {"server { server_name a.example; location = /login { " + shop + "; } }" + server("server_name b.example;", shop),
+			"[route login_1] a.example/ / 1 [route login_2] b.example/ 1", ""},
+		"guarded already":         {server("", "proxy_pass http://edgeban_proxy"), "", "already sends /login through the proxy"},
+		"a variable":              {server("set $app 127.0.0.1:1;", "proxy_pass http://$app"), "", "has a variable"},
+		"try_files in the server": {"server { try_files $uri @app; location @app { " + shop + "; } }", "", "move it into location /"},
+		"FastCGI":                 {server("", "fastcgi_pass unix:/a"), "", "speaks only HTTP"},
+		"another path":            {server("", shop+"/app/"), "", "changes the path"},
+		"several upstreams":       {"upstream u { server a:1; server b:1; }" + server("", "proxy_pass http://u"), "", "several upstreams"},
 	} {
 		s, err := survey.Read("# configuration file /etc/nginx/nginx.conf:\nhttp {\n" + c.http + "}\n")
 		if err != nil {

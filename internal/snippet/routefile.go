@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/edgeban/edgeban/internal/nginxconf"
 )
 
 // everyHost is what a match has in place of a host to take all that no other names.
@@ -64,6 +66,14 @@ func (r route) settings() string {
 	return settings
 }
 
+// hidesUpstream is true if the edits take the proxy_pass away, after which only a host in the match shows that the route is meant.
+func (r route) hidesUpstream() bool {
+	return !slices.ContainsFunc(r.blocks, func(block *directive) bool {
+		modifier, _ := block.Pattern()
+		return modifier != nginxconf.Exact
+	})
+}
+
 func alike(routes []route) bool {
 	return !slices.ContainsFunc(routes, func(r route) bool { return r.settings() != routes[0].settings() })
 }
@@ -71,7 +81,7 @@ func alike(routes []route) bool {
 // assignHosts names hosts only where the servers differ, so that otherwise a new name needs no change.
 // No request may reach another server's application, so a server that cannot be told apart gets no route.
 func assignHosts(routes []route) (matched, unmatched []route) {
-	allAlike := alike(routes)
+	allAlike := alike(routes) && (len(routes) == 1 || !slices.ContainsFunc(routes, route.hidesUpstream))
 	othersAlike := alike(slices.DeleteFunc(slices.Clone(routes), func(r route) bool { return !r.takesOthers }))
 	settingsOf := map[string]string{}
 	for _, r := range routes {

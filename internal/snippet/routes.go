@@ -34,8 +34,9 @@ func Compare(s *survey.Survey, cfg *config.Config, advice *survey.AdviceList) {
 			}
 		}
 	}
-	serverOf, isShared := map[int]*directive{}, map[int]bool{}
+	serverOf, isShared, isClaimed := map[int]*directive{}, map[int]bool{}, map[int]bool{}
 	for _, u := range uses {
+		isClaimed[u.route] = isClaimed[u.route] || c.knowsUpstream(u)
 		if other := serverOf[u.route]; other != nil && other != u.location.Server() {
 			isShared[u.route] = true
 		}
@@ -44,6 +45,10 @@ func Compare(s *survey.Survey, cfg *config.Config, advice *survey.AdviceList) {
 	for _, u := range uses {
 		c.compareHeaders(u)
 		c.compareUpstream(u, isShared[u.route])
+		c.compareTrust(u)
+		if isClaimed[u.route] {
+			c.compareWithoutApplication(u)
+		}
 	}
 }
 
@@ -170,7 +175,7 @@ func (c comparison) compareHeaders(u use) {
 }
 
 func (c comparison) compareUpstream(u use, isShared bool) {
-	location, route := u.location, c.routes[u.route]
+	location := u.location
 	owner := ownerOf(location.Server(), u.path)
 	pass := passOf(owner)
 	// A login may well be an application of its own, so a route is believed where it cannot be meant for another server.
@@ -178,9 +183,39 @@ func (c comparison) compareUpstream(u use, isShared bool) {
 	if pass == nil || isMeant && !isSnippetsOwn(location) {
 		return
 	}
-	upstream := nginxconf.Resolve(nginxconf.ParseTarget(route.Upstream.URL), nil)
-	if pass.Name != "proxy_pass" || !slices.Contains(c.nginx.Targets(pass), upstream[0]) {
+	if pass.Name != "proxy_pass" || !slices.Contains(c.nginx.Targets(pass), c.upstreamOf(u)) {
 		c.advice.Warn(location, fmt.Sprintf("%s has its application at %s, but the proxy sends its requests, passwords and all, to %s: "+
-			"give it routes of its own, with its host in match", survey.Label(location.Server()), pass.Arg(0), upstream[0]))
+			"give it routes of its own, with its host in match", survey.Label(location.Server()), pass.Arg(0), c.upstreamOf(u)))
+	}
+}
+
+func (c comparison) upstreamOf(u use) nginxconf.Address {
+	return nginxconf.Resolve(nginxconf.ParseTarget(c.routes[u.route].Upstream.URL), nil)[0]
+}
+
+// knowsUpstream reports whether the server itself passes any requests to the route's upstream.
+func (c comparison) knowsUpstream(u use) bool {
+	return slices.ContainsFunc(u.location.Server().Within("proxy_pass"), func(pass *directive) bool {
+		return slices.Contains(c.nginx.Targets(pass), c.upstreamOf(u))
+	})
+}
+
+// compareWithoutApplication takes a route whose upstream is some server's application.
+func (c comparison) compareWithoutApplication(u use) {
+	server := u.location.Server()
+	if u.namesHost || passOf(ownerOf(server, u.path)) != nil || c.knowsUpstream(u) {
+		return
+	}
+	c.advice.Warn(u.location, fmt.Sprintf("the proxy sends the requests of %s, passwords and all, to %s, which is another server's application: "+
+		"put its host in the match of the route that is meant", survey.Label(server), c.upstreamOf(u)))
+}
+
+// compareTrust speaks of certificates, which nginx by default does not verify.
+func (c comparison) compareTrust(u use) {
+	route := c.routes[u.route]
+	nginxVerifies := strings.EqualFold(u.location.Setting("proxy_ssl_verify").Arg(0), "on")
+	if nginxconf.ParseTarget(route.Upstream.URL).Scheme == "https" && route.Upstream.Authorities == "" && !nginxVerifies {
+		c.advice.Warn(u.location, fmt.Sprintf("unlike nginx, the proxy verifies the certificate of %s, and answers 502 if it is self-signed or for another name: say in [route %s] whom to trust",
+			route.Upstream.URL, route.Name), "upstream_ca_file = /path/to/its/certificate.pem    # or the system's bundle")
 	}
 }

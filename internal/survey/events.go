@@ -14,8 +14,9 @@ type Event struct {
 	Status int
 	// Writes has the directives that can log it, and Misses those that never do.
 	Writes, Misses []Write
-	// errorPage is the one that an answer passes, if any.
-	errorPage *nginxconf.Directive
+	// ErrorPage is the one that an answer passes, if any, and PageFile the file that it needs, if that is known.
+	ErrorPage *nginxconf.Directive
+	PageFile  string
 }
 
 // A Write is one access_log or error_log.
@@ -91,8 +92,28 @@ func (s *Survey) refusal(site *Site, status int) Event {
 	}
 	block, shown := followErrorPage(site.Directive, page, status)
 	e := s.answer(block, shown, site.path)
-	e.errorPage = page
+	e.ErrorPage = page
+	e.PageFile = fileOf(block, page.Arg(len(page.Args)-1))
 	return e
+}
+
+// fileOf is the file with which a block answers a path. It is empty where anything but root and alias has a say.
+func fileOf(block *nginxconf.Directive, path string) string {
+	isOwn := func(name string) bool { return block.Own(name) != nil }
+	if block.Pass() != nil || slices.ContainsFunc([]string{"return", "rewrite", "try_files", "if", "content_by_lua_block", "content_by_lua_file"}, isOwn) {
+		return ""
+	}
+	path, _, _ = strings.Cut(path, "?")
+	file := block.Setting("root").Arg(0) + path
+	if alias := block.Setting("alias"); alias != nil {
+		_, prefix := alias.Parent.Pattern()
+		file = alias.Arg(0) + strings.TrimPrefix(path, prefix)
+	}
+	// A relative root, as the default is, lies under a prefix that nginx -T does not show.
+	if !strings.HasPrefix(path, "/") || !strings.HasPrefix(file, "/") || file == path || strings.Contains(file, "$") {
+		return ""
+	}
+	return file
 }
 
 const closeConnection = 444

@@ -11,22 +11,13 @@ import (
 
 // This file finds the floods that would lead to no ban, whatever edgeban's settings are.
 
-func (s *Survey) adviseOnServers() {
-	for _, server := range s.Servers {
-		s.adviseOnServer(server)
-	}
-	if !slices.ContainsFunc(s.Zones, func(z *Zone) bool { return z.Used }) {
-		s.Advice.Tip(s.Nginx.HTTP, "nginx limits nothing, so only your application's 429s are strikes: add to the http block",
-			"limit_req_zone $binary_remote_addr zone=site:10m rate=20r/s;", "limit_req zone=site burst=200 nodelay;", "limit_req_status 429;")
-	}
-}
-
 func (s *Survey) adviseOnServer(server *Server) {
 	takesProxyProtocol := slices.ContainsFunc(server.Own("listen"), func(d *nginxconf.Directive) bool { return slices.Contains(d.Args, proxyProtocol) })
 	if takesProxyProtocol && (server.Setting("set_real_ip_from") == nil || realIPHeader(server.Directive) != proxyProtocol) {
 		s.Advice.Warn(server.Directive, "this server takes the PROXY protocol, but logs and limits the proxy's address, not the client's: add to it",
 			"set_real_ip_from YOUR_PROXY;", "real_ip_header proxy_protocol;")
 	}
+	s.adviseOnHiddenProxy(server)
 	var events []Event
 	for _, site := range server.Sites {
 		events = append(events, site.Answers...)
@@ -34,15 +25,18 @@ func (s *Survey) adviseOnServer(server *Server) {
 	}
 	if server.NeedsJail() && !slices.ContainsFunc(events, Event.Readable) {
 		s.explain("no jail can cover this server", events[0])
+	} else if server.Public && server.servesPages() && !server.isLimited() {
+		s.Advice.Warn(server.Directive, "nginx limits nothing in this server, so a flood leads to a ban only if your application answers 429: add a limit",
+			"limit_req_zone $binary_remote_addr zone=flood:10m rate=20r/s;    # in the http block", "limit_req zone=flood burst=200 nodelay;", "limit_req_status 429;")
 	}
 }
 
 func (s *Survey) adviseOnSite(server *Server, site *Site) {
 	if own := site.ownLimit(); own != nil && site.Own("return") != nil {
-		s.Advice.Warn(own, "return answers before "+own.Name+" is looked at, so this limits nothing: move the return to a named location", "try_files /nonexistent @answer;")
+		s.Advice.Warn(own, "return answers before "+own.Name+" is looked at, so this limits nothing: move the return to a named location", MoveReturn(site.Directive)...)
 	}
 	for _, h := range slices.Concat(site.behind()...) {
-		if limited := slices.ContainsFunc(h.to.Sites, func(inner *Site) bool { return len(inner.Limits) > 0 }); limited && !h.namesClient {
+		if h.to.hasLimit() && !h.namesClient {
 			s.adviseOnBlindLimit(h.to)
 		}
 	}
@@ -53,6 +47,11 @@ func (s *Survey) adviseOnSite(server *Server, site *Site) {
 		s.adviseOnRefusal(site, limit)
 	}
 	s.adviseOnMethod(site)
+}
+
+// MoveReturn has the lines with which a location gives the same answer, but only after its limits and access rules.
+func MoveReturn(location *nginxconf.Directive) []string {
+	return []string{"try_files /nonexistent @answer;    # in place of the return", "location @answer { " + location.Setting("return").String() + "; }    # in the server block"}
 }
 
 func (s *Survey) adviseOnRepeatedLimit(site *Site) {
@@ -89,6 +88,8 @@ func (s *Survey) firstToRefuse(site *Site) (first Limit, own bool) {
 	case first.dryRun:
 		s.Advice.Warn(site.Setting(first.Name+"_dry_run"), first.Name+"_dry_run refuses nobody, so a flood here leads to no ban")
 		return first, false
+	case first.Zone.Shared && site.Setting("set_real_ip_from") == nil && s.addressHeaderIn(first.Zone.Key(), site) != "":
+		return first, false // a limit on the address would be one on the proxy, so realip comes first
 	case first.Zone.Shared:
 		s.Advice.Warn(first.Directive, fmt.Sprintf("the zone %s is keyed on %s, so others can use it up, and its refusals are no strikes. "+
 			"A flood here leads to no ban until a tighter limit on the address stands beside it", first.Zone.Name, first.Zone.Key()), addressLimit(first)...)
@@ -111,7 +112,7 @@ func (s *Survey) adviseOnRefusal(site *Site, limit Limit) {
 	usable := slices.DeleteFunc(slices.Clone(refusal.Writes), func(w Write) bool { return !w.Usable() })
 	switch {
 	case refusal.Status < http.StatusBadRequest:
-		s.Advice.Warn(refusal.errorPage, fmt.Sprintf("%s, since this error_page logs them with status %d: let it keep theirs", noBan, refusal.Status), "error_page 429 /429.html;")
+		s.Advice.Warn(refusal.ErrorPage, fmt.Sprintf("%s, since this error_page logs them with status %d: let it keep theirs", noBan, refusal.Status), "error_page 429 /429.html;")
 	case len(usable) == 0:
 		s.explain(noBan, refusal)
 	case !slices.ContainsFunc(usable, func(w Write) bool { return w.dodge == "" }):

@@ -139,7 +139,7 @@ func (s *Survey) findMixedLogs() {
 				Problem: log.Path + " is both access log and error log, in which a client can plant false lines: part them"}
 		case strings.Contains(log.Path, "*") && (config.Fits(log.Path, nginxlog.AnswersPath) || slices.ContainsFunc(s.Logs, takesIn)):
 			log.Flaw = &Flaw{At: log.Directive, Fix: []string{"access_log /var/log/nginx/sites/$host.log;"},
-				Problem: "as a pattern this path would take in other logs: give these a folder of their own"}
+				Problem: "edgeban would read these logs as " + log.Path + ", which also fits other logs: move them to a folder of their own"}
 		}
 	}
 }

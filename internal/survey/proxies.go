@@ -2,8 +2,11 @@ package survey
 
 import (
 	"cmp"
+	"net/http"
 	"net/netip"
+	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/edgeban/edgeban/internal/client"
 	"github.com/edgeban/edgeban/internal/nginxconf"
@@ -55,4 +58,45 @@ func isOwnHost(setRealIP *nginxconf.Directive) bool {
 // BehindProxy reports whether the server's clients may come through another machine.
 func (s *Server) BehindProxy() bool {
 	return slices.ContainsFunc(s.Effective("set_real_ip_from"), func(d *nginxconf.Directive) bool { return !isOwnHost(d) })
+}
+
+// adviseOnHiddenProxy speaks of a server that takes the client's address from a header, while nginx logs the peer's.
+func (s *Survey) adviseOnHiddenProxy(server *Server) {
+	if !server.Public || server.Setting("set_real_ip_from") != nil {
+		return
+	}
+	for _, site := range server.Sites {
+		for _, limit := range site.Limits {
+			s.adviseOnAddressHeader(limit.Zone.Directive, limit.Zone.Key(), site)
+		}
+		for _, header := range site.Effective("proxy_set_header") {
+			if site.Pass() != nil && !endsWithAddress.MatchString(header.Arg(1)) {
+				s.adviseOnAddressHeader(header, header.Arg(1), site)
+			}
+		}
+	}
+}
+
+// endsWithAddress fits a header that passes a client's claim on, but adds what nginx saw.
+var endsWithAddress = regexp.MustCompile(`\$\{?remote_addr\}?$`)
+
+func (s *Survey) adviseOnAddressHeader(at *nginxconf.Directive, text string, site *Site) {
+	variable := s.addressHeaderIn(text, site)
+	if variable == "" || InSnippet(at) {
+		return
+	}
+	header := strings.ReplaceAll(strings.TrimPrefix(variable, "http_"), "_", "-")
+	s.Advice.Warn(at, "this takes the client's address from $"+variable+", so a proxy seems to stand in front. nginx logs that proxy's address, and a ban would hit all its clients: "+
+		"add these lines to the http block, and then use $remote_addr here. Without a proxy just use $remote_addr, since any client can send that header",
+		"set_real_ip_from YOUR_PROXY;", "real_ip_header "+http.CanonicalHeaderKey(header)+";")
+}
+
+// addressHeaderIn names the variable of a proxy's header on which a text depends, if any.
+func (s *Survey) addressHeaderIn(text string, site *Site) string {
+	for _, input := range s.Nginx.Evaluate(text, nginxconf.Request{Site: site.Directive}).Inputs {
+		if strings.HasPrefix(input, "http_") && addressHeaders.MatchString("$"+input) {
+			return input
+		}
+	}
+	return ""
 }

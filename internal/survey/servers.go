@@ -130,6 +130,25 @@ func (s *Server) NeedsJail() bool {
 	return len(s.Ports) > 0 && s.SeesClients() && s.Own("return") == nil
 }
 
+// servesPages is false of a server that redirects or refuses all but a few paths, as one for ACME challenges does.
+func (s *Server) servesPages() bool {
+	return s.Own("return") == nil && s.Locate("/", nil).Own("return") == nil
+}
+
+func (s *Server) hasLimit() bool {
+	return slices.ContainsFunc(s.Sites, func(site *Site) bool { return len(site.Limits) > 0 || site.ownLimit() != nil })
+}
+
+// isLimited counts the servers behind this one too, and edgeban's proxy where it takes the whole site.
+func (s *Server) isLimited() bool {
+	for _, site := range s.Sites {
+		if slices.ContainsFunc(slices.Concat(site.behind()...), func(h hop) bool { return h.to.hasLimit() }) {
+			return true
+		}
+	}
+	return s.hasLimit() || PassesToProxy(s.Locate("/", nil))
+}
+
 // Label names a server in a message.
 func Label(server *nginxconf.Directive) string {
 	if name := server.Setting("server_name").Arg(0); name != "" && name != "_" {

@@ -40,7 +40,9 @@ func Read(dump string) (*Survey, error) {
 	s.readHops()
 	s.findMixedLogs()
 	s.chooseLogs()
-	s.adviseOnServers()
+	for _, server := range s.Servers {
+		s.adviseOnServer(server)
+	}
 	return s, nil
 }
 

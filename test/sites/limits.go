@@ -9,6 +9,9 @@ func (s *Site) chooseLimits() {
 	if isBlind := server.inner != nil && !server.inner.has("set_real_ip_from"); isBlind && (limited == server.inner || limited == s.http) {
 		s.NoBan = append(s.NoBan, "take all clients for one")
 	}
+	if limited != s.http && len(s.Servers) > 1 {
+		s.Other = append(s.Other, "nginx limits nothing in this server")
+	}
 	own, shared := !s.oneIn(12), s.oneIn(3)
 	if own {
 		s.http.add("limit_req_zone %s zone=each:1m rate=1r/m;", s.addressKey())
