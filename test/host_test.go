@@ -73,6 +73,11 @@ func (h *nginxHost) wrapNginx() string {
 	return h.Path("bin")
 }
 
+// checkWithPath leaves it to check to run the nginx that is in a folder.
+func (h *nginxHost) checkWithPath(folder string, flags ...string) lab.Result {
+	return h.Host.Execute("", append([]string{"env", "PATH=" + folder}, h.Command(append([]string{"check"}, flags...)...)...)...)
+}
+
 // withDump runs a command on the output of nginx -T.
 func (h *nginxHost) withDump(args ...string) lab.Result {
 	h.t.Helper()

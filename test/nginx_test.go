@@ -214,17 +214,14 @@ func TestCheckRunsNginxItselfWhereItCan(t *testing.T) {
 	h.serve("access_log DIR/access.log;" + strictSite)
 	h.init()
 	h.writeSite("access_log DIR/moved.log;" + strictSite)
-	check := func(path string, flags ...string) lab.Result {
-		return h.Host.Execute("", append([]string{"env", "PATH=" + path}, h.Command(append([]string{"check"}, flags...)...)...)...)
-	}
 	withNginx := h.wrapNginx()
-	lenient := check(withNginx)
+	lenient := h.checkWithPath(withNginx)
 	contains(t, lenient.Stdout, "no jail covers the server on :80, since none reads "+h.Path("moved.log"), "1 warning")
 	equal(t, "the status without --strict", lenient.Status, 0)
-	fails(t, check(withNginx, "--strict"), 1, "--strict allows no warning")
-	fails(t, check(h.Dir), 0, "nginx's configuration was not compared")
+	fails(t, h.checkWithPath(withNginx, "--strict"), 1, "--strict allows no warning")
+	fails(t, h.checkWithPath(h.Dir), 0, "nginx's configuration was not compared")
 	h.writeSite("acess_log off;")
-	contains(t, check(withNginx).Stdout, "was not compared: ", `unknown directive "acess_log"`)
+	contains(t, h.checkWithPath(withNginx).Stdout, "was not compared: ", `unknown directive "acess_log"`)
 }
 
 func TestAnErrorPageWithoutItsFileIsPointedOut(t *testing.T) {
@@ -232,10 +229,10 @@ func TestAnErrorPageWithoutItsFileIsPointedOut(t *testing.T) {
 	h.serve("access_log DIR/access.log;" + strictZone + server("a.example", "error_page 429 /busy.html;",
 		location("= /busy.html", "root DIR/pages;"), location("/limited", "limit_req zone=z;")))
 	h.init()
-	check := append([]string{"env", "PATH=" + h.wrapNginx()}, h.Command("check", "--strict")...)
-	contains(t, h.Host.Execute("", check...).Stdout, "nginx answers 404 while "+h.Path("pages/busy.html")+" is missing", "1 warning")
+	withNginx := h.wrapNginx()
+	contains(t, h.checkWithPath(withNginx, "--strict").Stdout, "nginx answers 404 while "+h.Path("pages/busy.html")+" is missing", "1 warning")
 	lab.Write(t, h.Path("pages/busy.html"), "busy")
-	contains(t, h.Host.Execute("", check...).Stdout, "0 warnings")
+	contains(t, h.checkWithPath(withNginx, "--strict").Stdout, "0 warnings")
 	h.start()
 	h.dropsAFlood(h.network.Client(abuserAddr), web4)
 }

@@ -37,6 +37,9 @@ func (d *Directive) Arg(i int) string {
 	return d.Args[i]
 }
 
+// IsOn reports whether a switch is there, and on.
+func (d *Directive) IsOn() bool { return strings.EqualFold(d.Arg(0), "on") }
+
 // From is the arguments from the ith on, of which there may be none.
 func (d *Directive) From(i int) []string { return d.Args[min(i, len(d.Args)):] }
 
@@ -109,11 +112,18 @@ func (d *Directive) Lines() []string {
 	if !d.opens {
 		return []string{d.String() + ";"}
 	}
-	lines := []string{d.String() + " {"}
+	var body []string
 	for _, child := range d.Block {
-		for _, line := range child.Lines() {
-			lines = append(lines, "    "+line)
-		}
+		body = append(body, child.Lines()...)
+	}
+	return InBraces(d.String(), body)
+}
+
+// InBraces writes a block.
+func InBraces(head string, body []string) []string {
+	lines := []string{head + " {"}
+	for _, line := range body {
+		lines = append(lines, "    "+line)
 	}
 	return append(lines, "}")
 }

@@ -23,12 +23,13 @@ type Edit struct {
 const guardedSuffix = "_guarded"
 
 func (r route) edits(path string) (edits []Edit) {
+	passed := r.passed()
 	var inServer []string
 	var copied []*directive
 	for _, block := range r.blocks {
 		named := passingBlock(block)
 		if named == block {
-			edits = append(edits, replace(block.Pass(), path, includeRoute(block, r.passed())))
+			edits = append(edits, replace(block.Pass(), path, includeRoute(block, passed)))
 			continue
 		}
 		try, name := block.Own("try_files")[0], named.Arg(0)+guardedSuffix
@@ -36,7 +37,7 @@ func (r route) edits(path string) (edits []Edit) {
 		edits = append(edits, replace(try, path, redirected.Lines()))
 		if !slices.Contains(copied, named) && r.server.Locate(name, nil) == r.server {
 			others := slices.DeleteFunc(slices.Clone(named.Block), func(d *directive) bool { return d == named.Pass() })
-			inServer = append(inServer, inBraces("location "+name, append(includeRoute(named, r.passed()), lines(others)...))...)
+			inServer = append(inServer, nginxconf.InBraces("location "+name, append(includeRoute(named, passed), lines(others)...))...)
 			copied = append(copied, named)
 		}
 	}
@@ -67,15 +68,7 @@ func replace(old *directive, path string, body []string) Edit {
 		}
 	}
 	head := "location ~* " + nginxconf.Quote("^"+yieldToRegexes(owner)+spellings(path))
-	return Edit{owner.Position, "inside " + label(owner) + ", below its own locations", inBraces(head, body)}
-}
-
-func inBraces(head string, body []string) []string {
-	block := []string{head + " {"}
-	for _, line := range body {
-		block = append(block, "    "+line)
-	}
-	return append(block, "}")
+	return Edit{owner.Position, "inside " + label(owner) + ", below its own locations", nginxconf.InBraces(head, body)}
 }
 
 func spellings(path string) string {
@@ -118,7 +111,7 @@ func keepBehaviour(owner *directive, passed []string) (lines []string) {
 	if owner.Setting("proxy_redirect") == nil {
 		lines = append(lines, "proxy_redirect "+target.Scheme+"://"+target.Name+"/ /;")
 	}
-	if cache := owner.Setting("proxy_cache"); cache != nil && cache.Arg(0) != "off" && !cachesByHost(owner) {
+	if cachesAcrossHosts(owner) {
 		lines = append(lines, cacheKey)
 	}
 	return lines

@@ -26,16 +26,19 @@ func adviseOnRouted(location *directive, advice *survey.AdviceList) {
 		advice.Warn(location, "edgeban-route.conf turns proxy_intercept_errors off, so here clients see the application's own error pages. If that will do, give the location an error_page for nginx's errors",
 			"error_page 502 504 /50x.html;")
 	}
-	if cache := location.Setting("proxy_cache"); cache != nil && cache.Arg(0) != "off" && !cachesByHost(location) {
+	if cachesAcrossHosts(location) {
 		advice.Warn(location, "all servers have the same upstream here, so this cache would give one site's pages to another: add to the location", cacheKey)
 	}
 }
 
 const cacheKey = "proxy_cache_key $scheme$host$request_uri;"
 
-func cachesByHost(location *directive) bool {
+func cachesAcrossHosts(location *directive) bool {
+	if cache := location.Setting("proxy_cache"); cache == nil || cache.Arg(0) == "off" {
+		return false
+	}
 	key := strings.ReplaceAll(location.Setting("proxy_cache_key").Arg(0), "proxy_host", "")
-	return strings.Contains(key, "host") || strings.Contains(key, "server_name")
+	return !strings.Contains(key, "host") && !strings.Contains(key, "server_name")
 }
 
 func ownHeaders(location *directive) []*directive {
@@ -44,7 +47,7 @@ func ownHeaders(location *directive) []*directive {
 
 func interceptsErrors(block *directive) bool {
 	isSites := func(page *directive) bool { return !survey.InSnippet(page) }
-	return strings.EqualFold(block.Setting("proxy_intercept_errors").Arg(0), "on") && slices.ContainsFunc(block.Effective("error_page"), isSites)
+	return block.Setting("proxy_intercept_errors").IsOn() && slices.ContainsFunc(block.Effective("error_page"), isSites)
 }
 
 // changesPath is true of a proxy_pass that puts another path in place of its location's.

@@ -90,15 +90,16 @@ func assignHosts(routes []route) (matched, unmatched []route) {
 		} else if r.takesOthers && othersAlike {
 			r.hosts = append(r.hosts, everyHost)
 		}
+		settings := r.settings()
 		isTaken := func(host string) bool { return settingsOf[host] != "" }
-		isAnothers := func(host string) bool { return isTaken(host) && settingsOf[host] != r.settings() }
+		isAnothers := func(host string) bool { return isTaken(host) && settingsOf[host] != settings }
 		if r.hosts == nil || slices.ContainsFunc(r.hosts, isAnothers) {
 			unmatched = append(unmatched, r)
 			continue
 		}
 		r.hosts = slices.DeleteFunc(r.hosts, isTaken)
 		for _, host := range r.hosts {
-			settingsOf[host] = r.settings()
+			settingsOf[host] = settings
 		}
 		matched = append(matched, r)
 	}

@@ -1,6 +1,7 @@
 package snippet
 
 import (
+	"cmp"
 	"fmt"
 	"net/http"
 	"regexp"
@@ -34,21 +35,11 @@ func Compare(s *survey.Survey, cfg *config.Config, advice *survey.AdviceList) {
 			}
 		}
 	}
-	serverOf, isShared, isClaimed := map[int]*directive{}, map[int]bool{}, map[int]bool{}
-	for _, u := range uses {
-		isClaimed[u.route] = isClaimed[u.route] || c.knowsUpstream(u)
-		if other := serverOf[u.route]; other != nil && other != u.location.Server() {
-			isShared[u.route] = true
-		}
-		serverOf[u.route] = u.location.Server()
-	}
+	usages := c.usagesOf(uses)
 	for _, u := range uses {
 		c.compareHeaders(u)
-		c.compareUpstream(u, isShared[u.route])
+		c.compareUpstream(u, usages[u.route])
 		c.compareTrust(u)
-		if isClaimed[u.route] {
-			c.compareWithoutApplication(u)
-		}
 	}
 }
 
@@ -174,46 +165,65 @@ func (c comparison) compareHeaders(u use) {
 	}
 }
 
-func (c comparison) compareUpstream(u use, isShared bool) {
-	location := u.location
-	owner := ownerOf(location.Server(), u.path)
+// A usage is what all the uses of a route show together.
+type usage struct {
+	first *directive
+	// isShared is true if several servers use it, and isClaimed if one of them has its upstream as an application.
+	isShared, isClaimed bool
+}
+
+// usagesOf goes by the index of a route.
+func (c comparison) usagesOf(uses []use) []usage {
+	usages := make([]usage, len(c.routes))
+	for _, u := range uses {
+		all, server := &usages[u.route], u.location.Server()
+		all.first = cmp.Or(all.first, server)
+		all.isShared = all.isShared || server != all.first
+		all.isClaimed = all.isClaimed || c.knowsUpstream(u)
+	}
+	return usages
+}
+
+func (c comparison) compareUpstream(u use, all usage) {
+	server := u.location.Server()
+	owner := ownerOf(server, u.path)
 	pass := passOf(owner)
-	// A login may well be an application of its own, so a route is believed where it cannot be meant for another server.
-	isMeant := u.namesHost || !isShared && location.Server().Locate(u.path, nil).Parent != owner
-	if pass == nil || isMeant && !isSnippetsOwn(location) {
+	if pass == nil {
+		if all.isClaimed && !u.namesHost && !c.knowsUpstream(u) {
+			c.advice.Warn(u.location, fmt.Sprintf("the proxy sends the requests of %s, passwords and all, to %s, which is another server's application: "+
+				"put its host in the match of the route that is meant", survey.Label(server), c.destinationOf(u)))
+		}
 		return
 	}
-	if pass.Name != "proxy_pass" || !slices.Contains(c.nginx.Targets(pass), c.upstreamOf(u)) {
-		c.advice.Warn(location, fmt.Sprintf("%s has its application at %s, but the proxy sends its requests, passwords and all, to %s: "+
-			"give it routes of its own, with its host in match", survey.Label(location.Server()), pass.Arg(0), c.upstreamOf(u)))
+	// A login may well be an application of its own, so a route is believed where it cannot be meant for another server.
+	isMeant := u.namesHost || !all.isShared && server.Locate(u.path, nil).Parent != owner
+	if isMeant && !isSnippetsOwn(u.location) {
+		return
+	}
+	if !c.leadsToUpstream(pass, u) {
+		c.advice.Warn(u.location, fmt.Sprintf("%s has its application at %s, but the proxy sends its requests, passwords and all, to %s: "+
+			"give it routes of its own, with its host in match", survey.Label(server), pass.Arg(0), c.destinationOf(u)))
 	}
 }
 
-func (c comparison) upstreamOf(u use) nginxconf.Address {
+// destinationOf is the address of the route's upstream.
+func (c comparison) destinationOf(u use) nginxconf.Address {
 	return nginxconf.Resolve(nginxconf.ParseTarget(c.routes[u.route].Upstream.URL), nil)[0]
+}
+
+func (c comparison) leadsToUpstream(pass *directive, u use) bool {
+	return pass.Name == "proxy_pass" && slices.Contains(c.nginx.Targets(pass), c.destinationOf(u))
 }
 
 // knowsUpstream reports whether the server itself passes any requests to the route's upstream.
 func (c comparison) knowsUpstream(u use) bool {
-	return slices.ContainsFunc(u.location.Server().Within("proxy_pass"), func(pass *directive) bool {
-		return slices.Contains(c.nginx.Targets(pass), c.upstreamOf(u))
-	})
-}
-
-// compareWithoutApplication takes a route whose upstream is some server's application.
-func (c comparison) compareWithoutApplication(u use) {
-	server := u.location.Server()
-	if u.namesHost || passOf(ownerOf(server, u.path)) != nil || c.knowsUpstream(u) {
-		return
-	}
-	c.advice.Warn(u.location, fmt.Sprintf("the proxy sends the requests of %s, passwords and all, to %s, which is another server's application: "+
-		"put its host in the match of the route that is meant", survey.Label(server), c.upstreamOf(u)))
+	return slices.ContainsFunc(u.location.Server().Within("proxy_pass"), func(pass *directive) bool { return c.leadsToUpstream(pass, u) })
 }
 
 // compareTrust speaks of certificates, which nginx by default does not verify.
 func (c comparison) compareTrust(u use) {
 	route := c.routes[u.route]
-	nginxVerifies := strings.EqualFold(u.location.Setting("proxy_ssl_verify").Arg(0), "on")
+	nginxVerifies := u.location.Setting("proxy_ssl_verify").IsOn()
 	if nginxconf.ParseTarget(route.Upstream.URL).Scheme == "https" && route.Upstream.Authorities == "" && !nginxVerifies {
 		c.advice.Warn(u.location, fmt.Sprintf("unlike nginx, the proxy verifies the certificate of %s, and answers 502 if it is self-signed or for another name: say in [route %s] whom to trust",
 			route.Upstream.URL, route.Name), "upstream_ca_file = /path/to/its/certificate.pem    # or the system's bundle")

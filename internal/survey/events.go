@@ -93,7 +93,7 @@ func (s *Survey) refusal(site *Site, status int) Event {
 	block, shown := followErrorPage(site.Directive, page, status)
 	e := s.answer(block, shown, site.path)
 	e.ErrorPage = page
-	e.PageFile = fileOf(block, page.Arg(len(page.Args)-1))
+	e.PageFile = fileOf(block, targetOf(page))
 	return e
 }
 
@@ -103,7 +103,6 @@ func fileOf(block *nginxconf.Directive, path string) string {
 	if block.Pass() != nil || slices.ContainsFunc([]string{"return", "rewrite", "try_files", "if", "content_by_lua_block", "content_by_lua_file"}, isOwn) {
 		return ""
 	}
-	path, _, _ = strings.Cut(path, "?")
 	file := block.Setting("root").Arg(0) + path
 	if alias := block.Setting("alias"); alias != nil {
 		_, prefix := alias.Parent.Pattern()
@@ -128,8 +127,14 @@ func ErrorPage(block *nginxconf.Directive, status int) *nginxconf.Directive {
 	return nil
 }
 
-func followErrorPage(from, page *nginxconf.Directive, status int) (block *nginxconf.Directive, shown int) {
+// targetOf is where an error_page leads, without the query.
+func targetOf(page *nginxconf.Directive) string {
 	target, _, _ := strings.Cut(page.Arg(len(page.Args)-1), "?")
+	return target
+}
+
+func followErrorPage(from, page *nginxconf.Directive, status int) (block *nginxconf.Directive, shown int) {
+	target := targetOf(page)
 	override, overrides := strings.CutPrefix(page.Arg(max(len(page.Args)-2, 0)), "=")
 	if !strings.HasPrefix(target, "/") && !strings.HasPrefix(target, "@") {
 		return from, http.StatusFound

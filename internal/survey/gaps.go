@@ -157,7 +157,7 @@ func (s *Survey) explain(effect string, e Event) {
 func (s *Survey) adviseOnMethod(site *Site) {
 	for _, status := range []int{http.StatusUnauthorized, http.StatusForbidden} {
 		page := ErrorPage(site.Directive, status)
-		if page == nil || !strings.HasPrefix(page.Arg(len(page.Args)-1), "/") {
+		if page == nil || !strings.HasPrefix(targetOf(page), "/") {
 			continue
 		}
 		for _, w := range s.refusal(site, status).Writes {

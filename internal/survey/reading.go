@@ -27,7 +27,7 @@ func (s *Survey) Reading(reads func(*Log) bool) Reading {
 			reading[log] = &Counting{Copies: 1}
 		}
 	}
-	for site := range s.sites {
+	for site := range s.Sites {
 		behind := site.behind()
 		reading.countCopies(site, behind)
 		for _, limit := range site.Limits {

@@ -58,7 +58,7 @@ func (s *Survey) Ports() (ports []uint16) {
 // UnusualRefusals has a limit for each status that edgeban would not take for a refusal.
 func (s *Survey) UnusualRefusals() (limits []Limit) {
 	known := slices.Clone(jail.UsualRefusals)
-	for site := range s.sites {
+	for site := range s.Sites {
 		for _, limit := range site.Limits {
 			if status := limit.Refusal.Status; status >= 400 && !slices.Contains(known, status) {
 				known, limits = append(known, status), append(limits, limit)
@@ -68,7 +68,8 @@ func (s *Survey) UnusualRefusals() (limits []Limit) {
 	return limits
 }
 
-func (s *Survey) sites(yield func(*Site) bool) {
+// Sites yields those of all servers.
+func (s *Survey) Sites(yield func(*Site) bool) {
 	for _, server := range s.Servers {
 		for _, site := range server.Sites {
 			if !yield(site) {

@@ -81,14 +81,12 @@ func (s *Survey) readLimits(site *Site) {
 				Zone:      zone,
 				Refusal:   s.refusal(site, status),
 				ErrorLine: s.errorLine(site, cmp.Or(site.Setting(kind+"_log_level").Arg(0), "error")),
-				dryRun:    isOn(site.Setting(kind + "_dry_run")),
+				dryRun:    site.Setting(kind + "_dry_run").IsOn(),
 				selective: keys.Values[0] == "" && slices.ContainsFunc(keys.Inputs, isClientText),
 			})
 		}
 	}
 }
-
-func isOn(d *nginxconf.Directive) bool { return strings.EqualFold(d.Arg(0), "on") }
 
 // classify takes the keys that a zone has in a site.
 // A header is no address, even behind a CDN: whoever reaches nginx directly can send any.
