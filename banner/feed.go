@@ -4,6 +4,7 @@ import (
 	"iter"
 	"net/netip"
 	"slices"
+	"sync/atomic"
 )
 
 // A Change is one client's records before and after. The slices must not be modified.
@@ -28,7 +29,9 @@ func (c Change) Added() iter.Seq[Record] {
 type Feed struct {
 	ledger  *Ledger
 	ready   chan struct{}
-	changes []Change
+	waiting atomic.Bool
+	// removals has the clients that are left without records, and updates the others.
+	updates, removals queue
 }
 
 // Follow returns a Feed of all later changes.
@@ -43,56 +46,122 @@ func (l *Ledger) Follow() *Feed {
 // Ready receives when there may be changes to take.
 func (f *Feed) Ready() <-chan struct{} { return f.ready }
 
+// Waiting reports whether there are changes to take. It costs no lock.
+func (f *Feed) Waiting() bool { return f.waiting.Load() }
+
 // Take returns the changes since the last call.
 func (f *Feed) Take() []Change {
 	f.ledger.mu.Lock()
-	changes := f.changes
-	f.changes = nil
+	updates, removals := f.updates, f.removals
+	f.updates, f.removals = queue{}, queue{}
+	f.waiting.Store(false)
 	f.ledger.mu.Unlock()
-	return fold(changes)
+	return removals.appendTo(updates.appendTo(nil))
+}
+
+// TakeSome is Take for a follower whose work is slow. Of the changes that leave a client without records it
+// returns only so many, and reports whether more wait. So a new ban is not held up by a large removal.
+func (f *Feed) TakeSome(removals int) (changes []Change, more bool) {
+	f.ledger.mu.Lock()
+	updates := f.updates
+	f.updates = queue{}
+	changes = f.removals.pop(removals)
+	more = len(f.removals.index) > 0
+	f.waiting.Store(more)
+	f.ledger.mu.Unlock()
+	return updates.appendTo(changes), more
 }
 
 // Restart returns the whole ledger as changes from nothing, for a follower that lost its copy.
 // The next Take continues from there.
 func (f *Feed) Restart() []Change {
-	f.ledger.mu.Lock()
-	defer f.ledger.mu.Unlock()
-	f.changes = nil
-	all := make([]Change, 0, f.ledger.clients.Size())
-	for client, records := range f.ledger.clients.All() {
+	f.Take()
+	var all []Change
+	for client, records := range f.ledger.Walk().All() {
 		all = append(all, Change{Client: client, After: records})
 	}
-	return all
+	walked := len(all)
+	for _, late := range f.Take() {
+		late.Before = nil
+		i, found := slices.BinarySearchFunc(all[:walked], late.Client, func(c Change, client netip.Prefix) int { return c.Client.Compare(client) })
+		if found {
+			all[i] = late
+		} else {
+			all = append(all, late)
+		}
+	}
+	return slices.DeleteFunc(all, func(c Change) bool { return len(c.After) == 0 })
 }
 
 func (f *Feed) noteLocked(client netip.Prefix, before, after []Record) {
-	if len(f.changes) == cap(f.changes) {
-		f.changes = fold(f.changes)
-		f.changes = slices.Grow(f.changes, len(f.changes)+1)
-	}
-	f.changes = append(f.changes, Change{client, before, after})
+	f.waiting.Store(true)
 	select {
 	case f.ready <- struct{}{}:
 	default:
 	}
+	if noted := f.updates.index[client]; noted != nil {
+		noted.After = after
+		return
+	}
+	if len(after) == 0 {
+		f.removals.push(Change{client, before, after})
+		return
+	}
+	if removal := f.removals.index[client]; removal != nil {
+		before = removal.Before
+		*removal = Change{}
+		delete(f.removals.index, client)
+	}
+	f.updates.push(Change{client, before, after})
 }
 
-func fold(changes []Change) []Change {
-	rising := true // as those of a large order are, which then need no table
-	for i := 1; i < len(changes) && rising; i++ {
-		rising = changes[i-1].Client.Compare(changes[i].Client) < 0
+// A queue keeps changes in blocks that never move, since it grows under the ledger's lock.
+// A change with no client has been withdrawn.
+type queue struct {
+	blocks [][]Change
+	index  map[netip.Prefix]*Change
+}
+
+func (q *queue) push(change Change) {
+	if q.index == nil {
+		q.index = map[netip.Prefix]*Change{}
 	}
-	if rising {
-		return changes
+	last := len(q.blocks) - 1
+	if last < 0 || len(q.blocks[last]) == cap(q.blocks[last]) {
+		q.blocks = append(q.blocks, make([]Change, 0, min(len(q.index)+1, pageSize)))
+		last++
 	}
-	folded, index := changes[:0], make(map[netip.Prefix]int, len(changes))
-	for _, change := range changes {
-		if i, noted := index[change.Client]; noted {
-			folded[i].After = change.After
-		} else {
-			index[change.Client], folded = len(folded), append(folded, change)
+	q.blocks[last] = append(q.blocks[last], change)
+	q.index[change.Client] = &q.blocks[last][len(q.blocks[last])-1]
+}
+
+func (q *queue) pop(most int) (changes []Change) {
+	for len(q.index) > 0 && len(changes) < most {
+		if len(q.blocks[0]) == 0 {
+			q.blocks[0] = nil
+			q.blocks = q.blocks[1:]
+			continue
+		}
+		if change := q.blocks[0][0]; change.Client.IsValid() {
+			changes = append(changes, change)
+			delete(q.index, change.Client)
+		}
+		q.blocks[0] = q.blocks[0][1:]
+	}
+	if len(q.index) == 0 {
+		*q = queue{}
+	}
+	return changes
+}
+
+func (q *queue) appendTo(changes []Change) []Change {
+	changes = slices.Grow(changes, len(q.index))
+	for _, block := range q.blocks {
+		for _, change := range block {
+			if change.Client.IsValid() {
+				changes = append(changes, change)
+			}
 		}
 	}
-	clear(changes[len(folded):])
-	return folded
+	return changes
 }

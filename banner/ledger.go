@@ -8,6 +8,7 @@ import (
 	"cmp"
 	"errors"
 	"net/netip"
+	"runtime"
 	"slices"
 	"sync"
 	"time"
@@ -16,7 +17,7 @@ import (
 )
 
 // MaxClients is the most clients that a ledger holds bans on. Past it new clients are
-// refused, because dropping an old record would lift a ban.
+// refused, because dropping an old record would lift a ban. Unbans and exemptions do not count.
 const MaxClients = 2_000_000
 
 // ErrFull says that a ban was refused at MaxClients.
@@ -30,17 +31,21 @@ type Guard interface {
 	Prefixes() []netip.Prefix
 }
 
-// A Ledger holds the latest records on each client. It is safe for concurrent use.
+// A Ledger holds the latest records on each client. It is safe for concurrent use,
+// and holds its lock for no more than a page of clients at a time.
 type Ledger struct {
 	mu    sync.RWMutex
 	guard Guard
 	// A client's slice is replaced and never changed, so it can be handed out without a copy.
 	clients bart.Table[[]Record]
-	feeds   []*Feed
+	// banned counts the clients with a ban among their records, and exempted has those with an exemption.
+	banned   int
+	exempted map[netip.Prefix]struct{}
+	feeds    []*Feed
 }
 
 // New returns an empty ledger.
-func New(guard Guard) *Ledger { return &Ledger{guard: guard} }
+func New(guard Guard) *Ledger { return &Ledger{guard: guard, exempted: map[netip.Prefix]struct{}{}} }
 
 // Guard returns the never-ban rules in force.
 func (l *Ledger) Guard() Guard {
@@ -66,13 +71,14 @@ func (l *Ledger) Merge(record Record, now time.Time) (bool, error) {
 // MergeAll adds valid records, and returns those that were news. It leaves out a jail's ban that only
 // takes the place of another host's for the same offence. An error does not stop the others.
 func (l *Ledger) MergeAll(records []Record, now time.Time) (news []Record, err error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
 	for _, record := range records {
+		l.mu.Lock()
 		before, _ := l.clients.Get(record.Client)
-		twin := func(r Record) bool { return record.Rung > 0 && rivals(r, record) && r.InForce(record.At) }
 		merged, refusal := l.mergeLocked(record, now)
-		if err = cmp.Or(err, refusal); merged && !slices.ContainsFunc(before, twin) {
+		l.mu.Unlock()
+		err = cmp.Or(err, refusal)
+		twin := func(r Record) bool { return record.Rung > 0 && rivals(r, record) && r.InForce(record.At) }
+		if merged && !slices.ContainsFunc(before, twin) {
 			news = append(news, record)
 		}
 	}
@@ -96,44 +102,49 @@ func (l *Ledger) Restore(record Record, now time.Time) {
 // Decree adds an operator's decision so that it overrules all that the ledger holds on the
 // matter, even records from a host whose clock runs ahead. It returns the record as entered.
 func (l *Ledger) Decree(record Record, now time.Time) (Record, error) {
+	if record.Kind == Unban && !record.Client.IsSingleIP() {
+		for _, records := range l.WalkWithin(record.Client).All() {
+			record.overrule(records)
+		}
+	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	for _, known := range l.overlappingLocked(record.Client) {
-		lifted := record.Kind == Unban && known.Kind == Ban && known.Client.Bits() >= record.Client.Bits()
-		replaced := known.Client == record.Client && rivals(known, record)
-		voiding := record.Kind == Ban && known.Kind == Unban && known.Client.Bits() <= record.Client.Bits()
-		if (lifted || replaced || voiding) && !record.At.After(known.At) {
-			ahead := known.At.Sub(record.At) + time.Nanosecond
-			record.At, record.Keep = record.At.Add(ahead), record.Keep.Add(ahead)
-			if record.Kind == Ban {
-				record.Until = record.Until.Add(ahead)
-			}
-		}
-		// Outlive what is overruled, or a host that missed this record would bring that back.
-		if (lifted || replaced) && known.Keep.After(record.Keep) {
-			record.Keep = known.Keep
-		}
+	for _, records := range l.clients.Supernets(record.Client) {
+		record.overrule(records)
 	}
 	_, err := l.mergeLocked(record, now)
 	return record, err
 }
 
+// overrule takes the records of a client within or around the record's.
+func (r *Record) overrule(records []Record) {
+	for _, known := range records {
+		lifted := r.Kind == Unban && known.Kind == Ban && known.Client.Bits() >= r.Client.Bits()
+		replaced := known.Client == r.Client && rivals(known, *r)
+		voiding := r.Kind == Ban && known.Kind == Unban && known.Client.Bits() <= r.Client.Bits()
+		if (lifted || replaced || voiding) && !r.At.After(known.At) {
+			ahead := known.At.Sub(r.At) + time.Nanosecond
+			r.At, r.Keep = r.At.Add(ahead), r.Keep.Add(ahead)
+			if r.Kind == Ban {
+				r.Until = r.Until.Add(ahead)
+			}
+		}
+		// Outlive what is overruled, or a host that missed this record would bring that back.
+		if (lifted || replaced) && known.Keep.After(r.Keep) {
+			r.Keep = known.Keep
+		}
+	}
+}
+
 // Prune drops the records that can no longer matter.
 func (l *Ledger) Prune(now time.Time) {
 	spent := func(r Record) bool { return !now.Before(r.Keep) }
-	var clients []netip.Prefix
-	l.mu.RLock()
-	for client, records := range l.clients.All() {
+	for client, records := range l.Walk().All() {
 		if slices.ContainsFunc(records, spent) {
-			clients = append(clients, client)
+			l.mu.Lock()
+			l.removeLocked(client, spent)
+			l.mu.Unlock()
 		}
-	}
-	l.mu.RUnlock()
-
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	for _, client := range clients {
-		l.removeLocked(client, spent)
 	}
 }
 
@@ -141,8 +152,8 @@ func (l *Ledger) mergeLocked(record Record, now time.Time) (bool, error) {
 	if !now.Before(record.Keep) || record.Kind == Ban && !record.At.After(l.unbannedAtLocked(record.Client)) {
 		return false, nil
 	}
-	before, known := l.clients.Get(record.Client)
-	if !known && record.Kind == Ban && l.clients.Size() >= MaxClients {
+	before, _ := l.clients.Get(record.Client)
+	if record.Kind == Ban && l.banned >= MaxClients && !holds(before, Ban) {
 		return false, ErrFull
 	}
 	record.arrived = now.UnixNano()
@@ -161,13 +172,23 @@ func (l *Ledger) mergeLocked(record Record, now time.Time) (bool, error) {
 	return true, nil
 }
 
+// voidLocked lets go of the lock between pages. The unban is in the ledger by then, and keeps older bans out.
 func (l *Ledger) voidLocked(unban Record) {
-	var clients []netip.Prefix
-	for client := range l.clients.Subnets(unban.Client) {
-		clients = append(clients, client)
+	void := func(r Record) bool { return r.Kind == Ban && !r.At.After(unban.At) }
+	if unban.Client.IsSingleIP() {
+		l.removeLocked(unban.Client, void)
+		return
 	}
-	for _, client := range clients {
-		l.removeLocked(client, func(r Record) bool { return r.Kind == Ban && !r.At.After(unban.At) })
+	cursor := l.WalkWithin(unban.Client)
+	for page := cursor.nextLocked(nil); len(page) > 0; page = cursor.nextLocked(page[:0]) {
+		for _, change := range page {
+			l.removeLocked(change.Client, void)
+		}
+		if len(page) == pageSize {
+			l.mu.Unlock()
+			runtime.Gosched()
+			l.mu.Lock()
+		}
 	}
 }
 
@@ -195,7 +216,27 @@ func (l *Ledger) replaceLocked(client netip.Prefix, before, after []Record) {
 	} else {
 		l.clients.Insert(client, after)
 	}
+	if holds(before, Ban) {
+		l.banned--
+	}
+	if holds(after, Ban) {
+		l.banned++
+	}
+	if holds(after, Exemption) {
+		l.exempted[client] = struct{}{}
+	} else if holds(before, Exemption) {
+		delete(l.exempted, client)
+	}
 	for _, feed := range l.feeds {
 		feed.noteLocked(client, before, after)
 	}
+}
+
+func holds(records []Record, kind Kind) bool {
+	for i := range records {
+		if records[i].Kind == kind {
+			return true
+		}
+	}
+	return false
 }

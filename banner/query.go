@@ -2,6 +2,7 @@ package banner
 
 import (
 	"iter"
+	"maps"
 	"net/netip"
 	"slices"
 	"time"
@@ -85,28 +86,46 @@ func (l *Ledger) Spared(client netip.Prefix, now time.Time) (reason string, spar
 
 // Overlapping returns the records on client, on prefixes around it and on prefixes within it.
 func (l *Ledger) Overlapping(client netip.Prefix) []Record {
-	l.mu.RLock()
-	defer l.mu.RUnlock()
-	return l.overlappingLocked(client)
-}
-
-func (l *Ledger) overlappingLocked(client netip.Prefix) []Record {
-	var found []Record
-	for around, records := range l.clients.Supernets(client) {
-		if around != client {
-			found = append(found, records...)
-		}
-	}
-	for _, records := range l.clients.Subnets(client) {
+	found := slices.DeleteFunc(l.Covering(client), func(r Record) bool { return r.Client == client })
+	for _, records := range l.WalkWithin(client).All() {
 		found = append(found, records...)
 	}
 	return found
 }
 
-// Records yields a snapshot of every record, ordered by client.
+// Covering returns the records on client and on prefixes around it.
+func (l *Ledger) Covering(client netip.Prefix) (found []Record) {
+	l.mu.RLock()
+	defer l.mu.RUnlock()
+	for _, records := range l.clients.Supernets(client) {
+		found = append(found, records...)
+	}
+	return found
+}
+
+// Exemptions returns all that the ledger holds, ended ones too, without a walk over the bans.
+func (l *Ledger) Exemptions() (found []Record) {
+	l.mu.RLock()
+	clients := slices.Collect(maps.Keys(l.exempted))
+	l.mu.RUnlock()
+	slices.SortFunc(clients, netip.Prefix.Compare)
+	for _, client := range clients {
+		l.mu.RLock()
+		records, _ := l.clients.Get(client)
+		l.mu.RUnlock()
+		for _, r := range records {
+			if r.Kind == Exemption {
+				found = append(found, r)
+			}
+		}
+	}
+	return found
+}
+
+// Records yields every record, ordered by client. A change made meanwhile may or may not show.
 func (l *Ledger) Records() iter.Seq[Record] {
 	return func(yield func(Record) bool) {
-		for _, records := range l.snapshot() {
+		for _, records := range l.Walk().All() {
 			for _, r := range records {
 				if !yield(r) {
 					return
@@ -120,7 +139,7 @@ func (l *Ledger) Records() iter.Seq[Record] {
 // client. Of the rungs of one jail it yields the one that ends last.
 func (l *Ledger) Bans(now time.Time) iter.Seq[Record] {
 	return func(yield func(Record) bool) {
-		for _, records := range l.snapshot() {
+		for _, records := range l.Walk().All() {
 			for _, r := range records {
 				outlasts := func(other Record) bool {
 					return other.Jail == r.Jail && other.Ports == r.Ports && other.Enforce == r.Enforce && other.Until.After(r.Until)
@@ -134,14 +153,4 @@ func (l *Ledger) Bans(now time.Time) iter.Seq[Record] {
 			}
 		}
 	}
-}
-
-func (l *Ledger) snapshot() [][]Record {
-	l.mu.RLock()
-	defer l.mu.RUnlock()
-	all := make([][]Record, 0, l.clients.Size())
-	for _, records := range l.clients.AllSorted() {
-		all = append(all, records)
-	}
-	return all
 }

@@ -9,12 +9,17 @@ func (d *Detector[K]) Len() int { return len(d.tallies) }
 func (d *Detector[K]) Evicted() uint64 { return d.evicted }
 
 // Sweep drops the keys against which nothing is held any more.
-func (d *Detector[K]) Sweep(now time.Time) {
+func (d *Detector[K]) Sweep(now time.Time) { d.SweepPausing(now, func() {}) }
+
+// SweepPausing is Sweep for a caller that holds a lock. It calls pause after each key, and the
+// Detector may be used by others until that returns.
+func (d *Detector[K]) SweepPausing(now time.Time, pause func()) {
 	stamp := now.UnixNano()
 	for key, t := range d.tallies {
 		if d.nearness(t, stamp) == 0 {
 			delete(d.tallies, key)
 		}
+		pause()
 	}
 }
 

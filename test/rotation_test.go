@@ -141,3 +141,77 @@ func TestLogsAndFoldersThatComeLaterAreRead(t *testing.T) {
 	d.AwaitMetric("edgeban_log_lines_total", 30)
 	equal(t, "the problem", d.Problem(health.LogMissing), "")
 }
+
+func TestAnEditedLogBansNobody(t *testing.T) {
+	for name, script := range map[string]string{
+		"first line cut":     "sed -i 1d access.log",
+		"every line changed": "sed -i.bak s/curl/something/ access.log",
+		"rewritten in place": "sed s/curl/something/ access.log > edit && cat edit > access.log",
+		"filtered to a log":  "sleep 2; tail -n 15 access.log > found.log",
+	} {
+		t.Run(name, func(t *testing.T) {
+			_, edge := newEdge(t)
+			d := edge.Edgeban(lab.Files{"jail.local": "[nginx-429]\nlogpath = DIR/access.log DIR/found*.log"})
+			d.Log(lab.AccessLines(1, "203.0.113.40", 200) + lab.AccessLines(16, bystanderAddr, 429))
+			d.AwaitMetric("edgeban_log_lines_total", 17)
+			edge.Run("sh", "-c", "cd "+d.Dir+" && "+script)
+			d.AwaitProblem(health.LogGap)
+			time.Sleep(1100 * time.Millisecond) // lines of the same second cannot be told from the old ones
+			d.Log(lab.AccessLines(30, abuserAddr, 429))
+			d.AwaitBanned(abuserAddr)
+			d.AwaitMetric("edgeban_log_lines_total", 47)
+		})
+	}
+}
+
+const appJail = "[app]\nenabled = true\nlogpath = DIR/app.log\nmaxretry = 5\nfindtime = 10m\n"
+
+var appFiles = lab.Files{"jail.local": appJail, "filter.d/app.conf": "[Definition]\nfailregex = Failed login for .* from <HOST>$"}
+
+func appLine(at time.Time, user, addr string) string {
+	return at.Format("2006/01/02 15:04:05") + " [I] Failed login for " + user + " from " + addr + "\n"
+}
+
+func TestOldLinesInAnotherZoneOrWithoutADateAreNotSimultaneous(t *testing.T) {
+	_, edge := newEdge(t)
+	d := edge.Install(appFiles)
+	d.Prefix = []string{"env", "TZ=America/Los_Angeles"}
+	lab.Write(t, d.Path("app.log"), "")
+	d.Start().Stop()
+	for hours := range time.Duration(5) {
+		lab.Append(t, d.Path("app.log"), appLine(time.Now().UTC().Add((hours-4)*time.Hour), "ann", bystanderAddr))
+	}
+	contains(t, d.Start().AwaitProblem(health.LogGap), "5 old lines", "logtimezone in [app]")
+	lab.Append(t, d.Path("app.log"), strings.Repeat(appLine(time.Now().UTC(), "bob", abuserAddr), 5))
+	d.AwaitBanned(abuserAddr)
+
+	lab.Write(t, d.Path("undated.log"), strings.Repeat("Failed login for ann from "+bystanderAddr+"\n", 5))
+	replayed := d.Try("replay", "--json", d.Path("undated.log"))
+	equal(t, "the bans", replayed.Stdout, "")
+	contains(t, replayed.Stderr, "no date")
+}
+
+func TestAUserNameDoesNotChangeHowALogIsRead(t *testing.T) {
+	_, edge := newEdge(t)
+	d := edge.Install(appFiles)
+	planted := "x\n2026/01/02 15:04:05 [error] 7#7: *1 y"
+	lab.Write(t, d.Path("app.log"), appLine(time.Now(), "a#: b", "203.0.113.40"))
+	d.Start()
+	lab.Append(t, d.Path("app.log"), appLine(time.Now(), planted, "203.0.113.40")+strings.Repeat(appLine(time.Now(), "a#: b", abuserAddr), 5))
+	d.AwaitBanned(abuserAddr)
+	equal(t, "the problem", d.Problem(health.LogMismatch), "")
+	contains(t, d.Run("replay", d.Path("app.log")), abuserAddr)
+	if checked := d.Try("check"); strings.Contains(checked.Stdout+checked.Stderr, "is an error log") {
+		t.Fatal(checked)
+	}
+}
+
+func TestTheKindOfALogCanBeDeclared(t *testing.T) {
+	_, edge := newEdge(t)
+	d := edge.Install(appFiles)
+	d.Configure(lab.Files{"edgeban.conf": "[log DIR/app.log]\nkind = Text"})
+	lab.Write(t, d.Path("app.log"), "2026/01/02 15:04:05 [error] 7#7: as if by nginx\n")
+	d.Start()
+	lab.Append(t, d.Path("app.log"), strings.Repeat(appLine(time.Now(), "bob", abuserAddr), 5))
+	d.AwaitBanned(abuserAddr)
+}

@@ -77,9 +77,9 @@ func (l editList) order() []batchKey {
 	return slices.SortedFunc(maps.Keys(l), func(a, b batchKey) int { return cmp.Compare(a.set.role, b.set.role) })
 }
 
-// edits turns changes of the ledger into changes of elements.
-func edits(changes []banner.Change, guard banner.Guard, now time.Time) editList {
-	list := editList{}
+// addChanges turns changes of the ledger into changes of elements. If unsure is set, the kernel
+// may hold either side of a change, or neither.
+func (l editList) addChanges(changes []banner.Change, unsure bool, guard banner.Guard, now time.Time) {
 	var before, after []edit
 	for _, change := range changes {
 		if _, protected := guard.Protects(change.Client); protected {
@@ -88,18 +88,17 @@ func edits(changes []banner.Change, guard banner.Guard, now time.Time) editList 
 		before, after = elements(before[:0], change.Before), elements(after[:0], change.After)
 		for _, e := range after {
 			i := indexOfSet(before, e.set)
-			e.replaces = i >= 0
-			if e.replaces && !before[i].until.Equal(e.until) || !e.replaces && e.until.After(now) {
-				list.add(e)
+			e.replaces = i >= 0 || unsure
+			if unsure || i >= 0 && !before[i].until.Equal(e.until) || i < 0 && e.until.After(now) {
+				l.add(e)
 			}
 		}
 		for _, e := range before {
 			if indexOfSet(after, e.set) < 0 && e.until.After(now) {
-				list.add(edit{set: e.set, addr: e.addr, replaces: true})
+				l.add(edit{set: e.set, addr: e.addr, replaces: true})
 			}
 		}
 	}
-	return list
 }
 
 // elements appends what one client's records ask of the kernel: in each set, the latest end.

@@ -29,11 +29,15 @@ type Mirror struct {
 	// These are what the next Sync is to install.
 	nat64, suspended atomic.Bool
 
-	mu        sync.Mutex
-	ruleset   *ruleset       // nil when the kernel's state is unknown
-	protected []netip.Prefix // the guard's prefixes as installed
-	empty     bool           // the ruleset was built while suspended
-	wipe      bool           // the last rebuild failed, so the next starts from an empty table
+	mu      sync.Mutex
+	ruleset *ruleset // nil when the kernel's state is unknown
+	// unwritten is the rest of the ledger while the ruleset is being filled, and nil once it is whole.
+	unwritten *banner.Cursor
+	// resampling is the rest of a search for samples, if one is under way.
+	resampling *banner.Cursor
+	protected  []netip.Prefix // the guard's prefixes as installed
+	empty      bool           // the ruleset was built while suspended
+	wipe       bool           // the last rebuild failed, so the next starts from an empty table
 }
 
 // A Status says how the mirror fares.
@@ -73,19 +77,26 @@ func (m *Mirror) Rebuild() {
 func (m *Mirror) Run(ctx context.Context) {
 	ticker := time.NewTicker(checkInterval)
 	defer ticker.Stop()
-	for ctx.Err() == nil {
+	always := make(chan struct{})
+	close(always)
+	for more := false; ctx.Err() == nil; {
 		ready := m.feed.Ready()
-		if m.Status().Err != nil {
+		if more {
+			ready = always
+		} else if m.Status().Err != nil {
 			ready = nil // retry at the ticker's pace, not the flood's
 		}
 		select {
 		case <-ready:
 		case <-ticker.C:
+			_, _ = m.step() // a new sample may not be written yet
 			m.check()
 		case <-ctx.Done():
 		}
-		_ = m.Sync() // kept in Status
+		more, _ = m.step() // kept in Status
+		more = m.resample() || more
 	}
+	_ = m.Sync() // kept in Status
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.discardLocked()
@@ -93,66 +104,141 @@ func (m *Mirror) Run(ctx context.Context) {
 
 // Sync returns once the kernel holds all that the ledger held when it was called.
 func (m *Mirror) Sync() error {
+	for {
+		if more, err := m.step(); err != nil || !more {
+			return err
+		}
+	}
+}
+
+// SyncBans returns once the kernel holds the bans that were entered before the call.
+// Unlike Sync it waits neither for a large removal, nor for older bans to be written anew.
+func (m *Mirror) SyncBans() error {
+	_, err := m.step()
+	return err
+}
+
+// step writes all new bans, and a bounded part of any other work. It reports whether more of that is left.
+func (m *Mirror) step() (more bool, err error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	status, guard := m.Status(), m.ledger.Guard()
-	status.Err = nil
 	if m.ruleset != nil && (m.ruleset.nat64 != m.nat64.Load() || m.empty != m.suspended.Load() || !slices.Equal(guard.Prefixes(), m.protected)) {
 		m.discardLocked()
 	}
-	if changes := m.feed.Take(); m.ruleset != nil && !m.empty && m.ruleset.write(edits(changes, guard, m.now())) != nil {
+	whole := m.ruleset != nil && m.unwritten == nil
+	more, err = m.writeLocked(guard)
+	if err != nil && whole { // someone may have changed the table
 		status.Failures++
 		m.discardLocked()
+		more, err = m.writeLocked(guard)
 	}
-	if m.ruleset == nil {
-		err := m.rebuildLocked(guard)
-		if m.wipe = err != nil; m.wipe {
-			status.Err = fmt.Errorf("writing nftables table inet %s: %w", table.Name, err)
-			status.Failures++
-			m.discardLocked()
-		}
+	if err != nil {
+		status.Err = fmt.Errorf("writing nftables table inet %s: %w", table.Name, err)
+		status.Failures++
+		m.wipe = true
+		m.discardLocked()
+	} else if m.unwritten == nil {
+		status.Err, m.wipe = nil, false
 	}
 	m.status.Store(&status)
-	return status.Err
+	if err != nil {
+		return false, status.Err
+	}
+	return more, nil
+}
+
+// writeLocked fills a new ruleset beside the old one and then removes that, so no ban lapses.
+func (m *Mirror) writeLocked(guard banner.Guard) (more bool, err error) {
+	if m.ruleset == nil {
+		if err := m.beginLocked(guard); err != nil {
+			return false, err
+		}
+	}
+	filling := m.unwritten != nil
+	var page []banner.Change
+	if filling && !m.empty {
+		page = m.unwritten.Next()
+	}
+	// Taken after the page, these are at least as new as that.
+	changes, more := m.feed.TakeSome(maxElements)
+	if !m.empty {
+		list := editList{}
+		list.addChanges(changes, filling, guard, m.now())
+		list.addChanges(without(page, changes), false, guard, m.now())
+		err = m.ruleset.write(list)
+	}
+	if err == nil && filling && len(page) == 0 {
+		m.unwritten = nil
+		err = m.ruleset.removeOthers()
+	}
+	return more || m.unwritten != nil, err
+}
+
+// without leaves out the clients that others name.
+func without(changes, others []banner.Change) []banner.Change {
+	if len(changes) == 0 || len(others) == 0 {
+		return changes
+	}
+	named := make(map[netip.Prefix]bool, len(others))
+	for _, other := range others {
+		named[other.Client] = true
+	}
+	return slices.DeleteFunc(slices.Clone(changes), func(c banner.Change) bool { return named[c.Client] })
+}
+
+// beginLocked makes a ruleset with all that is spared, which must be there before any wider ban.
+func (m *Mirror) beginLocked(guard banner.Guard) (err error) {
+	if m.ruleset, err = createRuleset(m.wipe, m.now); err != nil {
+		return err
+	}
+	m.protected, m.ruleset.nat64, m.empty = guard.Prefixes(), m.nat64.Load(), m.suspended.Load()
+	m.unwritten = m.ledger.Walk()
+	spared := editList{}
+	for _, prefix := range m.protected {
+		spared.add(edit{set: setOf(prefix, protect, ""), addr: prefix.Addr(), permanent: true})
+	}
+	for _, exemption := range m.ledger.Exemptions() {
+		if !m.empty {
+			spared.addChanges([]banner.Change{{Client: exemption.Client, After: []banner.Record{exemption}}}, false, guard, m.now())
+		}
+	}
+	return m.ruleset.write(spared)
 }
 
 func (m *Mirror) check() {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.ruleset != nil && !m.ruleset.intact() {
+	if m.ruleset != nil && m.unwritten == nil && !m.ruleset.intact() {
 		m.discardLocked()
 		status := m.Status()
 		status.Repairs++
 		status.LastRepair = m.now()
 		m.status.Store(&status)
-	} else if m.ruleset != nil {
-		m.ruleset.resample(m.ledger)
+	} else if m.ruleset != nil && m.unwritten == nil && m.resampling == nil && m.ruleset.beginResampling() {
+		m.resampling = m.ledger.Walk()
 	}
 }
 
-// rebuildLocked fills a new ruleset beside the old one and then removes that, so no ban lapses.
-func (m *Mirror) rebuildLocked(guard banner.Guard) (err error) {
-	if m.ruleset, err = createRuleset(m.wipe, m.now); err != nil {
-		return err
+// resample looks through one more page, if any set has lost its sample.
+func (m *Mirror) resample() (more bool) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.resampling == nil {
+		return false
 	}
-	m.protected, m.ruleset.nat64 = guard.Prefixes(), m.nat64.Load()
-	all := editList{}
-	if m.empty = m.suspended.Load(); !m.empty {
-		all = edits(m.feed.Restart(), guard, m.now())
+	page := m.resampling.Next()
+	m.ruleset.resample(page, m.ledger.Guard())
+	if len(page) == 0 {
+		m.resampling = nil
 	}
-	for _, prefix := range m.protected {
-		all.add(edit{set: setOf(prefix, protect, ""), addr: prefix.Addr(), permanent: true})
-	}
-	if err := m.ruleset.write(all); err != nil {
-		return err
-	}
-	return m.ruleset.removeOthers()
+	return len(page) > 0
 }
 
 // discardLocked also closes the connection: after an error, a lasting one reports failures as successes.
 func (m *Mirror) discardLocked() {
 	if m.ruleset != nil {
 		m.ruleset.close()
-		m.ruleset = nil
+		m.ruleset, m.unwritten, m.resampling = nil, nil, nil
 	}
 }

@@ -3,9 +3,7 @@ package nft
 import (
 	"encoding/binary"
 	"errors"
-	"maps"
 	"net/netip"
-	"slices"
 	"time"
 
 	"github.com/google/nftables"
@@ -25,7 +23,7 @@ type kernelSet struct {
 	sample      netip.Addr
 	sampleUntil time.Time
 	// stale is true if the sample was cut short, so that another member may outlive it.
-	stale bool
+	stale, resampling bool
 }
 
 func (s *kernelSet) remember(addr netip.Addr, until time.Time, permanent bool) {
@@ -38,23 +36,28 @@ func (s *kernelSet) remember(addr netip.Addr, until time.Time, permanent bool) {
 	}
 }
 
-// resample finds new samples for the sets that lost theirs. The ledger's changes must be written next.
-func (r *ruleset) resample(ledger *banner.Ledger) {
-	if !slices.ContainsFunc(slices.Collect(maps.Values(r.sets)), func(s *kernelSet) bool { return s.stale }) {
-		return
+// beginResampling reports whether any set has lost its sample.
+func (r *ruleset) beginResampling() (needed bool) {
+	for _, set := range r.sets {
+		set.resampling, set.stale = set.stale, false
+		needed = needed || set.resampling
 	}
-	guard, skew := ledger.Guard(), time.Since(r.now())
-	for record := range ledger.Records() {
-		for _, e := range elements(nil, []banner.Record{record}) {
-			if set := r.sets[e.set]; set != nil && set.stale && e.until.Add(skew).After(set.sampleUntil) {
-				if _, protected := guard.Protects(record.Client); !protected {
+	return needed
+}
+
+// resample finds new samples for those sets. The ledger's changes must be written before the next probe.
+func (r *ruleset) resample(page []banner.Change, guard banner.Guard) {
+	skew := time.Since(r.now())
+	var found []edit
+	for _, change := range page {
+		found = elements(found[:0], change.After)
+		for _, e := range found {
+			if set := r.sets[e.set]; set != nil && set.resampling && e.until.Add(skew).After(set.sampleUntil) {
+				if _, protected := guard.Protects(change.Client); !protected {
 					set.remember(e.addr, e.until.Add(skew), e.permanent)
 				}
 			}
 		}
-	}
-	for _, set := range r.sets {
-		set.stale = false
 	}
 }
 

@@ -3,6 +3,7 @@ package nft
 import (
 	"fmt"
 	"net"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -21,6 +22,9 @@ var table = &nftables.Table{Name: "edgeban", Family: nftables.TableFamilyINet}
 // hookPriority comes before connection tracking and DNAT, so a ban also covers
 // published container ports and connections that are already open.
 const hookPriority = -310
+
+// maxMessages bounds a batch. The kernel answers each message, and many answers overflow the socket.
+const maxMessages = 32
 
 // A ruleset is one generation of chains and sets in our table:
 //
@@ -195,18 +199,27 @@ func (r *ruleset) removeOthers() error {
 	if err != nil {
 		return err
 	}
+	var removals []func()
 	// Rules go first: a chain or set that a rule still names cannot be deleted.
 	for _, remove := range []func(*nftables.Chain){r.conn.FlushChain, r.conn.DelChain} {
 		for _, chain := range chains {
 			if !strings.HasSuffix(chain.Name, r.suffix) {
-				remove(chain)
+				removals = append(removals, func() { remove(chain) })
 			}
 		}
 	}
 	for _, set := range sets {
 		if !strings.HasSuffix(set.Name, r.suffix) && !set.Anonymous {
-			r.conn.DelSet(set)
+			removals = append(removals, func() { r.conn.DelSet(set) })
 		}
 	}
-	return r.conn.Flush()
+	for batch := range slices.Chunk(removals, maxMessages) {
+		for _, remove := range batch {
+			remove()
+		}
+		if err := r.conn.Flush(); err != nil {
+			return err
+		}
+	}
+	return nil
 }

@@ -12,6 +12,18 @@ import (
 // and the library reports success for elements that the kernel never saw.
 const maxElements = 1000
 
+// minTimeout is the longest tick of any kernel. Before Linux 6.12, a timeout under one tick never expires.
+const minTimeout = 10 * time.Millisecond
+
+// element is what the kernel is to hold after an edit, if anything.
+func (e edit) element(now time.Time) (_ nftables.SetElement, wanted bool) {
+	if e.permanent {
+		return nftables.SetElement{Key: e.addr.AsSlice()}, true
+	}
+	left := e.until.Sub(now)
+	return nftables.SetElement{Key: e.addr.AsSlice(), Timeout: left}, left >= minTimeout
+}
+
 func (r *ruleset) write(list editList) error {
 	if r.nat64 {
 		list.addNAT64()
@@ -35,20 +47,14 @@ func (r *ruleset) writeChunk(set *kernelSet, chunk []edit, replaces bool) error 
 	var old []nftables.SetElement
 	wanted := make([]nftables.SetElement, 0, len(chunk))
 	for _, e := range chunk {
-		element := nftables.SetElement{Key: e.addr.AsSlice()}
+		element, isWanted := e.element(now)
 		if replaces {
-			old = append(old, element)
+			old = append(old, nftables.SetElement{Key: element.Key})
 		}
-		left := e.until.Sub(now)
-		set.remember(e.addr, monotonic.Add(left), e.permanent)
-		if !e.permanent {
-			// The kernel would take a timeout under a millisecond for none at all.
-			if left < time.Millisecond {
-				continue
-			}
-			element.Timeout = left
+		if isWanted {
+			wanted = append(wanted, element)
 		}
-		wanted = append(wanted, element)
+		set.remember(e.addr, monotonic.Add(e.until.Sub(now)), e.permanent)
 	}
 	var err error
 	if replaces {

@@ -29,7 +29,9 @@ func completeJail(s *section, j *Jail, c *Config, unsupported []Finding) []Findi
 	}
 	j.Filter.LimitStatuses = c.Nginx.RefusalStatuses
 	// A pattern does not say which log it is for. Where this guess is wrong, status says so.
-	namedSo := slices.ContainsFunc(j.Logs, func(path string) bool { return strings.Contains(filepath.Base(path), "error") })
+	namedSo := slices.ContainsFunc(j.Logs, func(path string) bool {
+		return namedAsErrorLog(path) && c.Logs.For(path, nil).Kind != nginxlog.Text
+	})
 	j.readsErrors = j.forNginxErrors() || j.Filter.Patterns != nil && (s.own.Value("witness") != nil || namedSo)
 	if j.readsErrors {
 		checkWitness(s, j, c)
@@ -141,6 +143,6 @@ func checkFormat(s *section, j *Jail, format *nginxlog.Format, needs [][]string,
 		s.warn(at, fmt.Sprintf(`[%s] tests the path, but $uri is where try_files, rewrite or error_page led, and not what the client asked for: log "$request"`, j.Name))
 	}
 	if !format.HasTime() {
-		s.warn(at, "logformat has no $time_local, $time_iso8601 or $msec, so lines count when they are read, even old ones after a restart")
+		s.warn(at, "logformat has no $time_local, $time_iso8601 or $msec, so lines count when they are read, and those written while edgeban was stopped do not count")
 	}
 }

@@ -14,14 +14,14 @@ import (
 // InspectLogs looks at the logs as they are now, and warns of those that would not be read.
 func (c *Config) InspectLogs() []Finding {
 	l := &loader{}
-	inspect := func(at ini.Position, patterns []string, wants func(nginxlog.Kind) bool, anyText bool) {
+	inspect := func(at ini.Position, patterns []string, reader *Jail) {
 		for _, pattern := range patterns {
 			paths, err := tailer.Expand(pattern)
 			if err != nil {
 				l.warn(at, err.Error())
 			}
 			for _, path := range paths {
-				if warning := inspectLog(path, wants, anyText, FormatsFor(c.Enabled(), path, []string{pattern})); warning != "" {
+				if warning := c.inspectLog(path, pattern, reader); warning != "" {
 					l.warn(at, warning)
 				}
 			}
@@ -29,8 +29,8 @@ func (c *Config) InspectLogs() []Finding {
 	}
 	for _, j := range c.Enabled() {
 		if j.Filter != nil {
-			inspect(j.LogsAt, j.Logs, j.Reads, j.Filter.Patterns != nil)
-			inspect(j.witnessesAt, j.Witnesses, func(kind nginxlog.Kind) bool { return kind == nginxlog.Access }, false)
+			inspect(j.LogsAt, j.Logs, j)
+			inspect(j.witnessesAt, j.Witnesses, nil)
 			c.inspectHosts(l, j)
 		}
 	}
@@ -55,7 +55,7 @@ func (c *Config) inspectHosts(l *loader, j *Jail) {
 }
 
 func showsHosts(path string) bool {
-	text, _ := readEnd(path) // reported above
+	_, text, _ := readEnds(path) // reported above
 	var line nginxlog.Line
 	for raw := range nginxlog.Lines(text) {
 		if nginxlog.Default.Parse(raw, &line) == nil && line.Logs("host") {
@@ -65,12 +65,22 @@ func showsHosts(path string) bool {
 	return false
 }
 
-func inspectLog(path string, wants func(nginxlog.Kind) bool, anyText bool, formats []*nginxlog.Format) (warning string) {
-	text, err := readEnd(path)
+// inspectLog takes the jail that counts the log's lines, or nil if the log is a witness.
+func (c *Config) inspectLog(path, pattern string, reader *Jail) (warning string) {
+	wants, anyText := func(kind nginxlog.Kind) bool { return kind == nginxlog.Access }, false
+	if reader != nil {
+		wants, anyText = reader.Reads, reader.Filter.Patterns != nil
+	}
+	head, text, err := readEnds(path)
 	if err != nil {
 		return err.Error()
 	}
-	if nginxlog.HoldsErrorLine(text) {
+	formats, kind := FormatsFor(c.Enabled(), path, []string{pattern}), c.Logs.For(path, []string{pattern}).Kind
+	if kind == nginxlog.Text && !anyText {
+		return path + " has kind = text, which only a jail with a failregex reads"
+	}
+	otherText := anyText && reader.ReadsOtherText(path) && nginxlog.BeginsWithOtherText(formats, head)
+	if kind == nginxlog.Error || kind == "" && !otherText && nginxlog.HoldsErrorLine(text) {
 		if !wants(nginxlog.Error) {
 			return path + " is an error log, and is not read as an access log: leave it out of the pattern, or give a jail with a failregex a witness"
 		}
@@ -95,17 +105,18 @@ func inspectLog(path string, wants func(nginxlog.Kind) bool, anyText bool, forma
 	return ""
 }
 
-// readEnd returns the last whole lines of a log.
-func readEnd(path string) ([]byte, error) {
+// readEnds returns the beginning of a log, and its last whole lines.
+func readEnds(path string) (head, end []byte, err error) {
 	file, info, err := tailer.Open(path)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	defer file.Close()
-	start := max(info.Size()-tailer.MaxLine, 0)
-	text, err := io.ReadAll(io.NewSectionReader(file, start, tailer.MaxLine))
-	if start > 0 {
-		text = text[slices.Index(text, '\n')+1:]
+	head, err = io.ReadAll(io.LimitReader(file, tailer.MaxLine))
+	start := info.Size() - tailer.MaxLine
+	if err != nil || start <= 0 {
+		return head, head, err
 	}
-	return text, err
+	end, err = io.ReadAll(io.NewSectionReader(file, start, tailer.MaxLine))
+	return head, end[slices.Index(end, '\n')+1:], err
 }

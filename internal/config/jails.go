@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -77,6 +78,13 @@ func (j *Jail) Reads(kind nginxlog.Kind) bool {
 	}
 	return kind != nginxlog.Error || j.readsErrors
 }
+
+// ReadsOtherText reports whether nothing says that the jail is for nginx's error log, or that a file is one.
+func (j *Jail) ReadsOtherText(path string) bool {
+	return j.Filter.Patterns != nil && !j.readsErrors && !namedAsErrorLog(path)
+}
+
+func namedAsErrorLog(path string) bool { return strings.Contains(filepath.Base(path), "error") }
 
 func (l *loader) jails(c *Config, only []string) (jails []*Jail) {
 	doc := &ini.Document{Comment: ini.SemicolonComment}

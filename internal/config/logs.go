@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -15,9 +16,11 @@ import (
 // MaxCopies is the most lines that one request may be said to leave.
 const MaxCopies = 10
 
-// A Log is a section [log PATH]: how nginx writes the access logs that fit a pattern.
+// A Log is a section [log PATH]: how the logs that fit a pattern are written.
 type Log struct {
 	Pattern string
+	// Kind is empty unless it is declared.
+	Kind nginxlog.Kind
 	// Formats is empty if the jail's holds.
 	Formats []*nginxlog.Format
 	// Copies is how many lines a request may leave, here and in other logs together.
@@ -57,6 +60,7 @@ func readLog(s *section) (log Log) {
 			log.Formats = append(log.Formats, format)
 		}
 	}
+	read(s, "kind", &log.Kind, oneOf(nginxlog.Access, nginxlog.Error, nginxlog.Text))
 	read(s, "copies", &log.Copies, between(1, MaxCopies))
 	read(s, "shared_status", &log.SharedStatuses, jail.ParseStatuses)
 	read(s, "flush", &log.Flush, ParseDuration)
@@ -86,6 +90,7 @@ func (logs Logs) For(path string, patterns []string) Log {
 	}
 	merged := Log{Pattern: path, Copies: 1}
 	for _, log := range fitting {
+		merged.Kind = cmp.Or(log.Kind, merged.Kind)
 		merged.Formats = append(merged.Formats, log.Formats...)
 		merged.SharedStatuses = append(merged.SharedStatuses, log.SharedStatuses...)
 		merged.Copies = max(merged.Copies, log.Copies)

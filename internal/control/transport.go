@@ -27,6 +27,7 @@ import (
 const (
 	maxRequestSize = 128 << 20
 	callTimeout    = 2 * time.Minute
+	partlyDone     = "If this was an order, a part of it may be done: edgeban history shows which, and it is safe to give it again"
 	// sudoHeader names the person behind root. Only root is believed, who could write the audit trail anyway.
 	sudoHeader = "Sudo-User"
 )
@@ -79,6 +80,10 @@ func (e Endpoint[Request, Reply]) Call(ctx context.Context, socket string, reque
 		return reply, fmt.Errorf("no permission to use %s: run this as root, or join the group that owns the socket", socket)
 	case errors.Is(err, fs.ErrNotExist), errors.Is(err, syscall.ECONNREFUSED):
 		return reply, fmt.Errorf("the daemon is not running, since nothing listens on %s: start it with systemctl start edgeban or edgeban run, or name its configuration with -c", socket)
+	case errors.Is(err, io.EOF), errors.Is(err, syscall.ECONNRESET), errors.Is(err, syscall.EPIPE):
+		return reply, fmt.Errorf("the daemon stopped before it answered. %s", partlyDone)
+	case os.IsTimeout(err):
+		return reply, fmt.Errorf("the daemon has not answered in %v, and may still be at work. %s", callTimeout, partlyDone)
 	case err != nil:
 		return reply, fmt.Errorf("asking the daemon on %s: %w", socket, err)
 	}

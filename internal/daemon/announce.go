@@ -31,12 +31,18 @@ func (d *daemon) onBan(ban pipeline.Ban) {
 	d.announce(byJail, ban.Route, ban.Record)
 }
 
-// announce counts and logs records that were news to the ledger. Only a jail of this host knows a route.
+// announce puts records that were news to the ledger in the history, and reports them. Only a jail of this host knows a route.
 func (d *daemon) announce(from origin, route string, records ...banner.Record) {
+	for _, r := range records {
+		d.saver.AddEvents(eventOfRecord(r, route))
+	}
+	d.report(from, records)
+}
+
+// report counts and logs such records.
+func (d *daemon) report(from origin, records []banner.Record) {
 	now := clock.Now()
-	events := make([]store.Event, len(records))
-	for i, r := range records {
-		events[i] = eventOfRecord(r, route)
+	for _, r := range records {
 		d.watch(r, r.InForce(now))
 		if r.Kind == banner.Ban && r.InForce(now) {
 			d.metrics.countBan(r, from, d.repeats(r))
@@ -45,7 +51,7 @@ func (d *daemon) announce(from origin, route string, records ...banner.Record) {
 			d.Log.Info(d.headline(r, now), slog.GroupAttrs("", describe(r)...))
 		}
 	}
-	if d.saver.AddEvents(events...); len(records) > maxLogged {
+	if len(records) > maxLogged {
 		d.Log.Info("took a batch of records, too many to log one by one", "count", len(records), "origin", from)
 	}
 }

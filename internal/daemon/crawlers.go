@@ -7,19 +7,29 @@ import (
 	"github.com/edgeban/edgeban/internal/crawler"
 )
 
-func newVerifier(cfg *config.Config) *crawler.Verifier {
+func (d *daemon) newVerifier(cfg *config.Config) *crawler.Verifier {
 	if len(cfg.Crawlers.Domains) == 0 {
 		return nil
 	}
-	return crawler.New(cfg.Crawlers.Domains, cfg.Crawlers.Resolver)
+	return crawler.New(cfg.Crawlers.Domains, cfg.Crawlers.Resolver, &d.notices)
 }
 
 // vet holds a ban back while it finds out whether the client is a search engine.
 func (d *daemon) vet(addr netip.Addr, decided func(spared bool)) (pending bool) {
 	verifier := d.settings.Load().crawlers
-	return verifier != nil && verifier.Verify(addr, func(name string) {
-		if decided(name != ""); name != "" {
+	if verifier == nil {
+		return false
+	}
+	d.lookups.Add(1)
+	pending = verifier.Verify(addr, func(name string) {
+		defer d.lookups.Done()
+		decided(name != "")
+		if name != "" {
 			d.Log.Info("not banned, since it is a search engine", "client", addr, "name", name)
 		}
 	})
+	if !pending {
+		d.lookups.Done()
+	}
+	return pending
 }

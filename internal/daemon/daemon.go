@@ -19,6 +19,7 @@ import (
 	"github.com/edgeban/edgeban/banner"
 	"github.com/edgeban/edgeban/banner/nft"
 	"github.com/edgeban/edgeban/internal/alert"
+	"github.com/edgeban/edgeban/internal/census"
 	"github.com/edgeban/edgeban/internal/client"
 	"github.com/edgeban/edgeban/internal/clock"
 	"github.com/edgeban/edgeban/internal/cluster"
@@ -53,6 +54,7 @@ type daemon struct {
 	damage  string
 
 	ledger                 *banner.Ledger
+	census                 *census.Census
 	registry               *registry.Registry
 	mirror                 *nft.Mirror // nil in a dry run
 	saver                  *store.Saver
@@ -64,6 +66,10 @@ type daemon struct {
 	watcher                *alert.Watcher
 	notices                health.Notices
 	floods, repeatedFloods flood.Tracker
+	// lookups has the bans that wait to hear whether their clients are search engines.
+	lookups sync.WaitGroup
+	// stopping is closed when the daemon is told to stop.
+	stopping <-chan struct{}
 	// untimed has the moments at which bans were earned.
 	untimed chan time.Time
 	// These are nil on a host that stands alone.
@@ -92,7 +98,7 @@ type settings struct {
 
 // Run serves until ctx ends. Bans stay in the kernel and expire by themselves.
 func Run(ctx context.Context, cfg *config.Config, options Options) error {
-	d := &daemon{Options: options, started: clock.Now(), untimed: make(chan time.Time, maxTimed)}
+	d := &daemon{Options: options, started: clock.Now(), stopping: ctx.Done(), untimed: make(chan time.Time, maxTimed)}
 	if !d.DryRun {
 		if err := nft.CheckAccess(); err != nil {
 			return fmt.Errorf("%w; edgeban run --dry-run needs no privileges", err)
@@ -108,7 +114,7 @@ func Run(ctx context.Context, cfg *config.Config, options Options) error {
 	if err != nil {
 		return err
 	}
-	d.settings.Store(&settings{Config: cfg, rules: client.NewRules(cfg.Clients, vitals), vitals: vitals, crawlers: newVerifier(cfg)})
+	d.settings.Store(&settings{Config: cfg, rules: client.NewRules(cfg.Clients, vitals), vitals: vitals, crawlers: d.newVerifier(cfg)})
 
 	state, contents, closeState, err := d.openState(cfg.StateDir)
 	if err != nil {
@@ -117,6 +123,9 @@ func Run(ctx context.Context, cfg *config.Config, options Options) error {
 	defer closeState()
 	d.assemble(state, contents)
 	d.applyLocked(new(*d.settings.Load())) // nothing else runs yet
+	if contents.Incomplete && !d.DryRun {
+		d.damage += d.recoverFromKernel()
+	}
 
 	servers, err := d.listen(cfg)
 	defer servers.close()
@@ -178,6 +187,7 @@ func (d *daemon) assemble(state *store.Store, contents store.Contents) {
 	})
 	restore(true) // now that the saver hears of what they void
 	d.ledger.Prune(d.started)
+	d.census = census.New(d.ledger)
 	options := pipeline.Options{KeepEvidence: true, OnBan: d.onBan, Vet: d.vet}
 	if !d.DryRun {
 		d.mirror = nft.New(d.ledger, clock.Now)
@@ -190,8 +200,13 @@ func (d *daemon) assemble(state *store.Store, contents store.Contents) {
 	d.metrics, d.watcher = newMetrics(d), d.newWatcher(contents.Alerts)
 	d.recallBans(contents.Records)
 	d.pipeline = pipeline.New(current.rules, d.ledger, options)
-	d.tailer = tailer.New(contents.Tail, current.Patterns(), func(batch tailer.Batch) { d.pipeline.Read(batch, clock.Now()) })
-	d.tailer.ReadFirst = d.pipeline.ReadFirst
+	d.tailer = tailer.New(contents.Tail, current.Patterns(), tailer.Options{
+		Consume:   func(batch tailer.Batch) { d.pipeline.Read(batch, clock.Now()) },
+		ReadFirst: d.pipeline.ReadFirst,
+		Date: func(path string, patterns []string, line []byte) tailer.Stamp {
+			return d.pipeline.Date(path, patterns, line, clock.Now())
+		},
+	})
 }
 
 // serve stops the parts in the order of the data: those that ban first, those that follow the ledger last.
@@ -200,6 +215,11 @@ func (d *daemon) serve(ctx context.Context, servers *servers) error {
 	following, stopFollowing := context.WithCancel(context.WithoutCancel(ctx))
 	defer stopFollowing()
 	followers.Go(func() { d.saver.Run(following) })
+	followers.Go(func() { d.census.Run(following) })
+	counting, stopCounting := context.WithCancel(following)
+	defer stopCounting()
+	var counter sync.WaitGroup
+	counter.Go(func() { d.pipeline.Run(counting, clock.Now) })
 	if d.mirror != nil {
 		followers.Go(func() { d.mirror.Run(following) })
 		deciders.Go(func() { d.timeDrops(ctx) })
@@ -220,6 +240,9 @@ func (d *daemon) serve(ctx context.Context, servers *servers) error {
 	d.notify(sd.SdNotifyStopping)
 
 	deciders.Wait()
+	stopCounting()
+	counter.Wait()
+	d.lookups.Wait()
 	stopFollowing()
 	followers.Wait()
 	d.Log.Info("stopped; bans stay in the kernel until they expire")

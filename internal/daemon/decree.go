@@ -23,7 +23,7 @@ func (d *daemon) decree(entries ...registry.Entry) (outcome control.Outcome) {
 		d.cluster.ShareEntries(entries)
 	}
 	d.onEntries(entries)
-	d.confirm(&outcome)
+	d.confirm(&outcome, false)
 	return outcome
 }
 
@@ -57,18 +57,32 @@ func eventOfEntry(e registry.Entry) store.Event {
 }
 
 // confirm waits for the kernel and the disk, and says what an order has not reached.
-func (d *daemon) confirm(o *control.Outcome) {
+// New bans need not wait for removals that are under way.
+func (d *daemon) confirm(o *control.Outcome, onlyBans bool) {
 	if d.cluster != nil && !d.cluster.Status().Connected {
 		o.Notes = append(o.Notes, "Redis is out of reach, so the other hosts learn of this only once it is back")
 	}
-	saved := make(chan error)
-	go func() { saved <- d.saver.Sync() }()
 	if d.mirror == nil {
 		o.Notes = append(o.Notes, "this is a dry run, so nothing is enforced")
-	} else if err := d.mirror.Sync(); err != nil {
-		o.Failures = append(o.Failures, "the order is recorded, but has not reached the kernel yet: "+err.Error())
 	}
-	if err := <-saved; err != nil {
-		o.Failures = append(o.Failures, "the order is in force, but would not survive a restart: "+err.Error())
+	kernelErr, diskErr := d.flush(onlyBans)
+	if kernelErr != nil {
+		o.Failures = append(o.Failures, "the order is recorded, but has not reached the kernel yet: "+kernelErr.Error())
 	}
+	if diskErr != nil {
+		o.Failures = append(o.Failures, "the order is in force, but would not survive a restart: "+diskErr.Error())
+	}
+}
+
+func (d *daemon) flush(onlyBans bool) (kernelErr, diskErr error) {
+	saved := make(chan error)
+	go func() { saved <- d.saver.Sync() }()
+	switch {
+	case d.mirror == nil:
+	case onlyBans:
+		kernelErr = d.mirror.SyncBans()
+	default:
+		kernelErr = d.mirror.Sync()
+	}
+	return kernelErr, <-saved
 }

@@ -46,7 +46,7 @@ func (d *daemon) keepHouse(ctx context.Context) {
 			// inspect takes the locks of the tailer and the pipeline, so it does not return if they are stuck.
 			found := d.inspect(clock.Now())
 			journal.Update(found.problems)
-			if watchdog > 0 && time.Since(found.tail.LastScan) < watchdog {
+			if watchdog > 0 && time.Since(found.tail.LastCheck) < watchdog {
 				d.notify(sd.SdNotifyWatchdog)
 			}
 		case <-sweeps.C:

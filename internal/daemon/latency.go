@@ -40,7 +40,7 @@ func (d *daemon) timeDrops(ctx context.Context) {
 		for range len(d.untimed) {
 			began = append(began, <-d.untimed)
 		}
-		if d.mirror.Status().Err != nil || d.mirror.Sync() != nil {
+		if d.mirror.Status().Err != nil || d.mirror.SyncBans() != nil {
 			continue // which is a problem of its own
 		}
 		for _, at := range began {

@@ -26,8 +26,8 @@ const (
 	// endedMemory is how long explain still shows a ban by hand or an exemption that has ended.
 	endedMemory = time.Hour
 	maxReason   = 500
-	// recordsAtOnce keeps a large order from holding all its records twice.
-	recordsAtOnce = 10_000
+	// recordsAtOnce is how far a large order may run ahead of the kernel and the disk, and so what a new ban can wait for.
+	recordsAtOnce = 2500
 
 	widestIPv4, widestIPv6 = 16, 32
 )
@@ -43,6 +43,8 @@ type order struct {
 	now      time.Time
 	entered  []banner.Record
 	shown    int
+	// shortens is true if a ban takes the place of a longer one.
+	shortens bool
 }
 
 // newOrder checks all of a request, so that a mistake in it changes nothing.
@@ -98,22 +100,23 @@ func (d *daemon) ban(user string, request control.Order) (control.Outcome, error
 	operator = client.Canonical(operator)
 	_, operatorSafe := d.ledger.Spared(client.Single(operator), o.now)
 	mayLockOut := !request.Force && !operatorSafe && o.template.Ports != banner.WebPorts && o.template.Ports != sitePorts
-	for _, prefix := range o.clients {
+	for prefix := range o.eachClient {
 		if reason, spared := d.ledger.Spared(prefix, o.now); spared {
 			o.Failures = append(o.Failures, fmt.Sprintf("%s is never banned: it is %s", client.Name(prefix), reason))
 		} else if mayLockOut && prefix.Contains(operator) {
 			o.Failures = append(o.Failures, fmt.Sprintf("%s holds the address that you are logged in from: add --force if you mean it", client.Name(prefix)))
 		} else {
 			o.noteShortening(prefix)
-			o.enter(o.template, prefix)
+			o.enter(o.template, prefix, true)
 		}
 	}
 	return o.finish(), nil
 }
 
 func (o *order) noteShortening(prefix netip.Prefix) {
-	for _, r := range o.ledger.Overlapping(prefix) {
+	for _, r := range o.ledger.Covering(prefix) {
 		if r.Client == prefix && r.Jail == config.ManualJail && r.Ports == o.template.Ports && r.Until.Sub(o.template.Until) > time.Second {
+			o.shortens = true
 			o.Notes = append(o.Notes, fmt.Sprintf("this shortens the ban of %s, which had %s left", client.Name(prefix), config.FormatDuration(r.Until.Sub(o.now))))
 		}
 	}
@@ -127,9 +130,9 @@ func (d *daemon) unban(user string, request control.Order) (control.Outcome, err
 	if err != nil {
 		return control.Outcome{}, err
 	}
-	for _, prefix := range o.clients {
+	for prefix := range o.eachClient {
 		lifted, wider := o.bansOn(prefix)
-		o.enter(o.template, prefix)
+		o.enter(o.template, prefix, !wider.IsValid())
 		name := client.Name(prefix)
 		switch {
 		case wider.IsValid():
@@ -148,19 +151,19 @@ func (d *daemon) allow(user string, request control.Order) (control.Outcome, err
 	if err != nil {
 		return control.Outcome{}, err
 	}
-	for _, prefix := range o.clients {
+	for prefix := range o.eachClient {
 		if lifted, _ := o.bansOn(prefix); request.For > 0 {
 			unban := o.template
 			unban.Kind, unban.Until, unban.Keep = banner.Unban, time.Time{}, unban.At.Add(unbanMemory)
 			unban.Client = prefix
 			if lifted {
-				o.enter(unban, prefix)
+				o.enter(unban, prefix, true)
 			} else {
 				unban, _ = d.ledger.Decree(unban, o.now) // clears the counts; only a ban can be refused
 				d.share(unban)
 			}
 		}
-		o.enter(o.template, prefix)
+		o.enter(o.template, prefix, true)
 		if reason, spared := d.ledger.Spared(prefix, clock.Now()); spared && request.For == 0 {
 			o.Notes = append(o.Notes, fmt.Sprintf("%s is still never banned: it is %s", client.Name(prefix), reason))
 		}
@@ -168,40 +171,87 @@ func (d *daemon) allow(user string, request control.Order) (control.Outcome, err
 	return o.finish(), nil
 }
 
-// bansOn reports whether enforced bans lie within a prefix, and names one that lies around it.
+// eachClient ends early if the daemon is stopping.
+func (o *order) eachClient(yield func(netip.Prefix) bool) {
+	for i, prefix := range o.clients {
+		if len(o.entered) >= recordsAtOnce && len(o.clients)-i > maxLogged {
+			o.passOn()
+			_, _ = o.flush(true) // finish reports what still fails then
+			if o.isStopping() {
+				o.Failures = append(o.Failures, fmt.Sprintf("the daemon is stopping, so only the %d lowest of %d addresses were dealt with: give the same order again", i, len(o.clients)))
+				return
+			}
+		}
+		if !yield(prefix) {
+			return
+		}
+	}
+}
+
+func (d *daemon) isStopping() bool {
+	select {
+	case <-d.stopping:
+		return true
+	default:
+		return false
+	}
+}
+
+// bansOn reports whether enforced bans lie within a prefix, and names one that lies around it and is to stay.
 func (o *order) bansOn(prefix netip.Prefix) (within bool, around netip.Prefix) {
-	_, spared := o.ledger.Spared(prefix, o.now)
-	for _, r := range o.ledger.Overlapping(prefix) {
-		switch {
-		case r.Kind != banner.Ban || r.Enforce == banner.Observe || !r.InForce(o.now):
-		case r.Client.Bits() >= prefix.Bits():
+	bites := func(r banner.Record) bool {
+		return r.Kind == banner.Ban && r.Enforce != banner.Observe && r.InForce(o.now)
+	}
+	for _, records := range o.ledger.WalkWithin(prefix).All() {
+		if slices.ContainsFunc(records, bites) {
 			within = true
-		case !spared && !slices.ContainsFunc(o.clients, func(other netip.Prefix) bool { return other.Bits() <= r.Client.Bits() && other.Overlaps(r.Client) }):
+			break
+		}
+	}
+	if _, spared := o.ledger.Spared(prefix, o.now); spared {
+		return within, around
+	}
+	// The order goes from wide to narrow, so a ban around the prefix that it lifts is gone by now.
+	for _, r := range o.ledger.Covering(prefix) {
+		if r.Client != prefix && bites(r) {
 			around = r.Client
 		}
 	}
 	return within, around
 }
 
-func (o *order) enter(record banner.Record, prefix netip.Prefix) {
+// enter tells the operator of the record only if it does what was asked.
+func (o *order) enter(record banner.Record, prefix netip.Prefix, effective bool) {
 	record.Client = prefix
-	record, err := o.ledger.Decree(record, o.now)
+	var err error
+	decree := func() {
+		record, err = o.ledger.Decree(record, o.now)
+		if err == nil {
+			o.saver.AddEvents(eventOfRecord(record, ""))
+		}
+	}
+	if record.Kind == banner.Unban && prefix != o.settings.Load().rules.Prefix(prefix.Addr()) {
+		decree() // which may take too long to hold the saver up
+	} else {
+		o.saver.Together(decree)
+	}
 	if err != nil {
 		o.Failures = append(o.Failures, client.Name(prefix)+": "+err.Error())
 		return
 	}
-	if len(o.entered) >= recordsAtOnce && len(o.clients)-o.Count > maxLogged {
-		o.passOn()
-	}
 	o.entered = append(o.entered, record)
-	if o.Count++; o.Count <= o.shown {
+	if !effective {
+		return
+	}
+	o.Count++
+	if o.Count <= o.shown {
 		o.Done = append(o.Done, control.EntryOf(record))
 	}
 }
 
 func (o *order) passOn() {
 	o.share(o.entered...)
-	o.announce(byOperator, "", o.entered...)
+	o.report(byOperator, o.entered)
 	o.entered = o.entered[:0]
 }
 
@@ -211,6 +261,6 @@ func (o *order) finish() control.Outcome {
 	if o.template.Kind == banner.Ban && o.settings.Load().mode == registry.Observe {
 		o.Notes = append(o.Notes, "the mode is observe, so no ban is enforced until that ends")
 	}
-	o.confirm(&o.Outcome)
+	o.confirm(&o.Outcome, o.template.Kind == banner.Ban && !o.shortens)
 	return o.Outcome
 }

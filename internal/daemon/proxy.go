@@ -11,6 +11,7 @@ import (
 	"github.com/edgeban/edgeban/internal/clock"
 	"github.com/edgeban/edgeban/internal/config"
 	"github.com/edgeban/edgeban/internal/health"
+	"github.com/edgeban/edgeban/internal/pipeline"
 	"github.com/edgeban/edgeban/internal/registry"
 	"github.com/edgeban/edgeban/internal/safetext"
 	"github.com/edgeban/edgeban/limiter"
@@ -87,7 +88,8 @@ func (d *daemon) observe(e limiter.Event) {
 	for _, part := range [...]string{" ", e.Request.Method, " ", e.Request.URL.Path, ": ", string(e.Code), " on route ", e.Route} {
 		evidence = append(evidence, part...)
 	}
-	if reason, spared := d.pipeline.Strike(config.LimiterJail, e.Client.Addr, e.Route, e.Request.RequestURI, evidence, now); spared && reason != client.Allowlisted {
+	strike := pipeline.RequestStrike{Jail: config.LimiterJail, Addr: e.Client.Addr, Route: e.Route, Target: e.Request.RequestURI, Evidence: evidence, At: now}
+	if reason, spared := d.pipeline.Strike(strike); spared && reason != client.Allowlisted {
 		d.notices.Note(health.Problem{Kind: health.NoClient, Subject: "proxy", Message: fmt.Sprintf(
 			"the proxy refuses %s (%s), which is never banned. If that is a proxy, all its clients share one limit: "+
 				"set X-Real-IP and realip in nginx, or list it in trusted_proxies", e.Client.Addr, reason)})

@@ -19,8 +19,8 @@ func (d *daemon) list(_ string, request control.ListRequest) ([]control.Entry, e
 	now := clock.Now()
 	var entries []control.Entry
 	if request.Exemptions {
-		for r := range d.ledger.Records() {
-			if r.Kind == banner.Exemption && r.InForce(now) {
+		for _, r := range d.ledger.Exemptions() {
+			if r.InForce(now) {
 				entries = append(entries, control.EntryOf(r))
 			}
 		}

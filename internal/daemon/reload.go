@@ -24,7 +24,7 @@ func (d *daemon) reload() (control.Outcome, error) {
 	}
 	previous := next.Config
 	cfg.Inherit(previous)
-	next.Config, next.rules, next.crawlers = cfg, client.NewRules(cfg.Clients, next.vitals), newVerifier(cfg)
+	next.Config, next.rules, next.crawlers = cfg, client.NewRules(cfg.Clients, next.vitals), d.newVerifier(cfg)
 	d.ledger.SetGuard(next.rules)
 	d.applyLocked(&next)
 	d.tailer.SetPatterns(cfg.Patterns())

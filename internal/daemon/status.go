@@ -3,11 +3,9 @@ package daemon
 import (
 	"fmt"
 	"maps"
-	"net/netip"
 	"slices"
 	"time"
 
-	"github.com/edgeban/edgeban/banner"
 	"github.com/edgeban/edgeban/banner/nft"
 	"github.com/edgeban/edgeban/internal/cluster"
 	"github.com/edgeban/edgeban/internal/control"
@@ -38,7 +36,7 @@ func (d *daemon) inspect(now time.Time) inspection {
 		found.cluster = new(d.cluster.Status())
 		found.problems = append(found.problems, found.cluster.Problems...)
 	}
-	found.problems = append(found.problems, slices.Concat(d.limiterProblems(), d.modeProblems(now), d.watcher.Problems(), d.notices.Problems())...)
+	found.problems = append(found.problems, slices.Concat(d.limiterProblems(), d.modeProblems(now), d.watcher.Problems(), d.saver.Problems(), d.notices.Problems())...)
 	report := func(kind health.Kind, err error, consequence string) {
 		if err != nil {
 			found.problems = append(found.problems, health.Problem{Kind: kind, Message: fmt.Sprintf("%s: %v", consequence, err)})
@@ -46,7 +44,6 @@ func (d *daemon) inspect(now time.Time) inspection {
 	}
 	current := d.settings.Load()
 	report(health.Firewall, found.firewall.Err, "bans do not reach the kernel, which is tried again twice a second")
-	report(health.Store, d.saver.Err(), "banning goes on, but new bans would not survive a restart")
 	report(health.Reload, current.reloadErr, "the last reload was refused, so the old configuration keeps running")
 	report(health.Host, current.vitalsErr, "new addresses of this host are not protected")
 	for _, j := range current.Skipped {
@@ -74,24 +71,11 @@ func (d *daemon) statusFrom(found inspection, now time.Time) control.Status {
 		Cluster: found.cluster, Leaks: found.pipeline.Leaks, Problems: found.problems, Healthy: len(found.problems) == 0,
 		Jails: []control.JailStatus{}, Logs: []control.LogStatus{}, Routes: d.traffic.routes(),
 	}
-	mode, bans := d.registry.Mode(now), map[string]int{}
+	mode, bans := d.registry.Mode(now), d.census.Count(now)
 	status.Mode, status.ModeUntil = mode.Name, mode.Until
-	var last, lastEnforced netip.Prefix // the bans of a client come together
-	clients := 0
-	for ban := range d.ledger.Bans(now) {
-		bans[ban.Jail]++
-		if ban.Client != last {
-			clients++
-			last = ban.Client
-		}
-		if ban.Enforce != banner.Observe && ban.Client != lastEnforced {
-			status.Bans++
-			lastEnforced = ban.Client
-		}
-	}
-	status.Observed = clients - status.Bans
+	status.Bans, status.Observed = bans.Enforced, bans.Observed
 	for _, jail := range found.pipeline.Jails {
-		status.Jails = append(status.Jails, control.JailStatus{JailStatus: jail, Bans: bans[jail.Name]})
+		status.Jails = append(status.Jails, control.JailStatus{JailStatus: jail, Bans: bans.Jails[jail.Name]})
 	}
 	logs := map[string]pipeline.LogStatus{}
 	for path := range found.tail.Lag {

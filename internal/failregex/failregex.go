@@ -80,6 +80,9 @@ type cut struct {
 
 const cutMargin = 2
 
+// FindStamp returns the date of any line.
+func (f *Filter) FindStamp(line []byte) Stamp { return findStamp(f.dates, line) }
+
 // stamp runs the datepatterns only once for the many lines of one second.
 func (f *Filter) stamp(line []byte, known Stamp) Stamp {
 	if known.To == 0 {

@@ -3,14 +3,16 @@
 package flood
 
 import (
-	"maps"
 	"net/netip"
+	"runtime"
 	"sync"
 	"time"
 )
 
 // span is how far apart the bans of one flood may begin, as when a log is buffered.
 const span = 10 * time.Minute
+
+const clientsPerHold = 2000
 
 // A Ban is what a Tracker needs to know of one.
 type Ban struct {
@@ -47,5 +49,16 @@ func (t *Tracker) IsNew(ban Ban) bool {
 func (t *Tracker) Sweep(now time.Time) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	maps.DeleteFunc(t.first, func(_ netip.Prefix, ban Ban) bool { return now.Sub(ban.At) > span })
+	visited := 0
+	for client, ban := range t.first {
+		if now.Sub(ban.At) > span {
+			delete(t.first, client)
+		}
+		visited++
+		if visited%clientsPerHold == 0 { // a new ban may be waiting
+			t.mu.Unlock()
+			runtime.Gosched()
+			t.mu.Lock()
+		}
+	}
 }

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"fmt"
 	"hash/maphash"
-	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -153,26 +152,27 @@ func (n *Novelty) makeRoom(now time.Time) {
 	if n.sights < maxSights {
 		return
 	}
-	n.Sweep(now)
+	n.Sweep(now, func() {})
 	for fewest := 1; n.sights > maxSights*9/10; fewest *= 2 {
 		n.ForgetFunc(func(key client.Key) bool { return n.sights > maxSights*9/10 && len(n.seen[key]) <= fewest })
 	}
 }
 
 // Sweep drops the clients whose lines are all out of the window.
-func (n *Novelty) Sweep(now time.Time) {
-	n.ForgetFunc(func(key client.Key) bool { return len(n.live(key, now)) == 0 })
+func (n *Novelty) Sweep(now time.Time, pause func()) {
+	n.ForgetFunc(func(key client.Key) bool {
+		pause()
+		return len(n.live(key, now)) == 0
+	})
 }
 
 // ForgetFunc forgets every client for which match is true.
 func (n *Novelty) ForgetFunc(match func(client.Key) bool) {
-	maps.DeleteFunc(n.seen, func(key client.Key, sights []sight) bool {
-		forgotten := match(key)
-		if forgotten {
-			n.sights -= len(sights)
+	for key := range n.seen {
+		if match(key) {
+			n.Forget(key)
 		}
-		return forgotten
-	})
+	}
 }
 
 // Forget drops what one client has asked for.

@@ -1,6 +1,9 @@
 package nginxlog
 
-import "bytes"
+import (
+	"bytes"
+	"slices"
+)
 
 const errorTimeLayout = "2006/01/02 15:04:05"
 
@@ -14,7 +17,7 @@ func ParseError(raw []byte, line *Line) error {
 		return ErrMismatch
 	}
 	header, text, found := bytes.Cut(raw[len(errorTimeLayout):], []byte(": "))
-	if !found || bytes.IndexByte(header, '#') < 0 {
+	if !found || !isErrorHeader(header) {
 		return ErrMismatch
 	}
 	if len(text) > 0 && text[0] == '*' {
@@ -25,6 +28,30 @@ func ParseError(raw []byte, line *Line) error {
 	line.message, line.context, _ = bytes.Cut(text, []byte(", client: "))
 	line.addr, _, _ = bytes.Cut(line.context, []byte(","))
 	return line.setTime(raw[:len(errorTimeLayout)], "")
+}
+
+// isErrorHeader takes " [error] 7#7". Other programs date their lines as nginx does, and go on with client text.
+func isErrorHeader(header []byte) bool {
+	level, ids, _ := bytes.Cut(header[len(" ["):], []byte("] "))
+	process, thread, _ := bytes.Cut(ids, []byte("#"))
+	switch string(level) {
+	case "debug", "info", "notice", "warn", "error", "crit", "alert", "emerg":
+		return isNumber(process) && isNumber(thread)
+	}
+	return false
+}
+
+func isNumber(text []byte) bool {
+	return len(text) > 0 && !slices.ContainsFunc(text, func(b byte) bool { return b < '0' || b > '9' })
+}
+
+// BeginsWithOtherText reports whether the first line of a log is none of nginx's.
+func BeginsWithOtherText(formats []*Format, head []byte) bool {
+	var line Line
+	for raw := range Lines(head) {
+		return ParseError(raw, &line) != nil && ParseAccess(formats, raw, &line) != nil
+	}
+	return false
 }
 
 // HoldsErrorLine reports whether any of the lines in text is an error log line. An access log

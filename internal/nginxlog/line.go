@@ -13,13 +13,14 @@ import (
 // AnswersPath is where the shipped snippets log edgeban's own answers, to keep them from the jails.
 const AnswersPath = "/var/log/nginx/edgeban.log"
 
-// A Kind is one of nginx's two logs.
+// A Kind is one of nginx's two logs, or another program's.
 type Kind string
 
 // The kinds of log.
 const (
 	Access Kind = "access"
 	Error  Kind = "error"
+	Text   Kind = "text"
 )
 
 // A Line is the line parsed last. Use one Line for each file, since it keeps buffers and what it

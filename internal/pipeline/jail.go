@@ -30,8 +30,8 @@ type jailState struct {
 	held *detector.Detector[client.Key]
 	// needs is what a line must have to be a strike, apart from its status.
 	needs    [][]string
-	witness  jail.Witness
-	novelty  jail.Novelty
+	witness  *jail.Witness
+	novelty  *jail.Novelty
 	evidence evidence
 	// reasons words the rule of each rung, once for all the bans that cite it.
 	reasons []string
@@ -41,8 +41,10 @@ type jailState struct {
 	evicting, holding notice
 }
 
-func newJailState(settings *config.Jail) *jailState {
-	return &jailState{detector: detector.New[client.Key](settings.Policy, maxClients), held: detector.New[client.Key](settings.Policy, maxClients)}
+// forgetAll must be followed by configure.
+func (j *jailState) forgetAll(policy detector.Policy) {
+	j.detector, j.held = detector.New[client.Key](policy, maxClients), detector.New[client.Key](policy, maxClients)
+	j.witness, j.novelty, j.evicting = &jail.Witness{}, &jail.Novelty{}, notice{}
 }
 
 func (j *jailState) topStrikes() int { return j.Policy.Ladder[len(j.Policy.Ladder)-1].Strikes }
@@ -65,10 +67,6 @@ func (j *jailState) release(key client.Key, at time.Time) int {
 }
 
 func (j *jailState) configure(settings *config.Jail) {
-	// Bans that were only observed, or were on the wrong ports, must not shield a client from one that bites.
-	if j.Jail != nil && (j.Enforce != settings.Enforce || j.Ports != settings.Ports) {
-		j.forgetFunc(func(client.Key) bool { return true })
-	}
 	j.Jail = settings
 	j.detector.SetPolicy(settings.Policy)
 	j.held.SetPolicy(detector.Policy{Window: j.Policy.Window, Ladder: []detector.Rung{{Strikes: min(doubtFactor*j.topStrikes(), 100_000), Duration: time.Second}}})

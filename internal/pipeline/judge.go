@@ -27,9 +27,13 @@ func (p *Pipeline) judgeLocked(s *Source, now time.Time) {
 }
 
 func (p *Pipeline) countMatchLocked(s *Source, m match, why cause, now time.Time) {
-	j, at := m.jail, s.countedAt(m, now)
 	addr, found := p.suspectLocked(s, m, now)
 	if !found {
+		return
+	}
+	j := m.jail
+	at, dated := s.countedAt(m, now)
+	if !dated {
 		return
 	}
 	standing, counts := p.countsLocked(j, addr, &s.line, at, now)
@@ -58,8 +62,11 @@ func (p *Pipeline) countMatchLocked(s *Source, m match, why cause, now time.Time
 
 func (p *Pipeline) countWitnessLocked(s *Source, j *jailState, why cause, now time.Time) {
 	addr, found := p.suspectLocked(s, match{}, now)
-	at := s.countedAt(match{jail: j}, now)
-	if _, counts := p.countsLocked(j, addr, &s.line, at, now); !found || !counts {
+	at, dated := s.countedAt(match{jail: j}, now)
+	if !found || !dated {
+		return
+	}
+	if _, counts := p.countsLocked(j, addr, &s.line, at, now); !counts {
 		return
 	}
 	key := p.keyOf(addr)
@@ -76,19 +83,8 @@ func (p *Pipeline) countWitnessLocked(s *Source, j *jailState, why cause, now ti
 	}
 }
 
-// countedAt is the line's own time, but never later than now. A fresh line whose stamp has
-// no zone counts on arrival, so that a wrong zone cannot switch detection off.
-func (s *Source) countedAt(m match, now time.Time) time.Time {
-	if zoned := s.parsed && s.kind == nginxlog.Access || !s.parsed && m.Stamp.Zoned(); !zoned && !s.backlog {
-		return now
-	}
-	if at := s.timeOf(m, now); !at.IsZero() && at.Before(now) {
-		return at
-	}
-	return now
-}
-
 func (p *Pipeline) countsLocked(j *jailState, addr netip.Addr, line *nginxlog.Line, at, now time.Time) (banner.Standing, bool) {
+	p.refreshLocked(p.keyOf(addr))
 	standing := p.ledger.Standing(addr, at)
 	mayBeOwnAnswer := line.Status == http.StatusTooManyRequests && standing.Banned() && at.Unix() > standing.BannedFrom.Unix()
 	return standing, !mayBeOwnAnswer && !standing.Exempt && !voided(standing, at, now) && !j.ignores(addr)
@@ -143,22 +139,6 @@ func (p *Pipeline) strikeLocked(j *jailState, s strike, now time.Time) {
 	p.concludeLocked(j, s, verdict, earned, now)
 }
 
-// Strike counts a strike that comes from no log, unless the client is one that is never banned.
-func (p *Pipeline) Strike(jail string, addr netip.Addr, route, target string, evidence []byte, now time.Time) (reason string, spared bool) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.catchUpLocked()
-	if !addr.IsValid() {
-		return "a Unix socket", true
-	}
-	reason, spared = p.ledger.Spared(client.Single(addr), now)
-	if j, prefix := p.jailLocked(jail), p.rules.Prefix(addr); j != nil && !spared && !j.ignores(addr) && !j.sparesTarget(target) {
-		j.evidence.add(client.KeyOf(prefix), addr, now, evidence)
-		p.strikeLocked(j, strike{addr: addr, at: now, route: route}, now)
-	}
-	return reason, spared
-}
-
 // Hear counts another host's strikes, if this host's own rules would have.
 func (p *Pipeline) Hear(jail string, counted netip.Prefix, at time.Time, n int, now time.Time) {
 	p.mu.Lock()
@@ -172,6 +152,7 @@ func (p *Pipeline) Hear(jail string, counted netip.Prefix, at time.Time, n int, 
 	if _, spared := p.ledger.Spared(counted, now); j == nil || spared || counted.Bits() < prefix.Bits() || j.ignores(addr) || voided(p.ledger.Standing(addr, at), at, now) {
 		return
 	}
+	p.refreshLocked(client.KeyOf(prefix))
 	verdict, earned := j.detector.Hear(client.KeyOf(prefix), at, n)
 	p.concludeLocked(j, strike{addr: addr, at: at}, verdict, earned, now)
 }

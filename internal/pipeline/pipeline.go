@@ -51,6 +51,8 @@ type Pipeline struct {
 	ledger  *banner.Ledger
 	feed    *banner.Feed
 	excuses blame.Excuses
+	waiting waitingStrikes
+	wake    chan struct{}
 
 	mu                sync.Mutex
 	node              string
@@ -64,7 +66,10 @@ type Pipeline struct {
 	newcomers         blame.Newcomers
 	copies            blame.Copies
 	leaks             notice
-	full              notice
+	full, overrun     notice
+	unbanned          *unbannedRanges
+	// adoptions counts the walks that are telling the jails of the ledger's bans.
+	adoptions int
 	// No ban leaks while all are suspended, or before they were resumed.
 	suspended bool
 	resumed   time.Time
@@ -72,7 +77,10 @@ type Pipeline struct {
 
 // New returns a pipeline that has no jails until Configure.
 func New(rules *client.Rules, ledger *banner.Ledger, options Options) *Pipeline {
-	return &Pipeline{options: options, rules: rules, ledger: ledger, feed: ledger.Follow(), sources: map[string]*Source{}}
+	return &Pipeline{
+		options: options, rules: rules, ledger: ledger, feed: ledger.Follow(), wake: make(chan struct{}, 1),
+		sources: map[string]*Source{}, unbanned: &unbannedRanges{},
+	}
 }
 
 // Configure sets the jails, which learn the offence history from the ledger. Those that keep their names keep their counts.
@@ -85,11 +93,17 @@ func (p *Pipeline) Configure(cfg *config.Config, rules *client.Rules, now time.T
 	}
 	p.suspended = cfg.Suspended
 	var jails []*jailState
+	anyNew := false
 	for _, settings := range cfg.Enabled() {
 		j := p.jailLocked(settings.Name)
 		// Counts by another prefix length would fall on the wrong clients.
 		if j == nil || rules.IPv6Prefix != p.rules.IPv6Prefix {
-			j = newJailState(settings)
+			j = &jailState{}
+		}
+		// Bans that were only observed, or were on the wrong ports, must not shield a client from one that bites.
+		if j.Jail == nil || j.Enforce != settings.Enforce || j.Ports != settings.Ports {
+			j.forgetAll(settings.Policy)
+			anyNew = true
 		}
 		j.configure(settings)
 		jails = append(jails, j)
@@ -100,9 +114,11 @@ func (p *Pipeline) Configure(cfg *config.Config, rules *client.Rules, now time.T
 	for _, name := range cfg.Nginx.AddressZones {
 		p.addressZones = append(p.addressZones, blame.ZoneOf([]byte(name)))
 	}
-	p.adoptLedgerLocked()
 	for _, s := range p.sources {
 		s.assign(s.patterns, jails)
+	}
+	if anyNew {
+		p.adoptLedgerLocked()
 	}
 }
 
@@ -111,7 +127,8 @@ func (p *Pipeline) Recount() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for _, j := range p.jails {
-		j.forgetFunc(func(client.Key) bool { return true })
+		j.forgetAll(j.Policy)
+		j.configure(j.Jail)
 	}
 	p.adoptLedgerLocked()
 }
@@ -161,16 +178,19 @@ func (p *Pipeline) Judge(s *Source, now time.Time) {
 func (p *Pipeline) Sweep(now time.Time) {
 	p.ledger.Prune(now)
 	p.excuses.Sweep(now)
+	p.forgetUnbanned(func() {})
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.catchUpLocked()
 	p.copies.Sweep(now)
 	p.newcomers.Sweep(now)
+	pause := p.pauserLocked()
 	for _, j := range p.jails {
-		j.detector.Sweep(now.Add(-lateness))
-		j.held.Sweep(now.Add(-lateness))
+		j.detector.SweepPausing(now.Add(-lateness), pause)
+		j.held.SweepPausing(now.Add(-lateness), pause)
+		j.novelty.Sweep(now.Add(-lateness), pause)
+		p.yieldLocked()
 		j.witness.Sweep(now)
-		j.novelty.Sweep(now.Add(-lateness))
 	}
 }
 
@@ -204,66 +224,4 @@ func (p *Pipeline) jailLocked(name string) *jailState {
 		}
 	}
 	return nil
-}
-
-// catchUpLocked tells the detectors what operators and other hosts have decided.
-func (p *Pipeline) catchUpLocked() {
-	select {
-	case <-p.feed.Ready():
-	default:
-		return
-	}
-	changes := p.feed.Take()
-	var unbanned []netip.Prefix
-	for _, change := range changes {
-		for record := range change.Added() {
-			if record.Kind == banner.Unban {
-				unbanned = append(unbanned, record.Client)
-			}
-		}
-	}
-	p.forgetLocked(unbanned)
-	for _, change := range changes {
-		for _, record := range change.After {
-			p.adoptLocked(record)
-		}
-	}
-}
-
-func (p *Pipeline) forgetLocked(clients []netip.Prefix) {
-	var wide []netip.Prefix
-	for _, prefix := range clients {
-		if prefix != p.rules.Prefix(prefix.Addr()) {
-			wide = append(wide, prefix)
-			continue
-		}
-		for _, j := range p.jails {
-			j.forget(client.KeyOf(prefix))
-		}
-	}
-	if len(wide) == 0 {
-		return
-	}
-	within := func(key client.Key) bool {
-		counted := p.rules.Prefix(key.Addr())
-		return slices.ContainsFunc(wide, func(prefix netip.Prefix) bool { return prefix.Bits() <= counted.Bits() && prefix.Overlaps(counted) })
-	}
-	for _, j := range p.jails {
-		j.forgetFunc(within)
-	}
-}
-
-func (p *Pipeline) adoptLedgerLocked() {
-	for record := range p.ledger.Records() {
-		p.adoptLocked(record)
-	}
-}
-
-func (p *Pipeline) adoptLocked(record banner.Record) {
-	if record.Kind != banner.Ban || record.Client != p.rules.Prefix(record.Client.Addr()) {
-		return
-	}
-	if j := p.jailLocked(record.Jail); j != nil {
-		j.adopt(record)
-	}
 }

@@ -28,7 +28,7 @@ func (s *Source) reportProblems(report reporter, now time.Time) {
 	case s.unread:
 		return
 	case s.kind == nginxlog.Error && len(s.errorJails) == 0 && !s.excusing:
-		report(health.LogMismatch, s.path, s.path+" is an error log, but only jails for access logs read it: leave it out of their logpath and witness, or give a jail with a failregex a witness")
+		report(health.LogMismatch, s.path, s.path+" is an error log, but only jails for access logs read it: leave it out of their logpath and witness, or give a jail with a failregex a witness. If it is another program's, set kind = text in [log "+s.path+"]")
 	case s.kind == nginxlog.Access && len(s.accessJails)+len(s.witnessed) == 0:
 		report(health.LogMismatch, s.path, s.path+" is an access log, but only jails for the error log read it: correct their logpath")
 	// An error log also holds the lines of an application's stack traces, and no logformat would help.
@@ -37,6 +37,7 @@ func (s *Source) reportProblems(report reporter, now time.Time) {
 			s.path, nginxlog.Suggest(s.sample), safetext.Excerpt(s.sample)))
 	}
 	s.reportLacking(report)
+	s.reportDates(report, now)
 	if s.late.current(now) {
 		report(health.LogLate, s.path, fmt.Sprintf("a ban came %s late, since its line took that long from nginx to edgeban: %s", s.late.detail, flushSooner(s.path)))
 	}
@@ -54,6 +55,17 @@ func (s *Source) reportProblems(report reporter, now time.Time) {
 	}
 	if s.evasive.current(now) {
 		report(health.LogUnparsed, s.path+" (client text)", fmt.Sprintf("%d lines of %s were skipped, and so are no strikes, since client text made them %s", s.evasive.count, s.path, s.evasive.detail))
+	}
+}
+
+func (s *Source) reportDates(report reporter, now time.Time) {
+	if s.undated.current(now) {
+		report(health.LogGap, s.path+" (dates)", fmt.Sprintf("%d old lines of %s are no strikes, since they have no date and may have been hours apart: "+
+			"log the time, and name it in logformat or the filter's datepattern", s.undated.count, s.path))
+	}
+	if s.ahead.current(now) {
+		report(health.LogGap, s.path+" (time zone)", fmt.Sprintf("%d old lines of %s are no strikes, since their dates lie in the future: "+
+			"set logtimezone in [%s] to the zone in which that log is written, such as UTC", s.ahead.count, s.path, s.ahead.detail))
 	}
 }
 

@@ -35,11 +35,13 @@ type Source struct {
 
 	// kind is decided once and never line by line, because a client can plant lines
 	// of either kind in an error log.
-	kind    nginxlog.Kind
-	rest    []byte
-	backlog bool
-	loaded  time.Time
-	line    nginxlog.Line
+	kind nginxlog.Kind
+	// otherText is true of an application's log, which no later line makes nginx's error log.
+	otherText bool
+	rest      []byte
+	backlog   bool
+	loaded    time.Time
+	line      nginxlog.Line
 	// parsed is false for a line of other text, of which only Raw holds.
 	parsed bool
 	who    struct {
@@ -70,6 +72,8 @@ type Source struct {
 	evasive notice
 	// late is the bans whose last line was long on its way.
 	late notice
+	// These are the old lines that did not count, for want of a date or since theirs lies ahead.
+	undated, ahead notice
 }
 
 type denial struct {
@@ -112,16 +116,16 @@ func (s *Source) assign(patterns []string, jails []*jailState) {
 		}
 	}
 	s.formats, s.unread = config.FormatsFor(readers, s.path, patterns), len(readers) == 0
-	s.settings = s.pipeline.logs.For(s.path, patterns)
+	settings := s.pipeline.logs.For(s.path, patterns)
+	s.declareKind(settings)
+	s.settings = settings
 	s.excusing = len(s.pipeline.nginx.SharedZones) > 0 && slices.ContainsFunc(s.pipeline.nginx.ErrorLogs, named)
 	s.onlyPatterns = s.anyText && len(s.witnessed) == 0 && !slices.ContainsFunc(s.accessJails, func(j *jailState) bool { return j.Filter.Patterns == nil })
 }
 
 // Load takes the next lines of the log.
 func (s *Source) Load(batch tailer.Batch, now time.Time) {
-	if s.kind == "" && (nginxlog.HoldsErrorLine(batch.Head) || nginxlog.HoldsErrorLine(batch.Data)) {
-		s.kind = nginxlog.Error
-	}
+	s.decideKind(batch)
 	s.rest, s.backlog, s.loaded = batch.Data, batch.Backlog, now
 	if s.lines += uint64(batch.Dropped); batch.Dropped > 0 {
 		s.skip(batch.Dropped, tooLong)
@@ -151,14 +155,6 @@ func (s *Source) Time() time.Time {
 
 // Kind is empty until a line was understood.
 func (s *Source) Kind() nginxlog.Kind { return s.kind }
-
-func (s *Source) timeOf(m match, now time.Time) time.Time {
-	zone := cmp.Or(m.jail.Zone, s.Zone, time.Local)
-	if s.parsed {
-		return s.line.TimeIn(zone)
-	}
-	return m.Stamp.Time(zone, now)
-}
 
 // advance goes to the next line that is understood, or that a pattern may be for.
 func (s *Source) advance() bool {
@@ -203,6 +199,9 @@ func (s *Source) parse(raw []byte) error {
 	if s.kind == nginxlog.Error {
 		return nginxlog.ParseError(raw, &s.line)
 	}
+	if s.kind == nginxlog.Text {
+		return nginxlog.ErrMismatch
+	}
 	err := nginxlog.ParseAccess(s.formats, raw, &s.line)
 	if err == nil {
 		s.kind = nginxlog.Access
@@ -240,6 +239,9 @@ func (s *Source) relevant() bool {
 
 func (s *Source) match(jails []*jailState) {
 	for _, j := range jails {
+		if s.kind == nginxlog.Text && len(j.Witnesses) > 0 { // which could confirm nothing here
+			continue
+		}
 		m, matches := match{jail: j}, false
 		if patterns := j.Filter.Patterns; patterns == nil {
 			matches = s.parsed && j.Filter.Matches(&s.line)

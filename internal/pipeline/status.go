@@ -85,6 +85,9 @@ func (p *Pipeline) Status(now time.Time) Status {
 	if p.full.current(now) {
 		report(health.TableFull, "", p.full.detail+", so new clients are not banned: shorten bantime, or unban some")
 	}
+	if p.overrun.current(now) {
+		report(health.TableFull, "requests", "the proxy refuses requests faster than they can be counted, so some are no strikes")
+	}
 	return status
 }
 
@@ -107,6 +110,7 @@ func (p *Pipeline) Counts(addr netip.Addr, now time.Time) []Count {
 	defer p.mu.Unlock()
 	p.catchUpLocked()
 	key := client.KeyOf(p.rules.Prefix(addr))
+	p.refreshLocked(key)
 	counts := make([]Count, len(p.jails))
 	for i, j := range p.jails {
 		standing := j.detector.Standing(key, now)

@@ -100,7 +100,8 @@ func survey(cfg *config.Config, cursors []*cursor) (fitted *config.Config, zone 
 	hasError, hasAccess := false, false
 	formats := config.FormatsFor(cfg.Enabled(), "", cfg.Patterns())
 	for _, c := range cursors {
-		if nginxlog.HoldsErrorLine(c.first.Data) {
+		mayBeText := slices.ContainsFunc(cfg.Enabled(), func(j *config.Jail) bool { return j.Filter != nil && j.ReadsOtherText(c.input.Name) })
+		if nginxlog.HoldsErrorLine(c.first.Data) && (!mayBeText || !nginxlog.BeginsWithOtherText(formats, c.first.Data)) {
 			hasError = true
 			continue
 		}
@@ -123,9 +124,6 @@ func survey(cfg *config.Config, cursors []*cursor) (fitted *config.Config, zone 
 	copied.Jails = nil
 	for _, j := range cfg.Enabled() {
 		own := *j
-		if !j.Format.HasTime() && hasAccess && j.Filter.Patterns == nil {
-			warnings = append(warnings, fmt.Sprintf("[%s]: its logformat has no time, so all its lines count as written at once", j.Name))
-		}
 		if len(j.Witnesses) > 0 && !hasAccess {
 			warnings = append(warnings, fmt.Sprintf("[%s]: no access log was given as a witness, so the error log is taken at its word, lines that clients planted too", j.Name))
 		}

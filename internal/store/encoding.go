@@ -1,16 +1,20 @@
 package store
 
 import (
+	"bytes"
 	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"hash/crc32"
+	"math/bits"
 	"time"
 
 	"go.etcd.io/bbolt"
 
 	"github.com/edgeban/edgeban/banner"
 )
+
+var errChecksum = errors.New("a value fails its checksum")
 
 func seal(value []byte) []byte {
 	return append(binary.BigEndian.AppendUint32(make([]byte, 0, crc32.Size+len(value)), crc32.ChecksumIEEE(value)), value...)
@@ -19,17 +23,44 @@ func seal(value []byte) []byte {
 // unseal checks the sum, which bbolt does not: one flipped bit could name another client.
 func unseal(sealed []byte) ([]byte, error) {
 	if len(sealed) < crc32.Size || binary.BigEndian.Uint32(sealed) != crc32.ChecksumIEEE(sealed[crc32.Size:]) {
-		return nil, errors.New("a value fails its checksum")
+		return nil, errChecksum
 	}
 	return sealed[crc32.Size:], nil
 }
 
-func put[T any](bucket *bbolt.Bucket, key []byte, value T) error {
+// mend undoes the flip of one bit, which the sum can locate.
+func mend(sealed []byte) ([]byte, error) {
+	if len(sealed) < crc32.Size {
+		return nil, errChecksum
+	}
+	value := sealed[crc32.Size:]
+	difference := binary.BigEndian.Uint32(sealed) ^ crc32.ChecksumIEEE(value)
+	if bits.OnesCount32(difference) == 1 { // in the sum itself
+		return value, nil
+	}
+	effect := uint32(1)
+	for bit := 8*len(value) - 1; bit >= 0; bit-- {
+		effect = effect>>1 ^ (effect&1)*crc32.IEEE
+		if effect == difference {
+			value = bytes.Clone(value)
+			value[bit/8] ^= 1 << (bit % 8)
+			return value, nil
+		}
+	}
+	return nil, errChecksum
+}
+
+func marshal[T any](value T) (sealed []byte, err error) {
 	text, err := json.Marshal(value)
+	return seal(text), err
+}
+
+func put[T any](bucket *bbolt.Bucket, key []byte, value T) error {
+	sealed, err := marshal(value)
 	if err != nil {
 		return err
 	}
-	return bucket.Put(key, seal(text))
+	return bucket.Put(key, sealed)
 }
 
 func decode[T any](sealed []byte, value *T) error {
@@ -82,11 +113,9 @@ type unpacker struct {
 }
 
 // unpack returns records that are valid until the next call.
-func (u *unpacker) unpack(sealed []byte) (_ []banner.Record, err error) {
-	if u.rest, err = unseal(sealed); err != nil {
-		return nil, err
-	}
-	for u.records, u.broken = u.records[:0], false; len(u.rest) > 0 && !u.broken; {
+func (u *unpacker) unpack(packed []byte) ([]banner.Record, error) {
+	u.rest, u.records, u.broken = packed, u.records[:0], false
+	for len(u.rest) > 0 && !u.broken {
 		u.records = append(u.records, banner.Record{})
 		r := &u.records[len(u.records)-1]
 		times, texts, numbers := fieldsOf(r)

@@ -3,17 +3,25 @@ package store
 import (
 	"bytes"
 	"encoding/binary"
+	"encoding/json"
+	"fmt"
 	"iter"
 	"slices"
 	"time"
+
+	"github.com/edgeban/edgeban/internal/health"
 
 	"go.etcd.io/bbolt"
 )
 
 const (
 	// maxEvents bounds the history, whatever its retention. The oldest go first.
-	maxEvents      = 1_000_000
-	eventsPerValue = 1000
+	maxEvents = 1_000_000
+	// eventsPerValue is also what one damaged value costs.
+	eventsPerValue = 50
+	historyKeySize = 16
+	// eventStart stands nowhere else in a value, since texts have their quotes escaped.
+	eventStart = `{"at":`
 )
 
 // An Event is one line of the audit trail.
@@ -63,13 +71,53 @@ func regroup(batches [][]Event) iter.Seq[[]Event] {
 	}
 }
 
+func latestOf(events []Event) time.Time {
+	return slices.MaxFunc(events, func(a, b Event) int { return a.At.Compare(b.At) }).At
+}
+
+// checkHistory finds a damaged key, which would hide or drop sound events. It decodes almost no value.
+func checkHistory(values []item) error {
+	var previous uint64
+	for i, it := range values {
+		if len(it.key) != historyKeySize {
+			return errMisfiled
+		}
+		number, latest := readHistoryKey(it.key)
+		if i > 0 && number != previous+uint64(bytes.Count(it.value, []byte(eventStart))) {
+			return errMisfiled
+		}
+		previous = number
+		if bytes.Contains(it.value, []byte(eventStart+latest.UTC().Format(`"2006-01-02T15:04:05`))) {
+			continue
+		}
+		var events []Event
+		if json.Unmarshal(it.value, &events) != nil || latestOf(events).Unix() != latest.Unix() {
+			return errMisfiled
+		}
+	}
+	return nil
+}
+
+func recoverEvents(values []item) (batches [][]Event) {
+	slices.SortStableFunc(values, func(a, b item) int { return bytes.Compare(a.key, b.key) })
+	for _, it := range values {
+		var events []Event
+		if json.Unmarshal(it.value, &events) == nil {
+			batches = append(batches, events)
+		}
+	}
+	return batches
+}
+
 func writeHistory(history *bbolt.Bucket, batches [][]Event, forget time.Time) error {
 	history.FillPercent = 1 // it only grows at the end
-	number := history.Sequence()
+	var number uint64
+	if key, _ := history.Cursor().Last(); key != nil {
+		number, _ = readHistoryKey(key)
+	}
 	for chunk := range regroup(batches) {
 		number += uint64(len(chunk))
-		latest := slices.MaxFunc(chunk, func(a, b Event) int { return a.At.Compare(b.At) }).At
-		if err := put(history, historyKey(number, latest), chunk); err != nil {
+		if err := put(history, historyKey(number, latestOf(chunk)), chunk); err != nil {
 			return err
 		}
 	}
@@ -86,7 +134,10 @@ func writeHistory(history *bbolt.Bucket, batches [][]Event, forget time.Time) er
 			return err
 		}
 	}
-	return history.SetSequence(number)
+	if len(batches) == 0 {
+		return nil
+	}
+	return history.SetSequence(number) // which format 1 numbers by
 }
 
 // History returns the last events that are wanted, oldest first.
@@ -99,7 +150,8 @@ func (s *Store) History(since time.Time, most int, wanted func(Event) bool) (fou
 			}
 			var events []Event
 			if err := decode(value, &events); err != nil {
-				return err
+				s.notices.Note(health.Problem{Kind: health.Store, Subject: "history", Message: fmt.Sprintf(
+					"some events in %s are damaged (%v), and history leaves them out: a restart repairs what can be", s.path, err)})
 			}
 			for _, e := range slices.Backward(events) {
 				if len(found) < most && !e.At.Before(since) && wanted(e) {

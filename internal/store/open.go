@@ -1,14 +1,12 @@
 package store
 
 import (
-	"bytes"
-	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
 	"net/netip"
 	"os"
-	"slices"
+	"path/filepath"
 	"time"
 
 	"go.etcd.io/bbolt"
@@ -16,14 +14,10 @@ import (
 
 	"github.com/edgeban/edgeban/banner"
 	"github.com/edgeban/edgeban/internal/alert"
+	"github.com/edgeban/edgeban/internal/health"
 	"github.com/edgeban/edgeban/internal/registry"
 	"github.com/edgeban/edgeban/internal/tailer"
 	"github.com/edgeban/edgeban/limiter"
-)
-
-var (
-	errNewer   = errors.New("it was written by a newer edgeban: upgrade, or give this one another state_dir")
-	errMissing = errors.New("a part of it is missing")
 )
 
 // Contents is what a store held when it was opened.
@@ -33,112 +27,78 @@ type Contents struct {
 	Usage   []limiter.Usage
 	Tail    tailer.State
 	Alerts  alert.Book
-	// Damage says what was wrong with the file and where it is now. The rest is then what could be saved of it.
-	Damage string
+	// Damage says what was wrong with the file and where it is now. Incomplete is true if that may have cost anything.
+	Damage     string
+	Incomplete bool
 }
 
 // Open opens or creates the store at path, for this process alone.
 func Open(path string) (*Store, Contents, error) {
-	lock, err := os.OpenFile(path+".lock", os.O_CREATE|os.O_RDWR, 0o600)
+	lock, err := takeLock(path)
 	if err != nil {
 		return nil, Contents{}, err
 	}
-	if err := unix.Flock(int(lock.Fd()), unix.LOCK_EX|unix.LOCK_NB); err != nil {
-		return nil, Contents{}, errors.Join(fmt.Errorf("another edgeban is already running on %s: stop it, or give this one another state_dir (%w)", path, err), lock.Close())
+	s := &Store{path: path, lock: lock}
+	contents, err := prepare(path)
+	if err == nil {
+		s.db, s.file, err = openDB(path)
 	}
-	s := &Store{lock: lock}
-	contents, err := s.open(path)
 	if err != nil {
 		return nil, Contents{}, errors.Join(fmt.Errorf("opening %s: %w", path, err), lock.Close())
 	}
 	return s, contents, nil
 }
 
-func (s *Store) open(path string) (contents Contents, err error) {
-	// The first pass only reads, so that a damaged file stays as it was found.
-	err = guarded(func() error { return load(path, &contents) })
+func takeLock(path string) (*os.File, error) {
+	lock, err := os.OpenFile(path+".lock", os.O_CREATE|os.O_RDWR, 0o600)
+	if err != nil {
+		return nil, err
+	}
+	if err := unix.Flock(int(lock.Fd()), unix.LOCK_EX|unix.LOCK_NB); err != nil {
+		return nil, errors.Join(fmt.Errorf("another edgeban is already running on %s: stop it, or give this one another state_dir (%w)", path, err), lock.Close())
+	}
+	return lock, nil
+}
+
+func openDB(path string) (*bbolt.DB, fs.FileInfo, error) {
+	info, err := os.Stat(path)
+	if err != nil {
+		return nil, nil, err
+	}
+	db, err := bbolt.Open(path, 0o600, &bbolt.Options{Timeout: time.Second, FreelistType: bbolt.FreelistMapType})
+	return db, info, err
+}
+
+// prepare leaves a sound file at path.
+func prepare(path string) (Contents, error) {
+	l, err := load(path)
 	switch {
-	case errors.Is(err, errNewer), errors.Is(err, fs.ErrPermission), errors.Is(err, unix.ENOMEM), errors.Is(err, unix.EMFILE):
-		return contents, err
 	case errors.Is(err, fs.ErrNotExist):
-		err = create(path, contents, "")
+		return Contents{}, create(path, &loader{}, "")
 	case err != nil:
-		aside := path + ".damaged-" + time.Now().UTC().Format("20060102T150405.000000")
-		contents.Damage = fmt.Sprintf("%s was damaged (%v) and is set aside as %s; %d records were saved from it, and any others are lost",
-			path, err, aside, len(contents.Records))
-		err = create(path, contents, aside)
+		return Contents{}, err
+	case l.fault == nil:
+		return l.Contents, nil
 	}
-	if err != nil {
-		return contents, err
+	aside, events := asideName(path, "damaged"), 0
+	for _, batch := range l.events {
+		events += len(batch)
 	}
-	s.db, err = bbolt.Open(path, 0o600, &bbolt.Options{Timeout: time.Second, FreelistType: bbolt.FreelistMapType})
-	return contents, err
+	outcome := "all that it held was saved"
+	if l.Incomplete {
+		outcome = fmt.Sprintf("%d records and %d events of the history were saved from it, and any others are lost. Logs are read from their present ends", len(l.Records), events)
+	}
+	l.Damage = fmt.Sprintf("%s was damaged (%v) and is set aside as %s; %s", path, l.fault, aside, outcome)
+	return l.Contents, create(path, l, aside)
 }
 
-// load reads all that it can, and returns the first fault.
-func load(path string, contents *Contents) error {
-	db, err := bbolt.Open(path, 0, &bbolt.Options{ReadOnly: true, PreLoadFreelist: true, Timeout: time.Second})
-	if err != nil {
-		return err
-	}
-	defer db.Close()
-	return db.View(func(tx *bbolt.Tx) error {
-		meta := tx.Bucket(metaBucket)
-		if meta == nil {
-			return errMissing
-		}
-		var written int
-		fault := decode(meta.Get(versionKey), &written)
-		if written > version {
-			return fmt.Errorf("its format is version %d, not %d: %w", written, version, errNewer)
-		}
-		if slices.ContainsFunc(buckets, func(name []byte) bool { return tx.Bucket(name) == nil }) {
-			return errMissing
-		}
-		if value := meta.Get(tailKey); value != nil {
-			fault = cmp.Or(fault, decode(value, &contents.Tail))
-		}
-		if value := meta.Get(alertsKey); value != nil {
-			fault = cmp.Or(fault, decode(value, &contents.Alerts))
-		}
-		reader := unpacker{texts: map[string]string{}}
-		contents.Records = make([]banner.Record, 0, tx.Bucket(ledgerBucket).Stats().KeyN)
-		walked := tx.Bucket(ledgerBucket).ForEach(func(key, value []byte) error {
-			records, err := reader.unpack(value)
-			fault = cmp.Or(fault, err)
-			for _, r := range records {
-				if err := r.Validate(); err != nil || !bytes.Equal(key, clientKey(r.Client)) {
-					fault = cmp.Or(fault, err, errors.New("a record is filed under another client"))
-				} else {
-					contents.Records = append(contents.Records, r)
-				}
-			}
-			return nil
-		})
-		walk := func(_, _ []byte) error { return nil }
-		return cmp.Or(fault, walked,
-			loadAll(tx.Bucket(registryBucket), &contents.Entries, registry.Entry.Validate),
-			loadAll(tx.Bucket(usageBucket), &contents.Usage, func(limiter.Usage) error { return nil }),
-			tx.Bucket(evidenceBucket).ForEach(walk), tx.Bucket(historyBucket).ForEach(walk))
-	})
-}
-
-func loadAll[T any](bucket *bbolt.Bucket, all *[]T, validate func(T) error) (fault error) {
-	walked := bucket.ForEach(func(_, sealed []byte) error {
-		var value T
-		err := decode(sealed, &value)
-		if err = cmp.Or(err, validate(value)); err == nil {
-			*all = append(*all, value)
-		}
-		fault = cmp.Or(fault, err)
-		return nil
-	})
-	return cmp.Or(fault, walked)
+func asideName(path, why string) string {
+	return path + "." + why + "-" + time.Now().UTC().Format("20060102T150405.000000")
 }
 
 // create builds a store under another name first, so that a crash leaves none that is half made.
 // If aside is set, the file at path is moved there.
-func create(path string, contents Contents, aside string) error {
+func create(path string, saved *loader, aside string) error {
 	draft := path + ".new"
 	if err := os.Remove(draft); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
@@ -153,22 +113,11 @@ func create(path string, contents Contents, aside string) error {
 				return err
 			}
 		}
-		return put(tx.Bucket(metaBucket), versionKey, version)
+		if err := put(tx.Bucket(metaBucket), versionKey, version); err != nil {
+			return err
+		}
+		return write(tx, saved.update())
 	})
-	if err == nil {
-		saved := Update{Entries: contents.Entries, Usage: map[string]limiter.Usage{}, Tail: &contents.Tail, Alerts: contents.Alerts}
-		for _, u := range contents.Usage {
-			saved.Usage[u.Consumer] = u
-		}
-		byClient := map[netip.Prefix][]banner.Record{}
-		for _, r := range contents.Records {
-			byClient[r.Client] = append(byClient[r.Client], r)
-		}
-		for client, records := range byClient {
-			saved.Changes = append(saved.Changes, banner.Change{Client: client, After: records})
-		}
-		err = (&Store{db: db}).Write(saved)
-	}
 	if err = errors.Join(err, db.Close()); err == nil && aside != "" {
 		err = os.Rename(path, aside)
 	}
@@ -176,4 +125,66 @@ func create(path string, contents Contents, aside string) error {
 		return err
 	}
 	return os.Rename(draft, path)
+}
+
+// update leaves out the places in the logs, which the first save stores.
+func (l *loader) update() Update {
+	u := Update{Entries: l.Entries, Usage: map[string]limiter.Usage{}, Alerts: &l.Alerts, Events: l.events, Evidence: l.evidence}
+	for _, usage := range l.Usage {
+		u.Usage[usage.Consumer] = usage
+	}
+	byClient := map[netip.Prefix][]banner.Record{}
+	for _, r := range l.Records {
+		byClient[r.Client] = append(byClient[r.Client], r)
+	}
+	for client, records := range byClient {
+		u.Changes = append(u.Changes, banner.Change{Client: client, After: records})
+	}
+	return u
+}
+
+// keepInPlace stores everything anew if the file has been removed or replaced. The open one can still be read.
+func (s *Store) keepInPlace() error {
+	info, err := os.Stat(s.path)
+	if err == nil && os.SameFile(info, s.file) {
+		return nil
+	}
+	if err := s.copyToPath(err == nil); err != nil {
+		return fmt.Errorf("%s was removed, and cannot be made again: %w", s.path, err)
+	}
+	s.notices.Note(health.Problem{Kind: health.Store, Subject: "removed", Message: fmt.Sprintf(
+		"%s was removed or replaced while edgeban ran, so it was stored anew at %s and nothing is lost: to change the state, stop edgeban first", s.path, time.Now().Format(time.TimeOnly))})
+	return nil
+}
+
+func (s *Store) copyToPath(occupied bool) error {
+	if err := os.MkdirAll(filepath.Dir(s.path), 0o750); err != nil {
+		return err
+	}
+	_ = s.lock.Close() // its file may be gone too; this may be the second try
+	lock, err := takeLock(s.path)
+	if err != nil {
+		return err
+	}
+	s.lock = lock
+	draft := s.path + ".new"
+	err = s.view(func(tx *bbolt.Tx) error { return tx.CopyFile(draft, 0o600) })
+	if err == nil && occupied {
+		err = os.Rename(s.path, asideName(s.path, "replaced"))
+	}
+	if err != nil {
+		return err
+	}
+	db, info, err := openDB(draft)
+	if err != nil {
+		return err
+	}
+	if err := errors.Join(db.Sync(), os.Rename(draft, s.path)); err != nil {
+		return errors.Join(err, db.Close())
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	old := s.db
+	s.db, s.file = db, info
+	return old.Close()
 }

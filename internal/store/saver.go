@@ -1,12 +1,16 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"net/netip"
 	"reflect"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
+
+	"github.com/edgeban/edgeban/internal/health"
 
 	"github.com/edgeban/edgeban/banner"
 	"github.com/edgeban/edgeban/internal/alert"
@@ -22,6 +26,8 @@ const (
 	savePause = 50 * time.Millisecond
 	// maxUnsavedEvidence bounds what waits for a full disk. Further bans go without their lines.
 	maxUnsavedEvidence = 50_000
+	// removalsPerCommit keeps a ban from waiting for a large removal. Those that a crash loses are made again at the start.
+	removalsPerCommit = 4000
 )
 
 // Sources are what a Saver follows.
@@ -43,8 +49,12 @@ type Saver struct {
 
 	writing     sync.Mutex
 	unsaved     Update
-	savedTail   tailer.State
-	savedAlerts alert.Book
+	savedTail   savedTail
+	savedAlerts *alert.Book
+	// behind is true while removals wait in the ledger's feed.
+	behind atomic.Bool
+	// cut is held for writing while changes are taken.
+	cut sync.RWMutex
 
 	mu       sync.Mutex
 	evidence map[BanKey][]string
@@ -80,11 +90,24 @@ func latest(batches [][]Event) [][]Event {
 	return batches
 }
 
-// AddEvents takes events for the history, and the slice with them.
+// Together makes one commit hold all or none of what change does to the ledger and the history.
+// change must not wait for the saver, or for anything that does.
+func (s *Saver) Together(change func()) {
+	s.cut.RLock()
+	defer s.cut.RUnlock()
+	change()
+}
+
+// AddEvents takes events for the history.
 func (s *Saver) AddEvents(events ...Event) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.events = append(s.events, events)
+	last := len(s.events) - 1
+	if last < 0 || len(s.events[last]) >= eventsPerValue {
+		s.events = append(s.events, nil)
+		last++
+	}
+	s.events[last] = append(s.events[last], events...)
 }
 
 // History returns the last events that are wanted, oldest first.
@@ -115,11 +138,15 @@ func (s *Saver) Evidence(ban BanKey) ([]string, error) {
 	return s.store.Evidence(ban)
 }
 
-// Err is why the last write failed, or nil.
-func (s *Saver) Err() error {
+// Problems says what keeps the store from working, or lately has.
+func (s *Saver) Problems() []health.Problem {
+	problems := s.store.notices.Problems()
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.err
+	if s.err != nil {
+		problems = append(problems, health.Problem{Kind: health.Store, Message: "banning goes on, but new bans would not survive a restart: " + s.err.Error()})
+	}
+	return problems
 }
 
 // Run saves until ctx ends. Its owner calls Sync once more when nothing changes any longer.
@@ -130,6 +157,8 @@ func (s *Saver) Run(ctx context.Context) {
 		ready := s.Ledger.Ready()
 		if s.Sync() != nil {
 			ready = nil
+		} else if s.behind.Load() && ctx.Err() == nil {
+			continue
 		}
 		select {
 		case <-ready:
@@ -141,35 +170,22 @@ func (s *Saver) Run(ctx context.Context) {
 	}
 }
 
-// Sync returns once the disk holds all that had happened when it was called.
+// Sync returns once the disk holds all that had happened when it was called, but for removals.
 func (s *Saver) Sync() error {
 	s.writing.Lock()
 	defer s.writing.Unlock()
-	// Taken in this order, the ledger's changes cover all that the others speak of.
-	u, tail := &s.unsaved, s.Tail()
-	s.mu.Lock()
-	u.Evidence, s.evidence = s.evidence, map[BanKey][]string{}
-	u.Events, s.events = latest(append(u.Events, s.events...)), nil
-	s.mu.Unlock()
-	u.Changes = supersede(u.Changes, s.Ledger.Take())
-
-	if u.Usage == nil {
-		u.Usage = map[string]limiter.Usage{}
-	}
-	for _, usage := range s.Usage() {
-		u.Usage[usage.Consumer] = usage
-	}
-	u.Entries, u.Tail, u.Forget = append(u.Entries, s.Entries()...), &tail, s.Forget()
-	u.Alerts = s.Alerts()
-	if len(u.Changes)+len(u.Evidence)+len(u.Events)+len(u.Entries)+len(u.Usage) == 0 && reflect.DeepEqual(tail, s.savedTail) && reflect.DeepEqual(u.Alerts, s.savedAlerts) {
-		return nil
-	}
+	u := &s.unsaved
+	s.collectLocked(u)
 	err := s.store.Write(*u)
+	if err == nil && u.Tail != nil {
+		s.savedTail.apply(u.Tail)
+	}
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.err = err; err == nil {
-		s.unsaved, s.savedTail, s.savedAlerts = Update{}, tail, u.Alerts
+	s.err = err
+	if err == nil {
+		s.unsaved, s.savedAlerts = Update{}, cmp.Or(u.Alerts, s.savedAlerts)
 		return nil
 	}
 	for ban, lines := range u.Evidence {
@@ -178,4 +194,29 @@ func (s *Saver) Sync() error {
 		}
 	}
 	return err
+}
+
+func (s *Saver) collectLocked(u *Update) {
+	// Taken in this order, the ledger's changes cover all that the others speak of.
+	u.Tail = s.savedTail.changeTo(s.Tail())
+	s.cut.Lock()
+	s.mu.Lock()
+	u.Evidence, s.evidence = s.evidence, map[BanKey][]string{}
+	u.Events, s.events = latest(append(u.Events, s.events...)), nil
+	s.mu.Unlock()
+	changes, more := s.Ledger.TakeSome(removalsPerCommit)
+	s.cut.Unlock()
+	u.Changes = supersede(u.Changes, changes)
+	s.behind.Store(more)
+
+	if u.Usage == nil {
+		u.Usage = map[string]limiter.Usage{}
+	}
+	for _, usage := range s.Usage() {
+		u.Usage[usage.Consumer] = usage
+	}
+	u.Entries, u.Forget, u.Alerts = append(u.Entries, s.Entries()...), s.Forget(), nil
+	if book := s.Alerts(); !reflect.DeepEqual(&book, s.savedAlerts) {
+		u.Alerts = &book
+	}
 }

@@ -7,30 +7,35 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io/fs"
 	"maps"
 	"net/netip"
 	"os"
 	"runtime/debug"
 	"slices"
+	"sync"
 	"time"
 
 	"go.etcd.io/bbolt"
 
 	"github.com/edgeban/edgeban/banner"
 	"github.com/edgeban/edgeban/internal/alert"
+	"github.com/edgeban/edgeban/internal/health"
 	"github.com/edgeban/edgeban/internal/registry"
-	"github.com/edgeban/edgeban/internal/tailer"
 	"github.com/edgeban/edgeban/limiter"
 )
 
 // version is that of the format. Each value stands behind its CRC-32, and is JSON apart from the ledger's:
 //
-//	meta      "version": a number; "tail": a tailer.State; "alerts": an alert.Book
+//	meta      "version": a number; "alerts": an alert.Book
 //	ledger    client: its banner.Records, packed
 //	evidence  client, "/", jail: the lines of its latest ban there
 //	registry  an entry's ID: the registry.Entry
 //	usage     consumer: its limiter.Usage
 //	history   a number and a time: some Events
+//	logs      "patterns": those of a tailer.State; an ID: its tailer.Position
+//
+// A file without logs has the whole tailer.State as "tail" in meta. Either kind opens in any edgeban of this version.
 const version = 1
 
 var (
@@ -40,20 +45,25 @@ var (
 	registryBucket = []byte("registry")
 	usageBucket    = []byte("usage")
 	historyBucket  = []byte("history")
-	buckets        = [][]byte{metaBucket, ledgerBucket, evidenceBucket, registryBucket, usageBucket, historyBucket}
+	logsBucket     = []byte("logs")
+	buckets        = [][]byte{metaBucket, ledgerBucket, evidenceBucket, registryBucket, usageBucket, historyBucket, logsBucket}
 
-	versionKey = []byte("version")
-	tailKey    = []byte("tail")
-	alertsKey  = []byte("alerts")
+	versionKey     = []byte("version")
+	format1TailKey = []byte("tail")
+	patternsKey    = []byte("patterns")
+	alertsKey      = []byte("alerts")
 )
 
-// clientsPerCommit bounds a transaction, in which bbolt splits no page and so inserts ever more slowly.
-const clientsPerCommit = 20_000
-
-// A Store is safe for concurrent use.
+// A Store may be read by many goroutines, and written by one.
 type Store struct {
-	db   *bbolt.DB
-	lock *os.File
+	path    string
+	lock    *os.File
+	file    fs.FileInfo
+	notices health.Notices
+
+	// mu is locked for writing only to replace db.
+	mu sync.RWMutex
+	db *bbolt.DB
 }
 
 // A BanKey names a client's ban in one jail.
@@ -69,42 +79,41 @@ type Update struct {
 	Evidence map[BanKey][]string
 	Entries  []registry.Entry
 	Usage    map[string]limiter.Usage
-	// Events stay in the batches that they came in, which may be large.
+	// Events are in batches, so that many are never copied.
 	Events [][]Event
 	// Forget is the time before which events are dropped.
 	Forget time.Time
-	// Alerts is stored along with a Tail.
-	Tail   *tailer.State
-	Alerts alert.Book
+	// These are nil if they have not changed.
+	Tail   *TailChange
+	Alerts *alert.Book
 }
 
-// Write returns once the update is on disk. After an error it can be given again.
-// The tail goes last, so that a crash cannot skip lines whose bans were not stored.
+func (u *Update) isEmpty() bool {
+	return len(u.Changes)+len(u.Evidence)+len(u.Events)+len(u.Entries)+len(u.Usage) == 0 && u.Tail == nil && u.Alerts == nil
+}
+
+// Write returns once the update is on disk. It is one transaction, so that after a crash the bans, their
+// history and the places in the logs agree. After an error it can be given again.
 func (s *Store) Write(u Update) error {
-	changes := u.Changes
-	slices.SortFunc(changes, func(a, b banner.Change) int { return a.Client.Compare(b.Client) }) // bbolt is quick only with keys in order
-	for last := false; !last; {
-		chunk := changes[:min(len(changes), clientsPerCommit)]
-		changes = changes[len(chunk):]
-		last = len(changes) == 0
-		err := s.update(func(tx *bbolt.Tx) error {
-			ledger, evidence := tx.Bucket(ledgerBucket), tx.Bucket(evidenceBucket).Cursor()
-			ledger.FillPercent = 0.9 // the default leaves pages half empty after a long run of keys
-			for _, change := range chunk {
-				if err := writeClient(ledger, evidence, clientKey(change.Client), change.After); err != nil {
-					return err
-				}
-			}
-			if !last {
-				return nil
-			}
-			return writeRest(tx, u)
-		})
-		if err != nil {
-			return fmt.Errorf("writing %s: %w", s.db.Path(), err)
-		}
+	if err := s.keepInPlace(); err != nil || u.isEmpty() {
+		return err
+	}
+	if err := s.update(func(tx *bbolt.Tx) error { return write(tx, u) }); err != nil {
+		return fmt.Errorf("writing %s: %w", s.path, err)
 	}
 	return nil
+}
+
+func write(tx *bbolt.Tx, u Update) error {
+	slices.SortFunc(u.Changes, func(a, b banner.Change) int { return a.Client.Compare(b.Client) }) // bbolt is quick only with keys in order
+	ledger, evidence := tx.Bucket(ledgerBucket), tx.Bucket(evidenceBucket).Cursor()
+	ledger.FillPercent = 0.9 // the default leaves pages half empty after a long run of keys
+	for _, change := range u.Changes {
+		if err := writeClient(ledger, evidence, clientKey(change.Client), change.After); err != nil {
+			return err
+		}
+	}
+	return writeRest(tx, u)
 }
 
 func writeClient(ledger *bbolt.Bucket, evidence *bbolt.Cursor, key []byte, records []banner.Record) error {
@@ -126,11 +135,12 @@ func writeClient(ledger *bbolt.Bucket, evidence *bbolt.Cursor, key []byte, recor
 }
 
 func writeRest(tx *bbolt.Tx, u Update) error {
-	for ban, lines := range u.Evidence {
+	inOrder := func(a, b BanKey) int { return a.Client.Compare(b.Client) }
+	for _, ban := range slices.SortedFunc(maps.Keys(u.Evidence), inOrder) {
 		if tx.Bucket(ledgerBucket).Get(clientKey(ban.Client)) == nil {
 			continue // nothing would ever remove it
 		}
-		if err := put(tx.Bucket(evidenceBucket), ban.key(), lines); err != nil {
+		if err := put(tx.Bucket(evidenceBucket), ban.key(), u.Evidence[ban]); err != nil {
 			return err
 		}
 	}
@@ -146,10 +156,17 @@ func writeRest(tx *bbolt.Tx, u Update) error {
 			return err
 		}
 	}
-	if err := writeHistory(tx.Bucket(historyBucket), u.Events, u.Forget); err != nil || u.Tail == nil {
-		return err
+	if u.Alerts != nil {
+		if err := put(tx.Bucket(metaBucket), alertsKey, u.Alerts); err != nil {
+			return err
+		}
 	}
-	return cmp.Or(put(tx.Bucket(metaBucket), alertsKey, u.Alerts), put(tx.Bucket(metaBucket), tailKey, u.Tail))
+	if u.Tail != nil {
+		if err := writeTail(tx, u.Tail); err != nil {
+			return err
+		}
+	}
+	return writeHistory(tx.Bucket(historyBucket), u.Events, u.Forget)
 }
 
 // Evidence returns the lines stored with a ban, if any.
@@ -171,6 +188,8 @@ func (s *Store) update(change func(*bbolt.Tx) error) error {
 }
 
 func (s *Store) view(read func(*bbolt.Tx) error) error {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
 	return guarded(func() error { return s.db.View(read) })
 }
 
@@ -184,6 +203,8 @@ func guarded(use func() error) (err error) {
 	}()
 	return use()
 }
+
+const clientKeySize = 17
 
 // clientKey has one length for both families, so that no key begins another.
 func clientKey(client netip.Prefix) []byte {

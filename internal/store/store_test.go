@@ -3,6 +3,8 @@ package store
 import (
 	"bytes"
 	"errors"
+	"flag"
+	"fmt"
 	"math/rand/v2"
 	"net/netip"
 	"os"
@@ -11,6 +13,8 @@ import (
 	"slices"
 	"testing"
 	"time"
+
+	"github.com/edgeban/edgeban/internal/tailer"
 
 	"go.etcd.io/bbolt"
 
@@ -24,60 +28,188 @@ func must(t *testing.T, err error) {
 	}
 }
 
-// written returns the path of a closed store, and the records in it.
-func written(t *testing.T) (path string, records []banner.Record) {
+var start = time.Unix(1_800_000_000, 0).UTC()
+
+func banOf(i int) banner.Record {
+	return banner.Record{
+		Kind: banner.Ban, Client: netip.PrefixFrom(netip.AddrFrom4([4]byte{198, 18, byte(i >> 8), byte(i)}), 32),
+		At: start, Until: start.Add(time.Hour), Keep: start.Add(time.Hour), Jail: "a", Ports: banner.WebPorts, Enforce: banner.Drop,
+	}
+}
+
+func banning(from, to int) (u Update) {
+	u.Evidence = map[BanKey][]string{}
+	for i := from; i < to; i++ {
+		r := banOf(i)
+		u.Changes = append(u.Changes, banner.Change{Client: r.Client, After: []banner.Record{r}})
+		u.Events = append(u.Events, []Event{{At: start.Add(time.Duration(i) * time.Second), Action: "ban", Client: r.Client.String()}})
+		if i%100 == 0 {
+			u.Evidence[BanKey{r.Client, r.Jail}] = []string{"a line"}
+		}
+	}
+	return u
+}
+
+// written returns the path of a closed store, and the records in it. Its free pages hold bans that were lifted.
+func written(t *testing.T, bans int) (path string, records []banner.Record) {
 	t.Helper()
 	path = filepath.Join(t.TempDir(), "state.db")
 	s, _, err := Open(path)
 	must(t, err)
-	update, at := Update{}, time.Unix(1_800_000_000, 0).UTC()
-	for i := range byte(100) {
-		r := banner.Record{
-			Kind: banner.Ban, Client: netip.PrefixFrom(netip.AddrFrom4([4]byte{203, 0, 113, i}), 32),
-			At: at, Until: at.Add(time.Hour), Keep: at.Add(time.Hour), Jail: "a", Ports: banner.WebPorts, Enforce: banner.Drop,
-		}
-		update.Changes, records = append(update.Changes, banner.Change{Client: r.Client, After: []banner.Record{r}}), append(records, r)
+	lifted, lifting := banning(bans, bans+300), Update{}
+	lifted.Events = nil
+	for _, change := range lifted.Changes {
+		lifting.Changes = append(lifting.Changes, banner.Change{Client: change.Client})
 	}
-	must(t, errors.Join(s.Write(update), s.Close()))
+	last := banning(0, bans)
+	last.Tail = new(savedTail).changeTo(tailer.State{Patterns: []string{"/a"}, Files: []tailer.Position{{ID: 1, Path: "/a"}}})
+	must(t, errors.Join(s.Write(lifted), s.Write(lifting), s.Write(last), s.Close()))
+	for i := range bans {
+		records = append(records, banOf(i))
+	}
 	return path, records
 }
 
-func TestDamageNeverYieldsARecordThatWasNotWritten(t *testing.T) {
-	path, records := written(t)
+// A flipTrial is a state of 3,000 bans, to be damaged again and again.
+type flipTrial struct {
+	t       *testing.T
+	path    string
+	sound   []byte
+	records map[banner.Record]bool
+}
+
+func newFlipTrial(t *testing.T) *flipTrial {
+	path, records := written(t, 3000)
 	sound, err := os.ReadFile(path)
 	must(t, err)
-	random, noticed := rand.New(rand.NewPCG(9, 10)), 0
-	for round := range 60 {
-		damaged := bytes.Clone(sound)
-		if round%10 == 1 {
-			damaged = damaged[:random.IntN(len(damaged)/2)]
-		} else if round > 0 {
-			damaged[8192+random.IntN(len(damaged)-8192)] ^= 1 << random.IntN(8)
+	trial := &flipTrial{t: t, path: path, sound: sound, records: map[banner.Record]bool{}}
+	for _, r := range records {
+		trial.records[r] = true
+	}
+	return trial
+}
+
+// open returns the share of the bans or of the history that is left, whichever is less.
+func (f *flipTrial) open(damaged []byte, what string) (share float64, noticed bool) {
+	t := f.t
+	t.Helper()
+	must(t, os.WriteFile(f.path, damaged, 0o600))
+	s, contents, err := Open(f.path)
+	must(t, err)
+	events, err := s.History(start, 10_000, func(Event) bool { return true })
+	must(t, errors.Join(err, s.Write(banning(5000, 5100)), s.Close()))
+	if slices.ContainsFunc(contents.Records, func(r banner.Record) bool { return !f.records[r] }) {
+		t.Fatalf("%s: a record came up that the state did not hold", what)
+	}
+	share = float64(min(len(contents.Records), len(events))) / float64(len(f.records))
+	if share > 1 || (share < 1 || len(contents.Tail.Files) != 1) && (!contents.Incomplete || contents.Damage == "") {
+		t.Fatalf("%s: %d records, %d events, %v, damage %q", what, len(contents.Records), len(events), contents.Tail, contents.Damage)
+	}
+	if contents.Damage != "" {
+		aside, _ := filepath.Glob(f.path + ".damaged-*")
+		if kept, err := os.ReadFile(aside[0]); err != nil || !bytes.Equal(kept, damaged) {
+			t.Fatalf("%s: the damaged file was changed (%v)", what, err)
 		}
-		path := filepath.Join(t.TempDir(), "state.db")
-		must(t, os.WriteFile(path, damaged, 0o600))
-		s, contents, err := Open(path)
-		must(t, err)
-		must(t, s.Close())
-		if slices.ContainsFunc(contents.Records, func(r banner.Record) bool { return !slices.Contains(records, r) }) ||
-			contents.Damage == "" && len(contents.Records) != len(records) {
-			t.Fatalf("round %d: %d records, damage %q", round, len(contents.Records), contents.Damage)
+		must(t, os.Remove(aside[0]))
+	}
+	// Damage that went unnoticed would spread at the next write.
+	again, err := load(f.path)
+	must(t, err)
+	if again.fault != nil || len(again.Records) != len(contents.Records)+100 {
+		t.Fatalf("%s: after a write, %d records and %v", what, len(again.Records), again.fault)
+	}
+	return share, contents.Damage != ""
+}
+
+// flip tries each place, and returns how many were noticed.
+func (f *flipTrial) flip(bits []int) (noticed int) {
+	least := 1.0
+	for _, bit := range bits {
+		damaged, what := bytes.Clone(f.sound), fmt.Sprintf("bit %d of byte %d of page %d", bit%8, bit/8%os.Getpagesize(), bit/8/os.Getpagesize())
+		damaged[bit/8] ^= 1 << (bit % 8)
+		share, wasNoticed := f.open(damaged, what)
+		if share < 0.9 {
+			f.t.Errorf("%s: %.0f%% are left", what, 100*share)
 		}
-		if contents.Damage != "" {
+		least = min(least, share)
+		if wasNoticed {
 			noticed++
-			aside, _ := filepath.Glob(path + ".damaged-*")
-			if kept, err := os.ReadFile(aside[0]); err != nil || !bytes.Equal(kept, damaged) {
-				t.Fatalf("round %d: the damaged file was changed (%v)", round, err)
-			}
 		}
 	}
-	if noticed < 10 {
-		t.Fatalf("damage was noticed only %d times", noticed)
+	f.t.Logf("%d of %d flips hit something; at least %.1f%% was left", noticed, len(bits), 100*least)
+	return noticed
+}
+
+var flips = flag.Int("flips", 150, "how many bits of a state to flip, one at a time")
+
+func TestAFlippedBitCostsLittleAndIsReported(t *testing.T) {
+	trial, random := newFlipTrial(t), rand.New(rand.NewPCG(9, 10))
+	used := len(bytes.TrimRight(trial.sound, "\x00"))
+	var anywhere, inHeaders []int
+	for range *flips {
+		anywhere = append(anywhere, random.IntN(8*used))
+		// The pages that lead to all others are the first two, and those that were written last.
+		page := (used/os.Getpagesize() + 2 - random.IntN(8)) % (used/os.Getpagesize() + 1)
+		inHeaders = append(inHeaders, 8*page*os.Getpagesize()+random.IntN(8*160))
+	}
+	if trial.flip(anywhere) < *flips/2 || trial.flip(inHeaders) < *flips/4 {
+		t.Fatal("too few flips were noticed")
+	}
+}
+
+func TestAFileThatIsCutShortOrHasALostPageOpens(t *testing.T) {
+	trial, random := newFlipTrial(t), rand.New(rand.NewPCG(11, 12))
+	for range 20 {
+		size := random.IntN(len(trial.sound))
+		trial.open(trial.sound[:size], fmt.Sprint("cut to ", size))
+		damaged, page := bytes.Clone(trial.sound), size/os.Getpagesize()
+		clear(damaged[page*os.Getpagesize():][:os.Getpagesize()])
+		trial.open(damaged, fmt.Sprint("without page ", page))
+	}
+}
+
+func TestNoStateThatWasWrittenSoundlyIsTakenForDamaged(t *testing.T) {
+	path, random := filepath.Join(t.TempDir(), "state.db"), rand.New(rand.NewPCG(13, 14))
+	s, _, err := Open(path)
+	must(t, err)
+	defer s.Close()
+	held := map[netip.Prefix]bool{}
+	for round := range 150 {
+		from := random.IntN(20_000)
+		u := banning(from, from+random.IntN(1<<random.IntN(14)))
+		u.Forget = start.Add(time.Duration(random.IntN(20_000)) * time.Second)
+		for i, change := range u.Changes {
+			held[change.Client] = true
+			if round%3 > 0 {
+				u.Changes[i].After = nil
+				delete(held, change.Client)
+			}
+		}
+		must(t, s.Write(u))
+		l, err := load(path)
+		must(t, err)
+		if l.fault != nil || len(l.Records) != len(held) {
+			t.Fatalf("round %d: %d records of %d, and %v", round, len(l.Records), len(held), l.fault)
+		}
+	}
+}
+
+func TestOnlyThePlacesThatChangedAreWritten(t *testing.T) {
+	var saved savedTail
+	state := tailer.State{Patterns: []string{"/*"}, Files: []tailer.Position{{ID: 1}, {ID: 2}, {ID: 3}}}
+	saved.apply(saved.changeTo(state))
+	if change := saved.changeTo(state); change != nil {
+		t.Fatal(change)
+	}
+	state.Files = []tailer.Position{{ID: 1}, {ID: 2, Offset: 5}}
+	want := &TailChange{Patterns: state.Patterns, Files: state.Files[1:], Gone: []uint64{3}}
+	if change := saved.changeTo(state); !reflect.DeepEqual(change, want) {
+		t.Fatal(change)
 	}
 }
 
 func TestANewerFormatIsLeftAlone(t *testing.T) {
-	path, _ := written(t)
+	path, _ := written(t, 1)
 	db, err := bbolt.Open(path, 0, nil)
 	must(t, err)
 	must(t, db.Update(func(tx *bbolt.Tx) error { return put(tx.Bucket(metaBucket), versionKey, version+1) }))
@@ -104,7 +236,7 @@ func TestEveryFieldOfARecordIsPacked(t *testing.T) {
 		}
 	}
 	want, reader := []banner.Record{full, {Kind: banner.Unban, Client: netip.MustParsePrefix("0.0.0.0/0")}}, unpacker{texts: map[string]string{}}
-	if got, err := reader.unpack(seal(pack(want))); err != nil || !slices.Equal(got, want) {
+	if got, err := reader.unpack(pack(want)); err != nil || !slices.Equal(got, want) {
 		t.Fatalf("got %v, %v; want %v", got, err, want)
 	}
 }
@@ -113,8 +245,8 @@ func FuzzWhatUnpacksIsPackedTheSameAgain(f *testing.F) {
 	f.Add(pack([]banner.Record{{Kind: banner.Ban, Client: netip.MustParsePrefix("203.0.113.9/32"), At: time.Unix(1e9, 5), Jail: "a", Top: true}}))
 	f.Fuzz(func(t *testing.T, packed []byte) {
 		first, second := unpacker{texts: map[string]string{}}, unpacker{texts: map[string]string{}}
-		if records, err := first.unpack(seal(packed)); err == nil {
-			if again, err := second.unpack(seal(pack(records))); err != nil || !bytes.Equal(pack(again), pack(records)) {
+		if records, err := first.unpack(packed); err == nil {
+			if again, err := second.unpack(pack(records)); err != nil || !bytes.Equal(pack(again), pack(records)) {
 				t.Fatalf("%v became %v (%v)", records, again, err)
 			}
 		}

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"io"
 	"io/fs"
 	"os"
@@ -13,34 +14,40 @@ import (
 	"time"
 )
 
-// headSize bytes tell a file from what replaced it, since they hold time stamps.
-const headSize = 1024
-
 type fileID struct{ device, inode uint64 }
 
-func idOf(info fs.FileInfo) fileID {
+func statOf(info fs.FileInfo) *syscall.Stat_t {
 	stat, _ := info.Sys().(*syscall.Stat_t) // always so on Linux
-	return fileID{stat.Dev, stat.Ino}
+	return stat
 }
+
+func idOf(info fs.FileInfo) fileID { return fileID{statOf(info).Dev, statOf(info).Ino} }
 
 // A file is an open log. It buffers nothing: a half-written line is read again once it has grown.
 type file struct {
-	handle   *os.File
-	id       fileID
-	path     string
-	target   string // path without symbolic links, which is what inotify speaks of
-	patterns []string
-	head     []byte
+	Position
+	handle *os.File
+	id     fileID
+	// formerPath is set if the file was renamed to another path that is followed.
+	formerPath string
+	head       []byte
+
+	// These are as of the last stat.
+	size     int64
+	modified time.Time
+	changed  syscall.Timespec
+	deleted  bool
+
+	foundEmpty bool
 	// headSince is when the head was first seen.
 	headSince time.Time
+	// firstSkip and lastSkip span the latest run of skipping.
+	firstSkip, lastSkip time.Time
 
-	offset, size int64
-	backlogEnd   int64
-	lastRead     time.Time
-	rotated      bool
-	closed       bool
-	err          error
-	due          atomic.Bool
+	backlogEnd int64
+	lastRead   time.Time
+	err        error
+	due        atomic.Bool
 }
 
 // Open opens a log. Its errors say what to do.
@@ -72,61 +79,86 @@ func openFile(path string, now time.Time) (*file, error) {
 	if err != nil {
 		return nil, err
 	}
-	f := &file{handle: handle, id: idOf(info), path: path, size: info.Size(), lastRead: now}
-	f.target, _ = filepath.EvalSymlinks(path) // without it, only the wake-ups are lost
-	f.keepsHead()
+	f := &file{handle: handle, id: idOf(info), foundEmpty: info.Size() == 0, lastRead: now}
+	f.Path, f.Inode, f.Found = path, f.id.inode, now.UTC()
+	f.Target, _ = filepath.EvalSymlinks(path) // without it, only the wake-ups are lost
+	f.stat(now)
+	f.keepsHead(now)
 	f.due.Store(true)
 	return f, nil
 }
 
 func (f *file) close() {
-	f.closed = true
 	_ = f.handle.Close() // only read from
+	f.handle = nil
 }
 
-// read returns the next whole lines. If the file was truncated, it goes back to the start instead.
-func (f *file) read(buffer []byte) (batch Batch, truncated bool) {
-	// The byte before the offset shows whether a line begins there, and whether the file still reaches it.
-	start := max(f.offset-1, 0)
+// stat reports whether the file was written to, renamed or removed since the last one.
+func (f *file) stat(now time.Time) (changed bool) {
+	info, err := f.handle.Stat()
+	if err != nil { // which the next read meets too
+		return true
+	}
+	stat := statOf(info)
+	changed = stat.Ctim != f.changed || stat.Size != f.size
+	f.size, f.changed, f.deleted = stat.Size, stat.Ctim, stat.Nlink == 0
+	if changed {
+		f.modified = info.ModTime().UTC()
+	}
+	if f.modified.After(now) {
+		f.modified = now.UTC()
+	}
+	return changed
+}
+
+// realPath is the name that the file has now, or nothing.
+func (f *file) realPath() string {
+	path, _ := os.Readlink(fmt.Sprint("/proc/self/fd/", f.handle.Fd()))
+	return path
+}
+
+// intact reports whether the file still holds what was read.
+func (f *file) intact(now time.Time) bool {
+	return f.keepsHead(now) && f.fits(f)
+}
+
+// read returns the next whole lines, unless the file no longer holds what was read.
+func (f *file) read(buffer []byte, now time.Time) (batch Batch, intact bool) {
+	// The tail is read in the same call, so that it vouches for what follows it.
+	known := int(min(f.Offset, sampleSize))
+	start := f.Offset - int64(known)
 	n, err := f.handle.ReadAt(buffer, start)
-	if f.err = nil; err != nil && !errors.Is(err, io.EOF) {
+	f.err = nil
+	if err != nil && !errors.Is(err, io.EOF) {
 		f.err = err
+		return batch, true
+	}
+	if n < known || f.TailSize == known && crc32.ChecksumIEEE(buffer[:known]) != f.TailSum {
 		return batch, false
 	}
-	// The head is compared after the read, so that nothing from a regrown file is passed on.
-	if int64(n) < f.offset-start || int64(n) > f.offset-start && !f.keepsHead() {
-		f.offset, f.backlogEnd, f.head = 0, 0, nil
-		f.due.Store(true)
+	if n == known {
 		return batch, true
+	}
+	if !f.keepsHead(now) {
+		return batch, false
 	}
 	if n == len(buffer) {
 		f.due.Store(true)
 	}
-	end, data := start+int64(n), buffer[:n]
-	if f.offset > 0 {
-		_, data, _ = bytes.Cut(data, []byte("\n"))
+	// The byte before the offset shows whether a line begins there.
+	data := buffer[:n]
+	if known > 0 {
+		_, data, _ = bytes.Cut(data[known-1:], []byte("\n"))
 	}
-	batch = Batch{Path: f.path, Patterns: f.patterns, Head: f.head, Backlog: f.offset < f.backlogEnd}
-	batch.Data = data[:bytes.LastIndexByte(data, '\n')+1]
+	batch = Batch{Path: f.Path, Patterns: f.Patterns, Head: f.head, Data: wholeLines(data), Backlog: f.Offset < f.backlogEnd}
 	if unfinished := len(data) - len(batch.Data); unfinished > MaxLine+len("\r") {
 		batch.Dropped = 1
 	} else {
-		end -= int64(unfinished)
+		n -= unfinished
 	}
-	f.offset, f.size = end, max(f.size, end)
-	return batch, false
+	f.stat(now)
+	f.setOffset(start+int64(n), buffer[:n])
+	return batch, true
 }
 
-// keepsHead reports whether the file still begins as it did, and learns more of its beginning.
-func (f *file) keepsHead() bool {
-	var current [headSize]byte
-	n, _ := f.handle.ReadAt(current[:], 0) // a failure shows as a short head, or in read
-	if !bytes.HasPrefix(current[:n], f.head) {
-		return false
-	}
-	if len(f.head) == 0 {
-		f.headSince = time.Now()
-	}
-	f.head = append(f.head, current[len(f.head):n]...)
-	return true
-}
+func wholeLines(text []byte) []byte { return text[:bytes.LastIndexByte(text, '\n')+1] }

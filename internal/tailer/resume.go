@@ -1,107 +1,192 @@
 package tailer
 
 import (
-	"hash/crc32"
+	"cmp"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"time"
 )
 
-// State is where reading stands. Its JSON form is what is stored.
-type State struct {
-	Patterns []string   `json:"patterns"`
-	Files    []Position `json:"files"`
-}
+// A file that is no longer open is remembered for so long, and only so many for a path.
+// One that comes back later is known by the dates of its lines.
+const (
+	closedMemory  = 7 * 24 * time.Hour
+	closedPerPath = 4
+)
 
-// A Position is a place in a file, and what the file is known by once it has another name.
-type Position struct {
-	Path     string   `json:"path"`
-	Target   string   `json:"target"`
-	Patterns []string `json:"patterns"`
-	Inode    uint64   `json:"inode"`
-	HeadSize int      `json:"head_size"`
-	HeadSum  uint32   `json:"head_sum"`
-	Offset   int64    `json:"offset"`
-	Rotated  bool     `json:"rotated,omitempty"`
-}
-
-// State covers exactly the batches that have been consumed.
-func (t *Tailer) State() State {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	state := State{Patterns: t.scanned}
-	for _, f := range t.files {
-		state.Files = append(state.Files, f.position())
+// resumeLocked opens the files of a saved state, wherever they are now, and remembers the others.
+func (t *Tailer) resumeLocked(saved []Position, now time.Time) {
+	for _, p := range saved {
+		t.lastID = max(t.lastID, p.ID)
 	}
-	for inode, offset := range t.starts {
-		state.Files = append(state.Files, Position{Inode: inode, Offset: offset})
-	}
-	return state
-}
-
-func (f *file) position() Position {
-	return Position{
-		Path: f.path, Target: f.target, Patterns: f.patterns, Inode: f.id.inode,
-		HeadSize: len(f.head), HeadSum: crc32.ChecksumIEEE(f.head), Offset: f.offset, Rotated: f.rotated,
-	}
-}
-
-// fits asks the content rather than the inode, which a copy changes and a new file may reuse.
-func (p Position) fits(f *file) bool {
-	if p.HeadSize <= 0 {
-		return f.id.inode == p.Inode
-	}
-	return f.size >= p.Offset && len(f.head) >= p.HeadSize && crc32.ChecksumIEEE(f.head[:p.HeadSize]) == p.HeadSum
-}
-
-func (t *Tailer) resumeLocked(p Position, now time.Time) {
-	if t.followLocked(p.Path, p, now) || t.followRotatedLocked(p, now) || p.Rotated {
-		return
-	}
-	if f, err := openFile(p.Path, now); err == nil {
-		f.close()
-	} else if info, err := os.Stat(p.Path); p.Path == "" || err == nil && idOf(info).inode == p.Inode {
-		t.starts[p.Inode] = p.Offset // there, but not readable yet
-		return
-	}
-	if p.Offset > 0 && slices.ContainsFunc(p.Patterns, func(pattern string) bool { return slices.Contains(t.patterns, pattern) }) {
-		t.gaps[p.Path] = now
-	}
-}
-
-// followRotatedLocked looks beside a file for what it was renamed or copied to.
-func (t *Tailer) followRotatedLocked(p Position, now time.Time) bool {
-	folder, name := filepath.Split(p.Target)
-	stem := strings.TrimSuffix(name, filepath.Ext(name))
-	entries, _ := os.ReadDir(folder) // then nothing is found
-	for _, entry := range entries {
-		info, err := entry.Info()
-		related := err == nil && (idOf(info).inode == p.Inode || strings.HasPrefix(entry.Name(), stem))
-		if related && t.followLocked(filepath.Join(folder, entry.Name()), p, now) {
-			return true
+	var moved []Position
+	for _, p := range saved {
+		if p.ID == 0 { // as format 1 had it
+			p.ID = t.nextIDLocked()
+		}
+		if p.Closed {
+			t.closed = append(t.closed, p)
+		} else if !t.resumeInPlaceLocked(p, now) {
+			moved = append(moved, p)
 		}
 	}
-	return false
+	folders := listings{}
+	for _, p := range slices.Backward(moved) { // a later file may hold an earlier one, and has the better claim
+		if t.followBesideLocked(p, fileID{}, folders, now) != nil {
+			continue
+		}
+		if p.Written.IsZero() && p.Offset > 0 {
+			p.Written = now.UTC()
+		}
+		t.rememberLocked(p)
+		if !p.Rotated && p.Offset > 0 && t.wantsLocked(p.Patterns) && !isUnreadable(p) {
+			t.gaps[p.Path] = gap{outOfReach, now}
+		}
+	}
+	for _, p := range saved {
+		if !p.Closed && !p.Rotated && t.hasUnknownRotationLocked(p, folders) {
+			t.gaps[p.Path] = gap{rotatedAway, now}
+		}
+	}
 }
 
-// followLocked goes on from p in the file at path, if that is the file p speaks of.
-func (t *Tailer) followLocked(path string, p Position, now time.Time) bool {
-	f, err := openFile(path, now)
+// hasUnknownRotationLocked reports whether a log was begun and rotated again since p.
+func (t *Tailer) hasUnknownRotationLocked(p Position, folders listings) bool {
+	since := later(p.Found, p.Written)
+	return !since.IsZero() && slices.ContainsFunc(folders.of(filepath.Dir(p.Target)), func(info fs.FileInfo) bool {
+		if info.Size() == 0 || info.ModTime().Before(since) || !isRotationOf(p.Target, info.Name()) {
+			return false
+		}
+		id := idOf(info)
+		return !t.isOpenLocked(id) && !slices.ContainsFunc(t.closed, func(p Position) bool { return p.Inode == id.inode && p.Offset == info.Size() })
+	})
+}
+
+func (t *Tailer) resumeInPlaceLocked(p Position, now time.Time) bool {
+	f, err := openFile(p.Path, now)
 	if err != nil {
 		return false
 	}
-	if !p.fits(f) || slices.ContainsFunc(t.files, func(other *file) bool { return other.id == f.id }) {
+	if f.id.inode != p.Inode || !p.fits(f) || p.Rotated && p.HeadSize == 0 || t.isOpenLocked(f.id) {
 		f.close()
 		return false
 	}
-	f.path, f.patterns, f.offset = p.Path, p.Patterns, p.Offset
-	delete(t.starts, f.id.inode)
-	successor := slices.IndexFunc(t.files, func(other *file) bool { return other.path == p.Path && !other.rotated })
-	if f.rotated = path != p.Path; successor < 0 || !f.rotated {
-		successor = len(t.files)
-	}
-	t.files = slices.Insert(t.files, successor, f)
+	f.Patterns = p.Patterns
+	t.files = append(t.files, f)
+	t.goOnLocked(f, p)
 	return true
+}
+
+func (t *Tailer) isOpenLocked(id fileID) bool {
+	return slices.ContainsFunc(t.files, func(f *file) bool { return f.id == id })
+}
+
+// isUnreadable is true of a file that is still there, and is reported as that.
+func isUnreadable(p Position) bool {
+	handle, _, err := Open(p.Path)
+	if err == nil {
+		_ = handle.Close() // only opened
+		return false
+	}
+	info, err := os.Stat(p.Path)
+	return err == nil && idOf(info).inode == p.Inode
+}
+
+// goOnLocked makes f the file that p speaks of.
+func (t *Tailer) goOnLocked(f *file, p Position) {
+	f.ID, f.Doubt, f.NewFrom = p.ID, p.Doubt, p.NewFrom
+	f.setOffset(p.Offset, f.before(p.Offset))
+	if !p.Written.IsZero() {
+		f.Written = p.Written
+	}
+	if p.HeadSize > 0 {
+		f.headSince = time.Time{}
+	} else if p.Offset == 0 {
+		f.foundEmpty = true
+	}
+	byID := func(a, b *file) int { return cmp.Compare(a.ID, b.ID) }
+	if !slices.IsSortedFunc(t.files, byID) {
+		slices.SortFunc(t.files, byID)
+	}
+}
+
+// reopenLocked goes on where a closed file was left, if f is that file or a whole copy of it.
+func (t *Tailer) reopenLocked(f *file) bool {
+	itself := func(p Position) bool {
+		return p.Inode == f.id.inode && p.Offset > 0 && p.Offset >= f.Offset && p.fits(f) && !t.isSupersededLocked(p, f)
+	}
+	original := func(p Position) bool {
+		return p.Doubt == "" && p.HeadSize > 0 && p.fits(f) && !t.isSupersededLocked(p, f)
+	}
+	i := slices.IndexFunc(t.closed, itself)
+	if i < 0 {
+		i = slices.IndexFunc(t.closed, original)
+	}
+	if i < 0 {
+		return false
+	}
+	p := t.closed[i]
+	t.closed = slices.Delete(t.closed, i, i+1)
+	t.goOnLocked(f, p)
+	f.backlogEnd = f.size
+	if p.Path != f.Path {
+		f.formerPath = p.Path
+	}
+	if t.gaps[p.Path].cause == outOfReach && p.Doubt == "" && f.id.inode == p.Inode {
+		delete(t.gaps, p.Path)
+	}
+	return true
+}
+
+// isSupersededLocked reports whether a later file at p's path has been read. What f holds past p may be a copy of that.
+func (t *Tailer) isSupersededLocked(p Position, f *file) bool {
+	open := func(other *file) bool {
+		return other != f && other.ID > p.ID && other.Offset > 0 && other.wasAt(p.Path)
+	}
+	closed := func(other Position) bool { return other.ID > p.ID && other.Offset > 0 && other.Path == p.Path }
+	return slices.ContainsFunc(t.files, open) || slices.ContainsFunc(t.closed, closed)
+}
+
+func (t *Tailer) rememberLocked(p Position) {
+	p.Closed = true
+	t.closed = append(t.closed, p)
+	count, oldest := 0, len(t.closed)-1
+	for i := range t.closed {
+		if t.closed[i].Path != p.Path {
+			continue
+		}
+		count++
+		if t.closed[i].Written.Before(t.closed[oldest].Written) {
+			oldest = i
+		}
+	}
+	if count > closedPerPath {
+		t.closed = slices.Delete(t.closed, oldest, oldest+1)
+	}
+	for _, f := range t.files { // one of them may be its copy
+		if f.Doubt != "" && p.sharesHead(f) {
+			f.due.Store(true)
+		}
+	}
+}
+
+// forgetLocked drops what is too old to matter, and what is known only by an inode that is gone and will be reused.
+func (t *Tailer) forgetLocked(matches []*match, now time.Time) {
+	if len(t.closed) == 0 {
+		return
+	}
+	present := make(map[uint64]bool, len(matches))
+	for _, m := range matches {
+		present[idOf(m.info).inode] = true
+	}
+	t.closed = slices.DeleteFunc(t.closed, func(p Position) bool {
+		return !present[p.Inode] && (p.HeadSize == 0 || now.Sub(p.Written) > closedMemory)
+	})
+}
+
+func (t *Tailer) nextIDLocked() uint64 {
+	t.lastID++
+	return t.lastID
 }

@@ -1,11 +1,10 @@
 package tailer
 
 import (
-	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
-	"maps"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -53,31 +52,72 @@ type match struct {
 	patterns []string
 }
 
-// scanLocked opens new files, retires rotated ones, and catches the writes that no wake-up told of.
-func (t *Tailer) scanLocked(now time.Time) {
-	t.problems, t.lastScan = nil, now
-	matches, byID := t.matchLocked()
-	t.files = slices.DeleteFunc(t.files, func(f *file) bool {
-		if m := byID[f.id]; m != nil {
-			f.path, f.patterns, f.rotated = m.path, m.patterns, false
-			delete(byID, f.id)
-		} else if !f.rotated {
-			f.rotated, f.lastRead = true, now
+// checkLocked catches the writes that no wake-up told of. It scans when a file has moved, and otherwise
+// less often the more files there are, since looking up a path costs far more than asking an open file.
+func (t *Tailer) checkLocked(now time.Time) {
+	moved := t.statAllLocked(now)
+	if moved || now.Sub(t.lastScan)+checkInterval > min(time.Duration(len(t.files))*scanPausePerFile, maxScanPause) {
+		t.scanLocked(now)
+	}
+	t.lastCheck = now
+}
+
+func (t *Tailer) statAllLocked(now time.Time) (moved bool) {
+	for _, f := range t.files {
+		changed := f.stat(now)
+		if changed || f.err != nil {
+			f.due.Store(true)
 		}
-		return t.retireLocked(f, now)
-	})
+		if now.Sub(t.lastCheck) > standstill { // the process or the machine stood still
+			f.backlogEnd = f.size
+		}
+		if moved || !changed && (!f.Rotated || now.Sub(f.lastRead) > drainTime) {
+			continue
+		}
+		if info, err := os.Stat(f.Path); f.Rotated {
+			moved = err == nil && !t.isOpenLocked(idOf(info))
+		} else {
+			moved = err != nil || idOf(info) != f.id
+		}
+	}
+	return moved
+}
+
+// scanLocked opens new files and retires rotated ones.
+func (t *Tailer) scanLocked(now time.Time) {
+	t.problems = nil
+	matches, byID := t.matchLocked()
+	for _, f := range t.files {
+		if m := byID[f.id]; m != nil {
+			f.moveTo(m)
+			delete(byID, f.id)
+		} else if !f.Rotated {
+			f.Rotated, f.lastRead = true, now
+		}
+	}
 	for _, m := range matches {
 		if byID[idOf(m.info)] != nil {
 			t.openLocked(m, now)
 		}
 	}
-	// An inode is reused, so what was settled for a file must go with it.
-	if len(t.problems) == 0 {
-		maps.DeleteFunc(t.starts, func(inode uint64, _ int64) bool {
-			return !slices.ContainsFunc(matches, func(m *match) bool { return idOf(m.info).inode == inode })
-		})
+	for _, f := range slices.Clone(t.files) {
+		if f.err != nil {
+			t.reportLocked(f.Path, f.err, health.LogUnreadable)
+		}
+		t.retireLocked(f, now)
 	}
-	t.scanned = t.patterns
+	if len(t.problems) == 0 || len(t.closed) > closedPerPath*len(t.files) {
+		t.forgetLocked(matches, now)
+	}
+	t.scanned, t.lastScan = t.patterns, now
+}
+
+func (f *file) moveTo(m *match) {
+	if m.path != f.Path {
+		f.formerPath = f.Path
+		f.Target, _ = filepath.EvalSymlinks(m.path) // without it, only the wake-ups are lost
+	}
+	f.Path, f.Patterns, f.Rotated = m.path, m.patterns, false
 }
 
 func (t *Tailer) matchLocked() ([]*match, map[fileID]*match) {
@@ -114,68 +154,60 @@ func (t *Tailer) reportLocked(subject string, err error, kind health.Kind) {
 	t.problems = append(t.problems, health.Problem{Kind: kind, Subject: subject, Message: err.Error()})
 }
 
+// openLocked begins a file at its end if its pattern is new, and otherwise doubts it.
 func (t *Tailer) openLocked(m *match, now time.Time) {
-	id := idOf(m.info)
+	start := Position{ID: t.nextIDLocked(), Path: m.path, Patterns: m.patterns, Inode: idOf(m.info).inode, Doubt: fresh}
 	expected := slices.ContainsFunc(m.patterns, func(pattern string) bool { return slices.Contains(t.scanned, pattern) })
-	if _, settled := t.starts[id.inode]; !settled && !expected {
-		t.starts[id.inode] = m.info.Size()
+	if expected {
+		start.Doubt, start.NewFrom = t.doubtLocked(m.path, cmp.Or(t.lastScan, now.Add(-slack)))
+	} else if m.info.Size() > 0 {
+		start.Doubt, start.Offset, start.Written = "", m.info.Size(), earlier(m.info.ModTime(), now)
 	}
 	f, err := openFile(m.path, now)
 	if err != nil {
 		t.reportLocked(m.path, err, health.LogUnreadable)
+		if !slices.ContainsFunc(t.closed, func(p Position) bool { return p.Inode == start.Inode }) {
+			t.rememberLocked(start)
+		}
 		return
 	}
-	if f.id != id { // rotated this very moment; the next scan sorts it out
+	if f.id != idOf(m.info) { // rotated this very moment; the next scan sorts it out
 		f.close()
 		return
 	}
-	if original := t.originalLocked(f, now); original != nil {
-		// A copy waits until it outgrows its original or takes its place, and then begins at its end.
-		if _, waited := t.starts[id.inode]; !waited || !original.rotated && f.size <= original.size {
-			t.starts[id.inode] = f.size
-		}
-		if !original.rotated && f.size <= original.size {
-			f.close()
-			return
-		}
-	}
-	f.patterns, f.offset = m.patterns, t.starts[id.inode]
-	delete(t.starts, id.inode)
-	if f.size-f.offset > chunkSize { // more than nginx wrote since the last scan: an old file was moved here
-		f.backlogEnd = f.size
-	}
+	f.ID, f.Patterns, f.Doubt, f.NewFrom = start.ID, m.patterns, start.Doubt, start.NewFrom
+	f.seek(start.Offset)
 	t.files = append(t.files, f)
+	if expected {
+		t.reopenLocked(f)
+	}
 }
 
-// originalLocked finds the followed file of which a new one is a copy. Lines hold their time,
-// so nginx cannot write again a head that was there seconds ago.
-func (t *Tailer) originalLocked(f *file, now time.Time) *file {
-	for _, other := range t.files {
-		if n := min(len(f.head), len(other.head)); n > 0 && now.Sub(other.headSince) > 2*time.Second && bytes.Equal(f.head[:n], other.head[:n]) {
-			return other
-		}
-	}
-	return nil
+func (t *Tailer) wantsLocked(patterns []string) bool {
+	return slices.ContainsFunc(patterns, func(pattern string) bool { return slices.Contains(t.patterns, pattern) })
 }
 
 // retireLocked closes a file that is no longer wanted, or was rotated and has been quiet.
-func (t *Tailer) retireLocked(f *file, now time.Time) bool {
-	if info, err := f.handle.Stat(); err == nil {
-		if info.Size() != f.size || f.err != nil || info.ModTime().After(f.lastRead) {
-			f.due.Store(true)
-		}
-		f.size = info.Size()
+func (t *Tailer) retireLocked(f *file, now time.Time) {
+	if !f.Rotated {
+		return
 	}
-	if f.err != nil {
-		t.reportLocked(f.path, f.err, health.LogUnreadable)
+	wanted, quiet := t.wantsLocked(f.Patterns), now.Sub(f.lastRead)
+	unread := f.due.Load() && f.err == nil && f.Offset < f.size
+	if wanted && (quiet < drainTime || unread || quiet < reopenTime && t.awaitsReopenLocked(f)) {
+		return
 	}
-	wanted := slices.ContainsFunc(f.patterns, func(pattern string) bool { return slices.Contains(t.patterns, pattern) })
-	if wanted && (!f.rotated || now.Sub(f.lastRead) < drainTime || f.due.Load() && f.err == nil && f.offset < f.size) {
-		return false
-	}
-	if wanted && f.offset < f.size {
-		t.consume(Batch{Path: f.path, Patterns: f.patterns, Head: f.head, Dropped: 1})
+	if wanted && f.deleted && f.Offset < f.size {
+		t.options.Consume(Batch{Path: f.Path, Patterns: f.Patterns, Head: f.head, Dropped: 1})
 	}
 	f.close()
-	return true
+	t.files = slices.DeleteFunc(t.files, func(other *file) bool { return other == f })
+	if wanted {
+		t.rememberLocked(f.Position)
+	}
+}
+
+// awaitsReopenLocked is true of a log that an editor has replaced. nginx is not told, and goes on writing to the old file.
+func (t *Tailer) awaitsReopenLocked(f *file) bool {
+	return f.Doubt == "" && slices.ContainsFunc(t.files, func(other *file) bool { return other.Path == f.Path && other.Doubt == suspect })
 }

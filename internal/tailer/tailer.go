@@ -1,5 +1,5 @@
-// Package tailer follows log files through rotation and restarts, and hands on whole lines.
-// It knows nothing of what the lines say.
+// Package tailer follows log files through rotation, edits and restarts, and hands on whole lines, each once.
+// Where it cannot tell whether lines are new, it skips them and says so. It knows nothing of what they say.
 package tailer
 
 import (
@@ -16,12 +16,19 @@ const (
 	// happens to fit a batch, so that its consumer must check too.
 	MaxLine = 64 << 10
 
-	chunkSize    = 256 << 10
-	scanInterval = 250 * time.Millisecond
+	chunkSize     = 256 << 10
+	checkInterval = 250 * time.Millisecond
+	// These set how soon a new file is found among many.
+	scanPausePerFile = 4 * time.Millisecond
+	maxScanPause     = 10 * time.Second
 	// drainTime is how long a rotated file must be quiet: nginx writes to it until told to reopen.
 	drainTime = 30 * time.Second
+	// standstill is a pause between checks after which lines count as a backlog.
+	standstill = time.Minute
+	// reopenTime is the same for a file that an editor replaced. The nightly rotation makes nginx reopen.
+	reopenTime = 25 * time.Hour
 
-	// Above busyWakeups in one scan interval, polling costs less than being woken for each line.
+	// Above busyWakeups in one check interval, polling costs less than being woken for each line.
 	busyWakeups  = 100
 	idlePolls    = 8
 	pollInterval = 15 * time.Millisecond
@@ -44,14 +51,20 @@ type Batch struct {
 	Dropped int
 }
 
+// Options connect a Tailer to the reader of its lines. They are called one at a time.
+type Options struct {
+	Consume func(Batch)
+	// Date is asked only about files that may hold lines which were read before.
+	Date func(path string, patterns []string, line []byte) Stamp
+	// ReadFirst may be nil. It names the patterns whose files are to be read to their ends before a batch is passed on.
+	ReadFirst func(Batch) (patterns []string)
+}
+
 // A Tailer follows the files that match a list of patterns, each file once.
 // The goroutine of Run reads them all.
 type Tailer struct {
-	// ReadFirst may be set before Run. It names the patterns whose files are to be read to their ends before a batch is passed on.
-	ReadFirst func(Batch) (patterns []string)
-
-	consume func(Batch)
-	// spare is for those files, and is made when first needed.
+	options Options
+	// spare is for the files that are read first, and is made when first needed.
 	buffer, spare []byte
 	wakeups       wakeups
 
@@ -59,25 +72,24 @@ type Tailer struct {
 	patterns []string
 	// scanned lists the patterns that have been looked at. The files of any other begin at their end.
 	scanned []string
-	// files has rotated files before their successors, so lines come in the order of writing.
+	// files is ordered by ID, so lines come in the order of writing.
 	files []*file
-	// starts holds, by inode, where to begin files that could not be opened when their start was settled.
-	starts   map[uint64]int64
-	problems []health.Problem
-	gaps     map[string]time.Time
-	lastScan time.Time
+	// closed has the files that may come back, or have not been opened yet.
+	closed              []Position
+	lastID              uint64
+	problems            []health.Problem
+	gaps                map[string]gap
+	lastCheck, lastScan time.Time
 }
 
 // New settles where each file begins: where saved left off, or else at its present end.
-func New(saved State, patterns []string, consume func(Batch)) *Tailer {
-	t := &Tailer{
-		consume: consume, buffer: make([]byte, chunkSize), wakeups: newWakeups(),
-		patterns: patterns, scanned: saved.Patterns, starts: map[uint64]int64{}, gaps: map[string]time.Time{},
-	}
+func New(saved State, patterns []string, options Options) *Tailer {
 	now := time.Now()
-	for _, position := range saved.Files {
-		t.resumeLocked(position, now)
+	t := &Tailer{
+		options: options, buffer: make([]byte, chunkSize), wakeups: newWakeups(),
+		patterns: patterns, scanned: saved.Patterns, gaps: map[string]gap{}, lastCheck: now,
 	}
+	t.resumeLocked(saved.Files, now)
 	t.scanLocked(now)
 	for _, f := range t.files {
 		f.backlogEnd = f.size
@@ -89,15 +101,17 @@ func New(saved State, patterns []string, consume func(Batch)) *Tailer {
 func (t *Tailer) SetPatterns(patterns []string) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	now := time.Now()
 	t.patterns = patterns
-	t.scanLocked(time.Now())
+	t.statAllLocked(now)
+	t.scanLocked(now)
 }
 
 // Run reads until ctx ends.
 func (t *Tailer) Run(ctx context.Context) {
 	defer t.close()
-	scans := time.NewTicker(scanInterval)
-	defer scans.Stop()
+	checks := time.NewTicker(checkInterval)
+	defer checks.Stop()
 	poll := time.NewTimer(0)
 	defer poll.Stop()
 	always := make(chan struct{})
@@ -122,69 +136,82 @@ func (t *Tailer) Run(ctx context.Context) {
 			return
 		case <-woken:
 		case <-poll.C:
-		case now := <-scans.C:
+		case <-checks.C:
 			busy, rounds = rounds > busyWakeups || busy && rounds >= idlePolls, 0
-			t.mu.Lock()
-			t.scanLocked(now)
-			t.mu.Unlock()
+			t.check()
 			t.arm(busy)
 		}
 	}
 }
 
+func (t *Tailer) check() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.checkLocked(time.Now())
+}
+
 func (t *Tailer) arm(busy bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
 	if busy {
 		t.wakeups.watch(nil)
 	} else {
-		t.wakeups.watch(t.followed())
+		t.wakeups.watch(t.files)
 	}
-}
-
-func (t *Tailer) followed() []*file {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return slices.Clone(t.files)
 }
 
 // readDue reads one chunk of each file that may have news, so that a flood in one starves no other.
 func (t *Tailer) readDue(busy bool) (read, more bool) {
-	now := time.Now()
 	var behind []string
-	for _, f := range t.followed() {
+	for _, f := range t.due(busy) {
 		t.mu.Lock()
-		if due := f.due.Swap(false) || busy && now.Sub(f.lastRead) < hotTime; due && !f.closed {
-			if !slices.Contains(behind, f.path) {
-				read = t.readLocked(f, now) || read
-			} else {
-				f.due.Store(true)
-			}
-			if f.due.Load() {
-				more, behind = true, append(behind, f.path)
-			}
+		if f.handle != nil && !slices.Contains(behind, f.Path) {
+			f.due.Store(false)
+			read = t.readLocked(f, time.Now()) || read
+		}
+		if f.handle != nil && f.due.Load() {
+			more, behind = true, append(behind, f.Path)
 		}
 		t.mu.Unlock()
 	}
 	return read, more
 }
 
+func (t *Tailer) due(busy bool) (due []*file) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	now := time.Now()
+	if now.Sub(t.lastCheck) > standstill {
+		t.checkLocked(now)
+	}
+	for _, f := range t.files {
+		if f.due.Load() || busy && now.Sub(f.lastRead) < hotTime {
+			due = append(due, f)
+		}
+	}
+	return due
+}
+
 func (t *Tailer) readLocked(f *file, now time.Time) (read bool) {
 	return t.readIntoLocked(t.buffer, f, now, func(batch Batch) {
-		if t.ReadFirst != nil {
-			t.catchUpLocked(t.ReadFirst(batch), now)
+		if t.options.ReadFirst != nil {
+			t.catchUpLocked(t.options.ReadFirst(batch), now)
 		}
-		t.consume(batch)
+		t.options.Consume(batch)
 	})
 }
 
 func (t *Tailer) readIntoLocked(buffer []byte, f *file, now time.Time, consume func(Batch)) (read bool) {
-	before := f.position()
-	batch, truncated := f.read(buffer)
-	if truncated {
-		// What was not read yet is now only in the copy that logrotate made.
-		t.followRotatedLocked(before, now)
+	if f.Doubt != "" && !t.settleLocked(f, buffer, now) {
+		return false
+	}
+	before := f.Offset
+	batch, intact := f.read(buffer, now)
+	if !intact {
+		t.startOverLocked(f, now)
 		return true
 	}
-	if f.offset == before.Offset {
+	if f.Offset == before {
 		return false
 	}
 	f.lastRead = now
@@ -201,12 +228,12 @@ func (t *Tailer) catchUpLocked(patterns []string, now time.Time) {
 		t.spare = make([]byte, chunkSize)
 	}
 	for _, f := range slices.Clone(t.files) {
-		if !slices.ContainsFunc(f.patterns, func(pattern string) bool { return slices.Contains(patterns, pattern) }) {
+		if f.handle == nil || !slices.ContainsFunc(f.Patterns, func(pattern string) bool { return slices.Contains(patterns, pattern) }) {
 			continue
 		}
 		info, err := f.handle.Stat() // a failure shows at the next read
-		for more := err == nil && info.Size() != f.offset; more; {
-			more = t.readIntoLocked(t.spare, f, now, t.consume) && f.offset < info.Size()
+		for more := err == nil && info.Size() != f.Offset; more; {
+			more = t.readIntoLocked(t.spare, f, now, t.options.Consume) && f.Offset < info.Size()
 		}
 	}
 }

@@ -8,7 +8,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// wakeups turns inotify events into signals. They only save waiting: the scan finds every write too.
+// wakeups turns inotify events into signals. They only save waiting: the check finds every write too.
 type wakeups struct {
 	signal     chan struct{}
 	files      []*file
@@ -36,12 +36,12 @@ func (w *wakeups) watch(files []*file) {
 		_ = watch.RemoveWatchCreate(target) // fails if the folder is gone, and its watch with it
 	}
 	w.forwarders.Wait()
-	w.files, w.targets = files, nil
+	w.files, w.targets = slices.Clone(files), nil
 
 	byTarget := map[string][]*file{}
 	for _, f := range files {
 		f.due.Store(true) // for what was written while nothing was armed
-		byTarget[f.target] = append(byTarget[f.target], f)
+		byTarget[f.Target] = append(byTarget[f.Target], f)
 	}
 	for target, files := range byTarget {
 		if target == "" || watch.WatchCreate(target) != nil {

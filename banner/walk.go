@@ -1,0 +1,88 @@
+package banner
+
+import (
+	"iter"
+	"net/netip"
+	"slices"
+)
+
+// pageSize is the most clients that any walk visits under one hold of the lock.
+const pageSize = 1000
+
+// A Cursor walks the clients of a ledger in order, a page at a time, so that nobody waits for a long walk.
+// It shows each client as it was when its page was read. It is not safe for concurrent use.
+type Cursor struct {
+	ledger *Ledger
+	// ahead has the prefixes that are left to walk, the nearest last. Of seen, only what lies within it is left.
+	ahead []netip.Prefix
+	seen  netip.Prefix
+}
+
+// Walk returns a cursor on all clients.
+func (l *Ledger) Walk() *Cursor {
+	return &Cursor{ledger: l, ahead: []netip.Prefix{netip.PrefixFrom(netip.IPv6Unspecified(), 0), netip.PrefixFrom(netip.IPv4Unspecified(), 0)}}
+}
+
+// WalkWithin returns a cursor on a prefix and the clients within it.
+func (l *Ledger) WalkWithin(prefix netip.Prefix) *Cursor {
+	return &Cursor{ledger: l, ahead: []netip.Prefix{prefix.Masked()}}
+}
+
+// Next returns the next clients as changes from nothing, or none at the end.
+func (c *Cursor) Next() []Change {
+	if len(c.ahead) == 0 {
+		return nil
+	}
+	c.ledger.mu.RLock()
+	defer c.ledger.mu.RUnlock()
+	return c.nextLocked(nil)
+}
+
+// All yields the clients that are left. No lock is held while it does.
+func (c *Cursor) All() iter.Seq2[netip.Prefix, []Record] {
+	return func(yield func(netip.Prefix, []Record) bool) {
+		var page []Change
+		for len(c.ahead) > 0 {
+			c.ledger.mu.RLock()
+			page = c.nextLocked(page[:0])
+			c.ledger.mu.RUnlock()
+			for _, change := range page {
+				if !yield(change.Client, change.After) {
+					return
+				}
+			}
+		}
+	}
+}
+
+func (c *Cursor) nextLocked(page []Change) []Change {
+	for len(c.ahead) > 0 && len(page) < pageSize {
+		root := c.ahead[len(c.ahead)-1]
+		c.ahead = c.ahead[:len(c.ahead)-1]
+		for client, records := range c.ledger.clients.Subnets(root) {
+			if client != c.seen {
+				page = append(page, Change{Client: client, After: records})
+			}
+			if len(page) == pageSize {
+				c.pauseAt(client, root)
+				break
+			}
+		}
+	}
+	return page
+}
+
+// pauseAt notes what follows a client within root: all within the client, and the upper half at each
+// step from root at which the client lies in the lower.
+func (c *Cursor) pauseAt(client, root netip.Prefix) {
+	addr := client.Addr().AsSlice()
+	for bit := root.Bits(); bit < client.Bits(); bit++ {
+		if mask := byte(0x80) >> (bit % 8); addr[bit/8]&mask == 0 {
+			upper := slices.Clone(addr)
+			upper[bit/8] |= mask
+			first, _ := netip.AddrFromSlice(upper) // it has the length of an address
+			c.ahead = append(c.ahead, netip.PrefixFrom(first, bit+1).Masked())
+		}
+	}
+	c.ahead, c.seen = append(c.ahead, client), client
+}

@@ -1,0 +1,231 @@
+package store
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/netip"
+	"os"
+	"slices"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/edgeban/edgeban/banner"
+	"github.com/edgeban/edgeban/internal/registry"
+	"github.com/edgeban/edgeban/internal/tailer"
+	"github.com/edgeban/edgeban/limiter"
+)
+
+var (
+	errNewer    = errors.New("it was written by a newer edgeban: upgrade, or give this one another state_dir")
+	errMisfiled = errors.New("a value is filed under a wrong key")
+)
+
+// A loader turns what a file holds into its contents. It keeps each value that is sound, whatever else is not.
+type loader struct {
+	Contents
+	// These are filled only for a file that is to be made anew.
+	events   [][]Event
+	evidence map[BanKey][]string
+
+	version      int
+	format1Tail  *tailer.State
+	unpacker     unpacker
+	history      []item
+	evidenceKept []item
+	fault        error
+}
+
+// load only reads, so that a damaged file stays as it was found. Damage is no error, but the loader's fault.
+func load(path string) (*loader, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	info, err := file.Stat()
+	if err != nil {
+		return nil, err
+	}
+	mapped, err := unix.Mmap(int(file.Fd()), 0, int(max(info.Size(), 1)), unix.PROT_READ, unix.MAP_SHARED)
+	if err != nil {
+		return nil, err
+	}
+	l := &loader{unpacker: unpacker{texts: map[string]string{}}}
+	if err := guarded(func() error { l.read(readPages(mapped[:info.Size()])); return nil }); err != nil {
+		l.lose(err)
+	}
+	if l.version > version {
+		err = fmt.Errorf("its format is version %d, not %d: %w", l.version, version, errNewer)
+	}
+	return l, errors.Join(err, unix.Munmap(mapped))
+}
+
+func (l *loader) note(fault error) { l.fault = cmp.Or(l.fault, fault) }
+
+func (l *loader) lose(fault error) {
+	l.note(fault)
+	l.Incomplete = true
+}
+
+// A decoder keeps a value of one bucket, or returns why it is none.
+type decoder func(key, value []byte) error
+
+func (l *loader) read(pages *pageReader) {
+	l.fault, l.Incomplete = pages.fault, pages.lossy
+	l.Records = make([]banner.Record, 0, len(pages.buckets[string(ledgerBucket)]))
+	decoders := []decoder{l.readMeta, l.readRecords, l.readEvidence, l.readEntry, l.readUsage, l.readEvents, l.readPosition}
+	strays, missing := pages.strays, false
+	for i, name := range buckets {
+		items, found := pages.buckets[string(name)]
+		delete(pages.buckets, string(name))
+		// The release had no bucket for logs.
+		missing = missing || !found && (!bytes.Equal(name, logsBucket) || len(pages.buckets) > 0)
+		for _, it := range items {
+			if err := l.decode(it, decoders[i]); err != nil {
+				l.note(err)
+				strays = append(strays, it)
+			}
+		}
+	}
+	if missing || l.version == 0 {
+		l.lose(errors.New("a part of it is missing"))
+		for _, items := range pages.buckets {
+			strays = append(strays, items...)
+		}
+	}
+	for _, it := range strays {
+		if !slices.ContainsFunc(decoders, func(d decoder) bool { return l.decode(it, d) == nil }) {
+			l.Incomplete = true
+		}
+	}
+	l.note(checkHistory(l.history))
+	l.finish()
+}
+
+func (l *loader) decode(it item, decode decoder) error {
+	value, err := unseal(it.value)
+	if err != nil {
+		l.note(err)
+		value, err = mend(it.value)
+	}
+	if err != nil {
+		return err
+	}
+	return decode(it.key, value)
+}
+
+func (l *loader) finish() {
+	if l.format1Tail != nil {
+		l.Tail = *l.format1Tail
+	}
+	if l.Incomplete { // a log whose place is lost would be read from its beginning
+		l.Tail = tailer.State{}
+	}
+	if l.fault == nil {
+		return
+	}
+	l.events, l.evidence = recoverEvents(l.history), map[BanKey][]string{}
+	for _, it := range l.evidenceKept {
+		var lines []string
+		if json.Unmarshal(it.value, &lines) == nil {
+			l.evidence[banKeyOf(it.key)] = lines
+		}
+	}
+}
+
+func (l *loader) readMeta(key, value []byte) error {
+	switch {
+	case bytes.Equal(key, versionKey):
+		return json.Unmarshal(value, &l.version)
+	case bytes.Equal(key, alertsKey):
+		return json.Unmarshal(value, &l.Alerts)
+	case bytes.Equal(key, format1TailKey):
+		return json.Unmarshal(value, &l.format1Tail)
+	}
+	return errMisfiled
+}
+
+func (l *loader) readRecords(key, value []byte) error {
+	records, err := l.unpacker.unpack(value)
+	if err != nil || len(records) == 0 {
+		return cmp.Or(err, errMisfiled)
+	}
+	for _, r := range records {
+		if err := r.Validate(); err != nil {
+			return err
+		}
+	}
+	if !bytes.Equal(key, clientKey(records[0].Client)) {
+		l.note(errMisfiled)
+	}
+	l.Records = append(l.Records, records...)
+	return nil
+}
+
+func (l *loader) readEvidence(key, value []byte) error {
+	if !banKeyOf(key).Client.IsValid() || !bytes.HasPrefix(value, []byte(`["`)) {
+		return errMisfiled
+	}
+	l.evidenceKept = append(l.evidenceKept, item{key, value})
+	return nil
+}
+
+func banKeyOf(key []byte) BanKey {
+	if len(key) <= clientKeySize || key[clientKeySize] != '/' {
+		return BanKey{}
+	}
+	return BanKey{netip.PrefixFrom(netip.AddrFrom16([16]byte(key)).Unmap(), int(key[16])), string(key[clientKeySize+1:])}
+}
+
+func (l *loader) readEntry(key, value []byte) error {
+	var entry registry.Entry
+	if err := json.Unmarshal(value, &entry); err != nil {
+		return err
+	}
+	if err := entry.Validate(); err != nil {
+		return err
+	}
+	if entry.ID() != string(key) {
+		l.note(errMisfiled)
+	}
+	l.Entries = append(l.Entries, entry)
+	return nil
+}
+
+func (l *loader) readUsage(key, value []byte) error {
+	var usage limiter.Usage
+	if err := json.Unmarshal(value, &usage); err != nil || usage.Consumer == "" {
+		return cmp.Or(err, errMisfiled)
+	}
+	if usage.Consumer != string(key) {
+		l.note(errMisfiled)
+	}
+	l.Usage = append(l.Usage, usage)
+	return nil
+}
+
+func (l *loader) readEvents(key, value []byte) error {
+	if !bytes.HasPrefix(value, []byte("["+eventStart)) {
+		return errMisfiled
+	}
+	l.history = append(l.history, item{key, value})
+	return nil
+}
+
+func (l *loader) readPosition(key, value []byte) error {
+	if bytes.Equal(key, patternsKey) {
+		return json.Unmarshal(value, &l.Tail.Patterns)
+	}
+	var position tailer.Position
+	if err := json.Unmarshal(value, &position); err != nil || position.ID == 0 {
+		return cmp.Or(err, errMisfiled)
+	}
+	if !bytes.Equal(key, positionKey(position.ID)) {
+		l.note(errMisfiled)
+	}
+	l.Tail.Files = append(l.Tail.Files, position)
+	return nil
+}
