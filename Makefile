@@ -8,9 +8,9 @@ VERSION ?= $(or $(shell git describe --tags --match 'v[0-9]*' 2>/dev/null | sed 
 
 .PHONY: build install deb rpm packages lint test bench drill fuzz demo clean
 
-BUILD = CGO_ENABLED=0 go build -trimpath -ldflags=-s
+BUILD = CGO_ENABLED=0 go build -trimpath
 build:
-	$(BUILD) -o bin/edgeban ./cmd/edgeban
+	$(BUILD) -ldflags=-s -o bin/edgeban ./cmd/edgeban
 
 # Only built if missing, so that "sudo make install" needs no Go in root's PATH.
 bin/edgeban:
@@ -42,7 +42,7 @@ bin/nfpm:
 deb rpm: $(NFPM)
 	rm -rf dist/stage
 	$(MAKE) --silent build install GOARCH= DESTDIR=dist/stage PREFIX=/usr ZSH_FOLDER=$(ZSH_FOLDER)
-	GOARCH=$(GOARCH) $(BUILD) -o dist/stage/usr/bin/edgeban ./cmd/edgeban
+	GOARCH=$(GOARCH) $(BUILD) -ldflags='-s -X main.packageVersion=$(VERSION)' -o dist/stage/usr/bin/edgeban ./cmd/edgeban
 	GOARCH=$(GOARCH) VERSION=$(VERSION) $(NFPM) package -f systemd/package/nfpm.yaml -p $@ -t dist
 	rm -rf dist/stage
 

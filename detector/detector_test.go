@@ -114,6 +114,18 @@ func TestEscalation(t *testing.T) {
 	}
 }
 
+func TestJitterIsAddedAfterTheCap(t *testing.T) {
+	escalation := &detector.Escalation{Max: time.Hour, Jitter: 100 * time.Hour}
+	d, now := detector.New[int](detector.Policy{Window: time.Minute, Ladder: ladder[2:], Escalation: escalation, Decay: time.Hour}, 1), start
+	for range 5 {
+		verdict, _ := d.Strike(0, now, 20)
+		now = verdict.Until
+	}
+	if all := now.Sub(start); all <= 5*time.Hour || all > 405*time.Hour {
+		t.Fatalf("five bans lasted %v", all)
+	}
+}
+
 func TestAFullTableDropsThoseFurthestFromALockout(t *testing.T) {
 	d := detector.New[int](detector.Policy{Window: time.Hour, Ladder: ladder}, 100)
 	d.Strike(-1, start, 4)

@@ -41,7 +41,7 @@ type Escalation struct {
 	Multipliers []float64
 	// Jitter is the most that is added at random, so that a bot cannot time its return.
 	Jitter time.Duration
-	// Max caps the result. Zero means no cap.
+	// Max caps the result before the jitter is added. Zero means no cap.
 	Max time.Duration
 }
 
@@ -100,9 +100,10 @@ func (p Policy) topDuration(offences int) time.Duration {
 	if e.Factor > 0 {
 		scale *= e.Factor
 	}
-	length := min(float64(base)*scale+rand.Float64()*float64(e.Jitter), float64(Forever))
+	length := float64(base) * scale
 	if e.Max > 0 {
 		length = min(length, float64(e.Max))
 	}
+	length = min(length+rand.Float64()*float64(e.Jitter), float64(Forever))
 	return max(base, time.Duration(length).Round(time.Second))
 }

@@ -33,7 +33,7 @@ func (x *exchange) writePaced(text []byte) (written int, err error) {
 		if turn.settle() != nil {
 			return written, x.Request.Context().Err()
 		}
-		n, err := x.ResponseWriter.Write(chunk)
+		n, err := x.write(chunk)
 		if written += n; err != nil {
 			return written, err
 		}

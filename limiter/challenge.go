@@ -20,6 +20,10 @@ type Challenge struct {
 	Difficulty int
 	// SiteKey and Secret are from the provider. VerifyURL replaces its siteverify address.
 	SiteKey, Secret, VerifyURL string
+	// MinScore is the least that an answer may score, where reCAPTCHA gives a score. The default is 0.5.
+	MinScore float64
+	// Hosts names, between spaces, the sites on which a provider's challenge may be answered besides the request's own.
+	Hosts string
 }
 
 // A Provider sets challenges.
@@ -65,6 +69,8 @@ func (c Challenge) validate() error {
 		return fmt.Errorf("%s needs a site key and a secret", c.Provider)
 	case c.VerifyURL != "" && !confidential(c.VerifyURL):
 		return errors.New("siteverify needs an https address, or one on loopback")
+	case c.MinScore < 0 || c.MinScore > 1:
+		return errors.New("a score lies between 0 and 1")
 	case c.Difficulty < 0:
 		return errors.New("the difficulty cannot be negative")
 	}
@@ -102,14 +108,15 @@ func (c challenges) check(x *exchange) *refusal {
 	if !failed && hasPass(x.Request, secret, now) {
 		return nil
 	}
-	answer := x.Request.Header.Get(answerHeader)
-	if given := cookieValues(x.Request, answerCookie); answer == "" && len(given) > 0 {
-		answer = given[0]
-		http.SetCookie(x, &http.Cookie{Name: answerCookie, Path: "/", MaxAge: -1})
-	}
+	answer := cmp.Or(x.Request.Header.Get(answerHeader), takeAnswerCookies(x))
 	x.challenge = func(message string) *refusal { return c.ask(secret, now, message) }
 	if answer == "" {
 		return x.challenge("Answer this challenge, and send the request again.")
+	}
+	if _, outsourced := services[c.Provider]; outsourced {
+		if refused := x.settleAddress(); refused != nil {
+			return refused
+		}
 	}
 	switch id, right, err := c.verify(x, answer, secret, now); {
 	case err != nil:
@@ -126,12 +133,27 @@ func (c challenges) check(x *exchange) *refusal {
 	return nil
 }
 
+// answerCookies are several, since a browser keeps no cookie over 4,096 bytes.
+var answerCookies = []string{answerCookie, answerCookie + "_2", answerCookie + "_3"}
+
+func takeAnswerCookies(x *exchange) (answer string) {
+	for _, name := range answerCookies {
+		given := cookieValues(x.Request, name)
+		if len(given) == 0 {
+			break
+		}
+		answer += given[0]
+		http.SetCookie(x, &http.Cookie{Name: name, Path: "/", MaxAge: -1})
+	}
+	return answer
+}
+
 func (c challenges) verify(x *exchange, answer, secret string, now time.Time) (_ id, right bool, _ error) {
 	if len(answer) > maxAnswer {
 		return id{}, false, nil
 	}
 	if service, outsourced := services[c.Provider]; outsourced {
-		right, err := c.siteverify(service, answer, x.Client)
+		right, err := c.siteverify(service, answer, x)
 		return hash(answer), right, err
 	}
 	solved, right := verifyWork(answer, secret, now)

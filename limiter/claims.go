@@ -4,6 +4,7 @@ import (
 	_ "embed"
 	"fmt"
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -36,6 +37,7 @@ func (x *exchange) settle() *refusal {
 	if len(x.claims) == 0 {
 		return nil
 	}
+	x.holdsPlace = x.holdsPlace || x.has(func(c *claim) bool { return c.kind == connections && !c.dry })
 	if x.chargeInMemory((*claim).inMemory) && x.has(func(c *claim) bool { return c.shared }) {
 		switch err := x.chargeInRedis(); {
 		case err == nil:
@@ -51,6 +53,15 @@ func (x *exchange) settle() *refusal {
 		return refused
 	}
 	return x.awaitTurn()
+}
+
+// settleAddress charges the zones on the address ahead of a costly check, which a client past them must not get.
+func (x *exchange) settleAddress() *refusal {
+	later := slices.Clone(x.claims[x.addressClaims:])
+	x.claims = x.claims[:x.addressClaims]
+	refused := x.settle()
+	x.settled, x.claims, x.addressClaims = x.claims, later, 0
+	return refused
 }
 
 func everyClaim(*claim) bool { return true }
@@ -204,7 +215,7 @@ func (x *exchange) refusalByClaims() *refusal {
 			tightest = c
 		}
 	}
-	if tightest != nil {
+	if tightest != nil && (len(x.settled) == 0 || tightest.wait > 0 || tightest.remaining < x.gauge.remaining) {
 		x.gauge = gauge{tightest.size, tightest.remaining, micros(max(tightest.reset, tightest.wait))}
 	}
 	if refusing == nil {

@@ -26,11 +26,16 @@ type exchange struct {
 
 	claims     []claim
 	claimStore [3]claim
-	attempts   []attempt
-	gauge      gauge
-	lease      string
-	release    func()
-	pacers     []pacer
+	// The first addressClaims claims are on the address alone. They move to settled if they are charged early.
+	addressClaims int
+	settled       []claim
+	attempts      []attempt
+	gauge         gauge
+	lease         string
+	releases      []func()
+	pacers        []pacer
+	// holdsPlace is true if a zone counts the request's connection.
+	holdsPlace bool
 
 	consumer Consumer
 	quota    gauge
@@ -90,9 +95,13 @@ func (x *exchange) passGuards(fallback *route) *refusal {
 	if x.Client.Exempt {
 		return x.pass(x.route.credentials)
 	}
-	stages := [4][]guard{x.route.addressZones, x.route.credentials, nil, x.route.limits}
+	if refused := x.pass(x.route.addressZones); refused != nil {
+		return refused
+	}
+	x.addressClaims = len(x.claims)
+	stages := [3][]guard{x.route.credentials, nil, x.route.limits}
 	if x.alsoDefault {
-		stages[2] = fallback.zones
+		stages[1] = fallback.zones
 	}
 	for _, guards := range stages {
 		if refused := x.pass(guards); refused != nil {
@@ -163,9 +172,10 @@ func (x *exchange) sleep(d time.Duration) bool {
 // finish is deferred, so it also runs when the handler panics.
 func (x *exchange) finish() {
 	x.leave()
+	x.claims = append(x.claims, x.settled...)
 	x.giveBack(func(c *claim) bool { return c.kind == connections })
-	if x.release != nil {
-		x.release()
+	for _, release := range x.releases {
+		release()
 	}
 }
 

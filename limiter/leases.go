@@ -63,9 +63,10 @@ func (x *exchange) holdLeases(granted []*claim) {
 		}
 		extend(0)
 	})
-	x.release = func() {
-		if release(); renewals.Stop() {
+	x.releases = append(x.releases, func() {
+		release()
+		if renewals.Stop() {
 			extend(0)
 		}
-	}
+	})
 }

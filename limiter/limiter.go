@@ -20,7 +20,7 @@ import (
 // Options connect a Limiter to its surroundings. All may be left out.
 type Options struct {
 	// Redis shares counts between hosts. It must have ContextTimeoutEnabled, and MaxRetries -1,
-	// since a retry would count a request twice.
+	// since a retry would count a request twice. A client of Redis Cluster also needs MaxRedirects -1.
 	Redis redis.Cmdable
 	// Prefix begins each Redis key. The default is "edgeban".
 	Prefix string

@@ -20,13 +20,14 @@ var (
 // it leaves the answer in a cookie, and sends the browser back to its form.
 type page struct {
 	service
-	SiteKey, Puzzle, Cookie string
-	Widget                  template.JS
-	Reload                  bool
+	SiteKey, Puzzle string
+	Cookies         []string
+	Widget          template.JS
+	Reload          bool
 }
 
 func (t *task) writePage(w http.ResponseWriter, r *http.Request) {
-	p := page{service: services[t.Provider], SiteKey: t.SiteKey, Cookie: answerCookie, Reload: r.Method == http.MethodGet}
+	p := page{service: services[t.Provider], SiteKey: t.SiteKey, Cookies: answerCookies, Reload: r.Method == http.MethodGet}
 	if t.Altcha != nil {
 		puzzle, _ := json.Marshal(t.Altcha) // it holds only text and a number
 		p.Puzzle, p.Widget = string(puzzle), template.JS(widget)

@@ -15,10 +15,10 @@ const (
 	probeInterval = 200 * time.Millisecond
 	// connectPatience is for a probe that has to connect first.
 	connectPatience = 2 * time.Second
-	maxBatch        = 256
 )
 
 // A link sends scripts to Redis, one pipeline at a time: those that arrive meanwhile share the next.
+// A pipeline has what is left of the patience of its first call, so the queue cannot grow behind a slow Redis.
 // After a failure it refuses them at once, until a probe finds Redis well.
 // go-redis can pipeline by itself, but then knows no deadlines.
 type link struct {
@@ -36,6 +36,7 @@ type call struct {
 	keys   []string
 	args   []any
 
+	began time.Time
 	reply *redis.Cmd
 	done  chan struct{}
 }
@@ -48,6 +49,7 @@ func (k *link) fault() error {
 
 func (k *link) do(c *call) *redis.Cmd {
 	k.mu.Lock()
+	c.began = time.Now()
 	switch {
 	case k.err != nil:
 		defer k.mu.Unlock()
@@ -72,7 +74,7 @@ func (k *link) do(c *call) *redis.Cmd {
 
 // send answers a batch, and returns the next one, if any.
 func (k *link) send(batch []*call) (next []*call) {
-	err := k.exchange(batch, redisPatience)
+	err := k.exchange(batch, redisPatience-time.Since(batch[0].began))
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	if k.err = err; err != nil {
@@ -87,11 +89,8 @@ func (k *link) send(batch []*call) (next []*call) {
 			close(c.done)
 		}
 	}
-	if k.sending = len(k.waiting) > 0; !k.sending {
-		return nil
-	}
-	n := min(len(k.waiting), maxBatch)
-	next, k.waiting = k.waiting[:n:n], k.waiting[n:]
+	next, k.waiting = k.waiting, nil
+	k.sending = next != nil
 	return next
 }
 

@@ -39,6 +39,9 @@ const (
 	UpstreamTimeout Code = "UPSTREAM_TIMEOUT"
 )
 
+// schemes name what each 401 asks for.
+var schemes = map[Code]string{KeyRequired: "ApiKey", SignatureInvalid: "Signature", TokenRequired: "Bearer"}
+
 // A refusal is the limiter's own answer. Its message holds no text of the client's.
 type refusal struct {
 	status  int
@@ -80,6 +83,9 @@ func (r *refusal) write(w http.ResponseWriter, docs string) {
 	values := []string{"application/json", "no-store", strconv.FormatInt(body.RetryAfter, 10)}
 	if header["Content-Type"], header["Cache-Control"] = values[:1:1], values[1:2:2]; body.RetryAfter > 0 {
 		header["Retry-After"] = values[2:]
+	}
+	if r.status == http.StatusUnauthorized {
+		header.Set("WWW-Authenticate", schemes[r.code]+` realm="api"`)
 	}
 	w.WriteHeader(r.status)
 	_ = json.NewEncoder(w).Encode(body) // fails only if the client has gone

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"net"
 	"net/http"
+	"slices"
 	"strconv"
 	"time"
 )
@@ -66,11 +67,42 @@ func (x *exchange) Write(text []byte) (int, error) {
 	if x.conclude(http.StatusOK); x.pacers != nil && x.Code == "" {
 		return x.writePaced(text)
 	}
-	return x.ResponseWriter.Write(text)
+	return x.write(text)
+}
+
+const (
+	// readPatience is how long a client that holds a place in a zone of connections may take over readStep bytes.
+	readPatience = 20 * time.Second
+	readStep     = 32 << 10
+)
+
+func (x *exchange) write(text []byte) (written int, err error) {
+	if !x.holdsPlace || len(text) == 0 {
+		return x.ResponseWriter.Write(text)
+	}
+	for step := range slices.Chunk(text, readStep) {
+		cutOff := x.cutOffLater()
+		n, err := x.ResponseWriter.Write(step)
+		cutOff.Stop()
+		written += n
+		if err != nil {
+			return written, err
+		}
+	}
+	return written, nil
+}
+
+// cutOffLater sets no deadline until it is due, since the server may have one of its own.
+func (x *exchange) cutOffLater() *time.Timer {
+	connection := http.NewResponseController(x.ResponseWriter)
+	return time.AfterFunc(readPatience, func() { _ = connection.SetWriteDeadline(time.Now()) }) // not every writer can
 }
 
 func (x *exchange) Flush() {
 	x.conclude(http.StatusOK)
+	if x.holdsPlace {
+		defer x.cutOffLater().Stop()
+	}
 	_ = http.NewResponseController(x.ResponseWriter).Flush() // the next write fails too
 }
 

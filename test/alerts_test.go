@@ -240,9 +240,12 @@ func TestSlackAndAlertmanagerTakeAlerts(t *testing.T) {
 	contains(t, active(), `"alertname":"EdgebanTest"`)
 
 	lab.Must(t, os.Remove(d.Path("error.log")))
-	lab.Eventually(t, "the alert is active", func() bool { return strings.Contains(active(), "EdgebanLogUnreadable") })
+	other := network.Host("192.0.2.2").Edgeban(lab.Files{"edgeban.local": "[alerts]\nwindow = 5s\nalertmanager_url = http://" + inboxAddr + ":9093/"})
+	lab.Must(t, os.Remove(other.Path("error.log")))
+	lab.Eventually(t, "each host's alert is active", func() bool { return strings.Count(active(), "EdgebanLogUnreadable") == 2 })
 	lab.Write(t, d.Path("error.log"), "")
-	lab.Eventually(t, "it is over", func() bool { return !strings.Contains(active(), "EdgebanLogUnreadable") && len(in.all()) == 3 })
+	lab.Eventually(t, "one is over", func() bool { return strings.Count(active(), "EdgebanLogUnreadable") == 1 && len(in.all()) == 3 })
+	contains(t, active(), `"node":"edge-192.0.2.2"`)
 	contains(t, in.all()[2].Text, "Resolved after")
 }
 

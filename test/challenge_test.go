@@ -120,3 +120,20 @@ func TestProvidersAreAskedThroughSiteverify(t *testing.T) {
 	equal(t, "bots and people", hosts.statuses(visitor, 2, "/tight")+" "+hosts.statuses(visitor, 2, "/tight", human), "200 429 200 200")
 	equal(t, "the secret shows", strings.Contains(hosts[0].AwaitProblem(health.Verifier)+hosts[0].Output(), "s3cret"), false)
 }
+
+func TestABrowserCarriesAProvidersLongToken(t *testing.T) {
+	_, edge := newEdge(t)
+	files := proxying("[route default]\nbot_user_agent = .\nbot_challenge = true\nchallenge = turnstile\n" +
+		"challenge_site_key = site-1\nchallenge_secret_file = DIR/etc/captcha.key\nchallenge_verify_url = http://127.0.0.1:8001\n")
+	files["captcha.key"] = "s3cret"
+	edge.Edgeban(files)
+	edge.Serve(appAddr, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "ok") }))
+	edge.Serve("127.0.0.1:8001", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		fmt.Fprintf(w, `{"success": %v, "hostname": "127.0.0.1"}`, r.PostFormValue("response") == strings.Repeat("token", 820))
+	}))
+	browser := edge.Browser()
+	browser.Open("http://127.0.0.1:8429/")
+	browser.Await(`typeof answer == "function"`)
+	browser.Eval(`answer("token".repeat(820))`) // as the provider's script would
+	browser.Await(`document.body.innerText == "ok"`)
+}

@@ -109,3 +109,25 @@ func TestWrongUsageExitsWithTwo(t *testing.T) {
 		fails(t, lab.Execute(t, "", append([]string{lab.Binary()}, strings.Fields(args)...)...), 2, "--help")
 	}
 }
+
+func TestAChangeThatNeedsARestartStaysAProblem(t *testing.T) {
+	_, edge := newEdge(t)
+	d := edge.Edgeban(nil)
+	d.Configure(lab.Files{"edgeban.local": "[listen]\ngate = 127.0.0.1:9430"})
+	for range 2 {
+		contains(t, d.Try("reload").Stderr, "[listen] takes effect only after a restart")
+	}
+	contains(t, d.AwaitProblem(health.Reload), "[listen]", "restart")
+	d.Stop()
+	equal(t, "the problem", d.Start().Problem(health.Reload), "")
+}
+
+func TestAnUnbanInsideAWiderBanDoesNotSayUnbanned(t *testing.T) {
+	_, edge := newEdge(t)
+	d := edge.Edgeban(nil)
+	d.Run("ban", "203.0.113.0/24")
+	result := d.Try("unban", abuserAddr)
+	fails(t, result, 1, "still banned as a part of 203.0.113.0/24")
+	equal(t, "the output", result.Stdout, "")
+	contains(t, d.Run("unban", abuserAddr, "203.0.113.0/24"), "unbanned "+abuserAddr)
+}

@@ -257,3 +257,23 @@ func TestGuessesThatWaitTheirTurnMeetALockThatBeganMeanwhile(t *testing.T) {
 	edge.Edgeban(proxying("[zone z]\nrate = 1r/s\nburst = 4\ndelay = 0\n[route default]\nzones = z\nlockout = 1:1h\nfailure_status = 404"))
 	equal(t, "statuses", burst(network.Client(abuserAddr), 5, lab.Patience, proxyURL), map[string]int{"404": 1, "429": 4})
 }
+
+func TestClientsThatNeverReadLoseTheirPlacesInAZone(t *testing.T) {
+	network, edge := newEdge(t)
+	edge.Edgeban(proxying("[zone z]\nkey = global\nconnections = 5\n[route default]\nzones = z"))
+	edge.Serve(appAddr, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		for megabytes := 0; r.URL.Path == "/large" && megabytes < 100; megabytes++ {
+			if _, err := w.Write(make([]byte, 1<<20)); err != nil {
+				return
+			}
+		}
+	}))
+	idler, visitor := network.Host(abuserAddr), network.Client(bystanderAddr)
+	for range 5 {
+		_, answer := dialAndSend(t, idler, edge4+":8429", "GET /large HTTP/1.1\nHost: a\n\n")
+		readUntil(t, answer, "200")
+	}
+	equal(t, "while they hold the zone", visitor.Get("http://"+edge4+":8429/").Status, 429)
+	time.Sleep(15 * time.Second)
+	lab.Eventually(t, "a place is free", func() bool { return visitor.Get("http://"+edge4+":8429/").Status == 200 })
+}

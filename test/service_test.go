@@ -113,6 +113,7 @@ func TestThePackageAndMakeInstallEachDoTheMainJob(t *testing.T) {
 	contains(t, dpkg(builder, "-i", deb), "To begin")
 	contains(t, lab.Read(t, root+"/etc/passwd"), "edgeban:")
 	contains(t, builder.Run("dpkg", "-c", deb), "/usr/lib/systemd/system/edgeban.service", "/man8/edgeban.8.gz", "/bash-completion/completions/edgeban", "/zsh/vendor-completions/_edgeban")
+	contains(t, builder.Run(root+"/usr/bin/edgeban", "version"), "edgeban "+strings.TrimSpace(builder.Run("dpkg-deb", "-f", deb, "Version"))+" ")
 	builder.Run(root+"/usr/bin/edgeban", "check", "-c", root+"/etc/edgeban")
 	lab.Append(t, root+"/etc/edgeban/edgeban.conf", "# mine\n")
 	dpkg(builder, "-i", deb)

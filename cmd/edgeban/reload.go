@@ -8,9 +8,10 @@ import (
 
 func newReload() *cobra.Command {
 	command := &cobra.Command{
-		Use:     "reload",
-		Short:   "Make the daemon read its configuration again",
-		Long:    "Make the daemon read its configuration again, as SIGHUP does. Counts are kept, and a wrong configuration changes nothing.",
+		Use:   "reload",
+		Short: "Make the daemon read its configuration again",
+		Long: "Make the daemon read its configuration again, as SIGHUP does. Counts are kept, and a wrong configuration changes nothing.\n" +
+			"A change of [listen], state_dir, node, the address of Redis or a systemd credential needs a restart.",
 		Example: "  edgeban check && edgeban reload",
 		Args:    cobra.NoArgs,
 	}

@@ -7,8 +7,14 @@ import (
 	"github.com/spf13/cobra"
 )
 
-// version is what the Go toolchain derived from the repository's tags.
+// packageVersion is set by the Makefile when it builds a package.
+var packageVersion string
+
+// version is otherwise what the Go toolchain derived from the repository's tags.
 func version() string {
+	if packageVersion != "" {
+		return packageVersion
+	}
 	if info, found := debug.ReadBuildInfo(); found && info.Main.Version != "" {
 		return info.Main.Version
 	}

@@ -34,6 +34,9 @@ type Alert struct {
 	// Announced and Resolved name the receivers that have been told so.
 	Announced []string `json:"announced,omitempty"`
 	Resolved  []string `json:"resolved,omitempty"`
+
+	// own is true of one host's alert, and false of the cluster's.
+	own bool
 }
 
 func (a Alert) firing() bool { return a.Ended.IsZero() }

@@ -52,6 +52,7 @@ type alertmanagerMessage struct {
 		Name   config.AlertName `json:"alertname"`
 		Source string           `json:"source"`
 		Route  string           `json:"route,omitempty"`
+		Node   string           `json:"node,omitempty"`
 	} `json:"labels"`
 	Annotations struct {
 		Summary string `json:"summary"`
@@ -73,6 +74,9 @@ func (r receiver) send(ctx context.Context, a Alert, node string, now time.Time)
 	case config.Alertmanager:
 		m := alertmanagerMessage{StartsAt: a.Began, EndsAt: cmp.Or(a.Ended, now.Add(reminderLife))}
 		m.Labels.Name, m.Labels.Source, m.Labels.Route, m.Annotations.Summary = a.Name, "edgeban", a.Route, a.Summary
+		if a.own { // or it would merge with another host's, and end with that
+			m.Labels.Node = node
+		}
 		const api = "/api/v2/alerts"
 		u, _ := url.Parse(r.URL) // the configuration has
 		u.Path = strings.TrimSuffix(strings.TrimSuffix(u.Path, "/"), api) + api

@@ -215,6 +215,7 @@ func (w *Watcher) due(findings []finding, told []Key) (due []finding) {
 func (w *Watcher) deliver(ctx context.Context, receivers []receiver, leads bool, now time.Time) {
 	var alerts []*Alert
 	for i := range w.own {
+		w.own[i].own = true
 		alerts = append(alerts, &w.own[i])
 	}
 	for i := 0; leads && i < len(w.last.Book); i++ {

@@ -12,6 +12,9 @@ import (
 	"github.com/edgeban/edgeban/banner"
 )
 
+// removalsAtOnce bounds what a count waits for. During a larger removal it lags a little.
+const removalsAtOnce = 10_000
+
 // A Count leaves out the clients that are spared.
 type Count struct {
 	// Enforced is the clients with an enforced ban, and Observed the further ones whose bans are only observed.
@@ -106,15 +109,18 @@ func (c *Census) Run(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		case <-c.feed.Ready():
-			c.mu.Lock()
-			c.catchUpLocked()
-			c.mu.Unlock()
+			for c.feed.Waiting() && ctx.Err() == nil {
+				c.mu.Lock()
+				c.catchUpLocked()
+				c.mu.Unlock()
+			}
 		}
 	}
 }
 
 func (c *Census) catchUpLocked() {
-	for _, change := range c.feed.Take() {
+	changes, _ := c.feed.TakeSome(removalsAtOnce)
+	for _, change := range changes {
 		c.all.add(change.Before, -1)
 		c.all.add(change.After, 1)
 	}

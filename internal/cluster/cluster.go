@@ -62,8 +62,9 @@ type Cluster struct {
 	// heard is the number of the last change up to which this host has missed nothing.
 	heard atomic.Int64
 
-	sent    uint64            // owned by the goroutine of Run
-	senders map[string]sender // owned by the receiving goroutine
+	sent      uint64            // owned by the goroutine of Run
+	evictions evictionWatch     // the same
+	senders   map[string]sender // owned by the receiving goroutine
 
 	mu    sync.Mutex
 	state state
@@ -112,6 +113,7 @@ func (c *Cluster) Run(ctx context.Context) {
 
 // attend lasts as long as one subscription, and returns why that ended.
 func (c *Cluster) attend(ctx context.Context) error {
+	c.evictions = evictionWatch{}
 	if _, err := c.beat(ctx); err != nil {
 		return err
 	}

@@ -3,6 +3,7 @@ package cluster
 import (
 	"context"
 	"crypto/tls"
+	"errors"
 	"net"
 	"net/netip"
 	"slices"
@@ -54,11 +55,35 @@ func Connect(settings *config.Redis) *Connection {
 		},
 		Dialer: c.dial, DialTimeout: dialTimeout, DialerRetries: 1,
 		ReadTimeout: callTimeout, WriteTimeout: callTimeout, ContextTimeoutEnabled: true,
-		MaxRetries: -1, // a retry could run a script twice
-		PoolSize:   64, Protocol: 2, DisableIdentity: true,
+		MaxRetries: -1, MaxRedirects: -1, // a retry could run a script twice, and Redis Cluster's client retries by the second
+		PoolSize: 64, Protocol: 2, DisableIdentity: true,
 		MaintNotificationsConfig: &maintnotifications.Config{Mode: maintnotifications.ModeDisabled},
 	})
+	if nodes, isCluster := c.UniversalClient.(*redis.ClusterClient); isCluster {
+		nodes.AddHook(slotReloader{nodes})
+	}
 	return c
+}
+
+// A slotReloader asks Redis Cluster for its masters after each failure. The client itself would go on
+// speaking to a hanging one for a minute after another was elected.
+type slotReloader struct{ nodes *redis.ClusterClient }
+
+func (slotReloader) DialHook(next redis.DialHook) redis.DialHook { return next }
+
+func (r slotReloader) ProcessHook(next redis.ProcessHook) redis.ProcessHook {
+	return func(ctx context.Context, command redis.Cmder) error { return r.after(ctx, next(ctx, command)) }
+}
+
+func (r slotReloader) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessPipelineHook {
+	return func(ctx context.Context, commands []redis.Cmder) error { return r.after(ctx, next(ctx, commands)) }
+}
+
+func (r slotReloader) after(ctx context.Context, err error) error {
+	if err != nil && !errors.Is(err, redis.Nil) && !redis.HasErrorPrefix(err, "NOSCRIPT") {
+		r.nodes.ReloadState(ctx) // in the background, and one at a time
+	}
+	return err
 }
 
 func (c *Connection) dial(ctx context.Context, network, addr string) (net.Conn, error) {

@@ -42,6 +42,7 @@ return {micros, redis.call('GET', sequence), previous}`)
 
 // beat reports this host, reads Redis's clock, and returns the number of the latest change.
 func (c *Cluster) beat(ctx context.Context) (change int64, err error) {
+	c.askForEvictions(ctx) // first, since a Redis that is full may refuse the rest
 	offset := time.Duration(c.offset.Load())
 	report, err := json.Marshal(Host{c.Node, c.Version, c.instance, c.redisNow().UTC(), offset.Round(time.Millisecond).Seconds()})
 	if err != nil {
@@ -69,6 +70,7 @@ func (c *Cluster) beat(ctx context.Context) (change int64, err error) {
 	if change, err = strconv.ParseInt(reply[1], 10, 64); err != nil {
 		return 0, fmt.Errorf("%s is no number: delete that key, or choose another prefix", c.sequenceKey)
 	}
+	c.followSequence(change)
 	return change, nil
 }
 

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/edgeban/edgeban/banner"
+	"github.com/edgeban/edgeban/internal/config"
 	"github.com/edgeban/edgeban/internal/health"
 )
 
@@ -27,6 +28,8 @@ type state struct {
 	lastRefused                               map[Refusal]time.Time
 	lastNamesake, lastFull, lastDropped       time.Time
 	dropped                                   uint64
+	eviction                                  string
+	lastEviction                              time.Time
 }
 
 // Status says how this host fares in the cluster.
@@ -84,11 +87,12 @@ func (c *Cluster) Status() Status {
 		}
 	}
 	if s.err != nil {
-		report(time.Now(), health.Alone, "", fmt.Sprintf("this host is alone: it keeps banning, but shares nothing until Redis at %s works again: %s", settings.Addrs, advise(s.err)))
+		report(time.Now(), health.Alone, "", fmt.Sprintf("this host is alone: it keeps banning, but shares nothing until Redis at %s works again: %s", settings.Addrs, advise(s.err, settings.Mode)))
 	}
 	for _, why := range Refusals {
 		report(s.lastRefused[why], health.Refused, string(why), fmt.Sprintf("%d messages or records in Redis were refused because they %s", s.refused[why], refusalAdvice[why]))
 	}
+	report(s.lastEviction, health.Eviction, "", s.eviction)
 	report(s.lastNamesake, health.Namesake, "", "another host is also named "+c.Node+": set node in [daemon], so that their bans can be told apart")
 	report(s.lastFull, health.TableFull, "cluster", banner.ErrFull.Error()+", so bans from other hosts are refused")
 	report(s.lastDropped, health.TableFull, "strikes", fmt.Sprintf("%d strikes could not be sent to Redis in time, and count only on this host", s.dropped))
@@ -105,9 +109,12 @@ func (h Host) Problems() []health.Problem {
 		"the clock of %s is %+.0f s off Redis's, so bans do not end there when they do elsewhere: run NTP on both", h.Node, h.Offset)}}
 }
 
-func advise(err error) string {
+func advise(err error, mode config.RedisMode) string {
 	switch code, _, _ := strings.Cut(err.Error(), " "); code {
 	case "MOVED":
+		if mode == config.RedisCluster {
+			return "its keys have moved to another node"
+		}
 		return "it is a Redis Cluster, so set mode = cluster"
 	case "NOAUTH", "WRONGPASS":
 		return "it refuses the user or password, so check url and password_file"

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/edgeban/edgeban/internal/ini"
 	"github.com/edgeban/edgeban/limiter"
 )
 
@@ -60,6 +61,8 @@ func (l limits) readCallers(s *section, r *limiter.Route) {
 	read(s, "challenge_difficulty", &r.Challenge.Difficulty, between(1, 100_000_000))
 	read(s, "challenge_site_key", &r.Challenge.SiteKey, parseText)
 	read(s, "challenge_secret_file", &r.Challenge.Secret, secretFile(s.loader, parsePassword))
+	read(s, "challenge_min_score", &r.Challenge.MinScore, parsePositive)
+	read(s, "challenge_hosts", &r.Challenge.Hosts, func(text string) (string, error) { return strings.Join(ini.List(text), " "), nil })
 	read(s, "challenge_verify_url", &r.Challenge.VerifyURL, parseURL)
 	r.Token = readToken(s, r)
 }

@@ -52,6 +52,10 @@ type Config struct {
 	ProxyCertificates []tls.Certificate
 	// Warnings name what is valid but will not work as meant.
 	Warnings []Finding
+	// AwaitingRestart names the changed settings that a reload could not put in force.
+	AwaitingRestart []string
+	// UsesCredentials is true if a secret comes from systemd, which reads it only when the unit starts.
+	UsesCredentials bool
 }
 
 // A SkippedJail does not run. Its Reason says what to do.
@@ -116,7 +120,7 @@ func load(dir string, withoutSecrets bool, only []string) (*Config, error) {
 	if c.Jails = l.jails(c, only); !withoutSecrets {
 		c.Routes = l.routes(c)
 	}
-	c.Warnings = l.warnings
+	c.Warnings, c.UsesCredentials = l.warnings, l.usesCredentials
 	return c, l.err()
 }
 
@@ -178,11 +182,12 @@ func (c *Config) Enabled() []*Jail {
 
 // A loader gathers findings while it reads.
 type loader struct {
-	dir            string
-	withoutSecrets bool
-	included       []string
-	mistakes       Mistakes
-	warnings       []Finding
+	dir             string
+	withoutSecrets  bool
+	usesCredentials bool
+	included        []string
+	mistakes        Mistakes
+	warnings        []Finding
 }
 
 func newLoader(dir string) (*loader, error) {

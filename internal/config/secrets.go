@@ -26,6 +26,7 @@ func secretFile[T any](l *loader, parse func(content string) (T, error)) func(st
 		}
 		path := name
 		if !filepath.IsAbs(name) {
+			l.usesCredentials = true
 			path = filepath.Join(cmp.Or(os.Getenv("CREDENTIALS_DIRECTORY"), unitCredentials), name)
 		}
 		content, err := readFile(path)

@@ -119,6 +119,7 @@ func parseListenerOrSocket(text string) (string, error) {
 func (c *Config) Inherit(running *Config) {
 	keep := func(name string, differs bool) {
 		if differs {
+			c.AwaitingRestart = append(c.AwaitingRestart, name)
 			c.Warnings = append(c.Warnings, Finding{ini.Position{File: c.Dir}, "a change of " + name + " takes effect only after a restart"})
 		}
 	}

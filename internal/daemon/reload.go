@@ -39,6 +39,9 @@ func (d *daemon) reload() (control.Outcome, error) {
 	for _, warning := range cfg.Warnings {
 		outcome.Notes = append(outcome.Notes, warning.String())
 	}
+	if cfg.UsesCredentials {
+		outcome.Notes = append(outcome.Notes, "systemd reads credentials only when the unit starts, so a changed one needs systemctl restart edgeban")
+	}
 	if changed := changedTerms(previous, cfg); len(changed) > 0 {
 		outcome.Notes = append(outcome.Notes, "bans in force keep their terms, so use unban for any that should not stand in: "+strings.Join(changed, ", "))
 	}

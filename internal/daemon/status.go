@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/edgeban/edgeban/banner/nft"
@@ -46,6 +47,10 @@ func (d *daemon) inspect(now time.Time) inspection {
 	report(health.Firewall, found.firewall.Err, "bans do not reach the kernel, which is tried again twice a second")
 	report(health.Reload, current.reloadErr, "the last reload was refused, so the old configuration keeps running")
 	report(health.Host, current.vitalsErr, "new addresses of this host are not protected")
+	if waiting := current.AwaitingRestart; len(waiting) > 0 {
+		found.problems = append(found.problems, health.Problem{Kind: health.Reload, Subject: "restart", Message: fmt.Sprintf(
+			"a change of %s is not in force, since a reload cannot make it: run systemctl restart edgeban", strings.Join(waiting, " and "))})
+	}
 	for _, j := range current.Skipped {
 		found.problems = append(found.problems, health.Problem{Kind: health.JailSkipped, Subject: j.Name, Message: fmt.Sprintf("[%s] is enabled but does not run: %s", j.Name, j.Reason)})
 	}

@@ -35,13 +35,14 @@ const (
 	LogLate       Kind = "log_late"
 	SharedLimit   Kind = "shared_limit"
 	NoRoute       Kind = "no_route"
+	Eviction      Kind = "cluster_eviction"
 )
 
 // Kinds lists them all, so that a metric exists before its first problem.
 var Kinds = []Kind{
 	LogMissing, LogUnreadable, LogUnparsed, LogMismatch, LogGap, NoWitness, NoClient, BanLeak,
 	TableFull, Firewall, Repaired, Store, Reload, Host, Alone, Refused, Namesake, Clock, Upstream, JailSkipped,
-	Verifier, Suspended, Alert, LogLate, SharedLimit, NoRoute,
+	Verifier, Suspended, Alert, LogLate, SharedLimit, NoRoute, Eviction,
 }
 
 // A Problem is one thing that is wrong now. Its message says what to do.

@@ -18,14 +18,18 @@ const clientsPerHold = 2000
 // Run keeps the jails in step with the ledger and counts the strikes that found the pipeline busy, until ctx ends.
 // Without it, the next line does that.
 func (p *Pipeline) Run(ctx context.Context, now func() time.Time) {
-	for ctx.Err() == nil {
+	for stopping := false; !stopping; {
 		select {
 		case <-ctx.Done():
+			stopping = true
 		case <-p.feed.Ready():
 		case <-p.wake:
 		}
 		p.mu.Lock()
-		p.applyLocked(p.feed.Take())
+		p.catchUpLocked()
+		if p.feed.Waiting() {
+			p.signal()
+		}
 		p.countWaitingLocked(now)
 		p.mu.Unlock()
 		p.forgetUnbanned(func() { p.countWaitingLocked(now) })
@@ -58,12 +62,10 @@ func (p *Pipeline) yieldLocked() {
 
 // catchUpLocked tells the detectors what operators and other hosts have decided.
 func (p *Pipeline) catchUpLocked() {
-	if p.feed.Waiting() {
-		p.applyLocked(p.feed.Take())
+	if !p.feed.Waiting() {
+		return
 	}
-}
-
-func (p *Pipeline) applyLocked(changes []banner.Change) {
+	changes, _ := p.feed.TakeSome(clientsPerHold) // removals mean nothing here
 	for _, change := range changes {
 		for record := range change.Added() {
 			if record.Kind == banner.Unban {

@@ -181,7 +181,9 @@ func (p *Pipeline) Sweep(now time.Time) {
 	p.forgetUnbanned(func() {})
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.catchUpLocked()
+	for p.catchUpLocked(); p.feed.Waiting(); p.catchUpLocked() {
+		p.yieldLocked()
+	}
 	p.copies.Sweep(now)
 	p.newcomers.Sweep(now)
 	pause := p.pauserLocked()

@@ -2,6 +2,7 @@ package pipeline_test
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"net/netip"
@@ -26,9 +27,10 @@ var start = time.Unix(1_800_000_000, 0).UTC()
 
 type rig struct {
 	*pipeline.Pipeline
-	t      *testing.T
-	ledger *banner.Ledger
-	bans   []string
+	t            *testing.T
+	ledger       *banner.Ledger
+	bans         []string
+	whileBanning func()
 }
 
 func newRig(t *testing.T, jails string) *rig {
@@ -45,6 +47,9 @@ func newRig(t *testing.T, jails string) *rig {
 	r := &rig{t: t, ledger: banner.New(rules)}
 	r.Pipeline = pipeline.New(rules, r.ledger, pipeline.Options{Enforced: true, OnNAT64: func() {}, OnBan: func(ban pipeline.Ban) {
 		r.bans = append(r.bans, fmt.Sprint(ban.Jail, " ", ban.At.Sub(start), "+", ban.Until.Sub(ban.At)))
+		if r.whileBanning != nil {
+			r.whileBanning()
+		}
 	}})
 	r.Configure(cfg, rules, time.Time{})
 	return r
@@ -191,5 +196,41 @@ func TestRefusalsThatAreConfirmedOnOneSiteHideNoneThatAreNotOnAnother(t *testing
 	r.log(1, 503, time.Minute)
 	if got := problemsAt(time.Minute); got != "[]" {
 		t.Errorf("once that client's line was confirmed: got %s", got)
+	}
+}
+
+func TestAnUnbannedRangeIsForgottenOnceWhetherALineOrASweepComesFirst(t *testing.T) {
+	for _, sweepFirst := range []bool{false, true} {
+		r := newRig(t, "")
+		r.log(20, 429, 0)
+		at := start.Add(time.Second)
+		if _, err := r.ledger.Decree(banner.Record{Kind: banner.Unban, Client: netip.MustParsePrefix("203.0.0.0/16"), At: at, Keep: at.Add(time.Hour)}, at); err != nil {
+			t.Fatal(err)
+		}
+		if sweepFirst {
+			r.Sweep(at)
+		}
+		r.log(29, 429, 2*time.Second)
+		r.Sweep(at)
+		r.want("")
+		r.log(1, 429, 3*time.Second)
+		r.want("nginx-429 3s+1h0m0s")
+	}
+}
+
+func TestARequestsStrikeDoesNotWaitForABusyPipeline(t *testing.T) {
+	r := newRig(t, "[nginx-login]\nenabled = true\nlockout = 2:1h")
+	strike := pipeline.RequestStrike{Jail: "nginx-login", Addr: netip.MustParseAddr("203.0.113.77"), At: start}
+	r.whileBanning = func() { // with the pipeline locked
+		r.whileBanning = nil
+		r.Strike(strike)
+		r.Strike(strike)
+	}
+	r.log(30, 429, 0)
+	stopped, stop := context.WithCancel(t.Context())
+	stop()
+	r.Run(stopped, func() time.Time { return start })
+	if len(r.bans) != 2 {
+		t.Fatal(r.bans)
 	}
 }

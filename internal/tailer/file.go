@@ -23,11 +23,20 @@ func statOf(info fs.FileInfo) *syscall.Stat_t {
 
 func idOf(info fs.FileInfo) fileID { return fileID{statOf(info).Dev, statOf(info).Ino} }
 
+// folderOf is zero if the folder is out of sight.
+func folderOf(path string) fileID {
+	info, err := os.Stat(filepath.Dir(path))
+	if err != nil {
+		return fileID{}
+	}
+	return idOf(info)
+}
+
 // A file is an open log. It buffers nothing: a half-written line is read again once it has grown.
 type file struct {
 	Position
-	handle *os.File
-	id     fileID
+	handle     *os.File
+	id, folder fileID
 	// formerPath is set if the file was renamed to another path that is followed.
 	formerPath string
 	head       []byte
@@ -45,9 +54,10 @@ type file struct {
 	firstSkip, lastSkip time.Time
 
 	backlogEnd int64
-	lastRead   time.Time
-	err        error
-	due        atomic.Bool
+	// lastLook is the last attempt to read, and lastRead the last that found lines.
+	lastLook, lastRead time.Time
+	err                error
+	due                atomic.Bool
 }
 
 // Open opens a log. Its errors say what to do.
@@ -82,6 +92,7 @@ func openFile(path string, now time.Time) (*file, error) {
 	f := &file{handle: handle, id: idOf(info), foundEmpty: info.Size() == 0, lastRead: now}
 	f.Path, f.Inode, f.Found = path, f.id.inode, now.UTC()
 	f.Target, _ = filepath.EvalSymlinks(path) // without it, only the wake-ups are lost
+	f.folder = folderOf(path)
 	f.stat(now)
 	f.keepsHead(now)
 	f.due.Store(true)

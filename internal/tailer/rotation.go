@@ -22,8 +22,11 @@ func isRotationOf(log, path string) bool {
 }
 
 // wasRotated tells a file that made room for a new one from one that was replaced by its own edit.
-// A file keeps its name if a symbolic link to it was turned to the next.
+// A file keeps its name if a symbolic link to it was turned to the next, and no editor makes a folder anew.
 func (f *file) wasRotated() bool {
+	if folderOf(f.Path) != f.folder {
+		return true
+	}
 	path := f.realPath()
 	return !f.deleted && (path == f.Target && f.Rotated || isRotationOf(cmp.Or(f.formerPath, f.Target), path))
 }
@@ -170,7 +173,7 @@ func (t *Tailer) followAsLocked(p Position, path string, mayBeShort bool, now ti
 		f.close()
 		return nil
 	}
-	f.Path, f.Target, f.Patterns, f.Rotated = p.Path, p.Target, p.Patterns, true
+	f.Path, f.Target, f.Patterns, f.Rotated, f.folder = p.Path, p.Target, p.Patterns, true, folderOf(p.Path)
 	if open >= 0 { // a pattern matches the copy too
 		t.files[open].close()
 		t.files = slices.Delete(t.files, open, open+1)

@@ -52,41 +52,51 @@ type match struct {
 	patterns []string
 }
 
-// checkLocked catches the writes that no wake-up told of. It scans when a file has moved, and otherwise
-// less often the more files there are, since looking up a path costs far more than asking an open file.
+// checkLocked catches the writes that no wake-up told of, and scans if a file has moved. Otherwise it scans less often
+// the more files there are, and between scans it leaves the quiet ones to their wake-ups.
 func (t *Tailer) checkLocked(now time.Time) {
-	moved := t.statAllLocked(now)
-	if moved || now.Sub(t.lastScan)+checkInterval > min(time.Duration(len(t.files))*scanPausePerFile, maxScanPause) {
+	due := now.Sub(t.lastScan)+checkInterval > min(time.Duration(len(t.files))*scanPausePerFile, maxScanPause)
+	if due || t.anyMovedLocked(now) {
 		t.scanLocked(now)
+	} else {
+		t.statLocked(t.wakeups.armed(), now)
 	}
 	t.lastCheck = now
 }
 
-func (t *Tailer) statAllLocked(now time.Time) (moved bool) {
+func (t *Tailer) statLocked(onlyLively bool, now time.Time) {
 	for _, f := range t.files {
-		changed := f.stat(now)
-		if changed || f.err != nil {
+		if onlyLively && !f.Rotated && now.Sub(f.lastLook) > slack {
+			continue
+		}
+		if f.stat(now) || f.err != nil {
 			f.due.Store(true)
 		}
 		if now.Sub(t.lastCheck) > standstill { // the process or the machine stood still
 			f.backlogEnd = f.size
 		}
-		if moved || !changed && (!f.Rotated || now.Sub(f.lastRead) > drainTime) {
-			continue
-		}
-		if info, err := os.Stat(f.Path); f.Rotated {
-			moved = err == nil && !t.isOpenLocked(idOf(info))
-		} else {
-			moved = err != nil || idOf(info) != f.id
-		}
 	}
-	return moved
+}
+
+// anyMovedLocked looks up the paths of the files that were lately woken or rotated.
+func (t *Tailer) anyMovedLocked(now time.Time) bool {
+	return slices.ContainsFunc(t.files, func(f *file) bool {
+		if now.Sub(f.lastLook) > slack && (!f.Rotated || now.Sub(f.lastRead) > drainTime) {
+			return false
+		}
+		info, err := os.Stat(f.Path)
+		if f.Rotated {
+			return err == nil && !t.isOpenLocked(idOf(info))
+		}
+		return err != nil || idOf(info) != f.id
+	})
 }
 
 // scanLocked opens new files and retires rotated ones.
 func (t *Tailer) scanLocked(now time.Time) {
 	t.problems = nil
 	matches, byID := t.matchLocked()
+	t.statLocked(false, now)
 	for _, f := range t.files {
 		if m := byID[f.id]; m != nil {
 			f.moveTo(m)
@@ -114,7 +124,7 @@ func (t *Tailer) scanLocked(now time.Time) {
 
 func (f *file) moveTo(m *match) {
 	if m.path != f.Path {
-		f.formerPath = f.Path
+		f.formerPath, f.folder = f.Path, folderOf(m.path)
 		f.Target, _ = filepath.EvalSymlinks(m.path) // without it, only the wake-ups are lost
 	}
 	f.Path, f.Patterns, f.Rotated = m.path, m.patterns, false

@@ -101,10 +101,8 @@ func New(saved State, patterns []string, options Options) *Tailer {
 func (t *Tailer) SetPatterns(patterns []string) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	now := time.Now()
 	t.patterns = patterns
-	t.statAllLocked(now)
-	t.scanLocked(now)
+	t.scanLocked(time.Now())
 }
 
 // Run reads until ctx ends.
@@ -202,6 +200,7 @@ func (t *Tailer) readLocked(f *file, now time.Time) (read bool) {
 }
 
 func (t *Tailer) readIntoLocked(buffer []byte, f *file, now time.Time, consume func(Batch)) (read bool) {
+	f.lastLook = now
 	if f.Doubt != "" && !t.settleLocked(f, buffer, now) {
 		return false
 	}

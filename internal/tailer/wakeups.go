@@ -26,6 +26,9 @@ var inotifyWorks = sync.OnceValue(func() bool {
 	return err == nil && unix.Close(fd) == nil
 })
 
+// armed reports whether every file has a watch.
+func (w *wakeups) armed() bool { return len(w.targets) > 0 && len(w.targets) >= len(w.files) }
+
 // watch makes writes to these files, and no others, mark them due and send a signal.
 func (w *wakeups) watch(files []*file) {
 	if slices.Equal(files, w.files) || !inotifyWorks() {
