@@ -8,7 +8,6 @@ import (
 	"cmp"
 	"errors"
 	"net/netip"
-	"runtime"
 	"slices"
 	"sync"
 	"time"
@@ -138,14 +137,7 @@ func (r *Record) overrule(records []Record) {
 
 // Prune drops the records that can no longer matter.
 func (l *Ledger) Prune(now time.Time) {
-	spent := func(r Record) bool { return !now.Before(r.Keep) }
-	for client, records := range l.Walk().All() {
-		if slices.ContainsFunc(records, spent) {
-			l.mu.Lock()
-			l.removeLocked(client, spent)
-			l.mu.Unlock()
-		}
-	}
+	l.removeAll(l.Walk(), func(r Record) bool { return !now.Before(r.Keep) })
 }
 
 func (l *Ledger) mergeLocked(record Record, now time.Time) (bool, error) {
@@ -172,22 +164,25 @@ func (l *Ledger) mergeLocked(record Record, now time.Time) (bool, error) {
 	return true, nil
 }
 
-// voidLocked lets go of the lock between pages. The unban is in the ledger by then, and keeps older bans out.
+// voidLocked lets go of the lock while it removes the bans within a prefix. The unban is in the ledger
+// by then, and keeps older bans out.
 func (l *Ledger) voidLocked(unban Record) {
 	void := func(r Record) bool { return r.Kind == Ban && !r.At.After(unban.At) }
+	l.removeLocked(unban.Client, void)
 	if unban.Client.IsSingleIP() {
-		l.removeLocked(unban.Client, void)
 		return
 	}
-	cursor := l.WalkWithin(unban.Client)
-	for page := cursor.nextLocked(nil); len(page) > 0; page = cursor.nextLocked(page[:0]) {
-		for _, change := range page {
-			l.removeLocked(change.Client, void)
-		}
-		if len(page) == pageSize {
-			l.mu.Unlock()
-			runtime.Gosched()
+	l.mu.Unlock()
+	defer l.mu.Lock()
+	l.removeAll(l.WalkWithin(unban.Client), void)
+}
+
+func (l *Ledger) removeAll(clients *Cursor, unwanted func(Record) bool) {
+	for client, records := range clients.All() {
+		if slices.ContainsFunc(records, unwanted) {
 			l.mu.Lock()
+			l.removeLocked(client, unwanted)
+			l.mu.Unlock()
 		}
 	}
 }

@@ -20,12 +20,14 @@ type Cursor struct {
 
 // Walk returns a cursor on all clients.
 func (l *Ledger) Walk() *Cursor {
-	return &Cursor{ledger: l, ahead: []netip.Prefix{netip.PrefixFrom(netip.IPv6Unspecified(), 0), netip.PrefixFrom(netip.IPv4Unspecified(), 0)}}
+	return l.WalkWithin(netip.PrefixFrom(netip.IPv4Unspecified(), 0), netip.PrefixFrom(netip.IPv6Unspecified(), 0))
 }
 
-// WalkWithin returns a cursor on a prefix and the clients within it.
-func (l *Ledger) WalkWithin(prefix netip.Prefix) *Cursor {
-	return &Cursor{ledger: l, ahead: []netip.Prefix{prefix.Masked()}}
+// WalkWithin returns a cursor on some prefixes and the clients within them. They must not overlap.
+func (l *Ledger) WalkWithin(prefixes ...netip.Prefix) *Cursor {
+	ahead := slices.Clone(prefixes)
+	slices.Reverse(ahead)
+	return &Cursor{ledger: l, ahead: ahead}
 }
 
 // Next returns the next clients as changes from nothing, or none at the end.
@@ -35,7 +37,7 @@ func (c *Cursor) Next() []Change {
 	}
 	c.ledger.mu.RLock()
 	defer c.ledger.mu.RUnlock()
-	return c.nextLocked(nil)
+	return c.nextLocked(make([]Change, 0, min(c.ledger.clients.Size(), pageSize)))
 }
 
 // All yields the clients that are left. No lock is held while it does.

@@ -152,16 +152,16 @@ func (c *Census) spared(now time.Time) totals {
 		}
 	}
 	slices.SortFunc(prefixes, netip.Prefix.Compare)
-	found, walked := newTotals(), netip.Prefix{}
+	var outermost []netip.Prefix
 	for _, prefix := range prefixes {
-		if walked.Overlaps(prefix) {
-			continue
+		if n := len(outermost); n == 0 || !outermost[n-1].Overlaps(prefix) {
+			outermost = append(outermost, prefix)
 		}
-		walked = prefix
-		for client, records := range c.ledger.WalkWithin(prefix).All() {
-			if _, spared := c.ledger.Spared(client, now); spared {
-				found.add(records, 1)
-			}
+	}
+	found := newTotals()
+	for client, records := range c.ledger.WalkWithin(outermost...).All() {
+		if _, spared := c.ledger.Spared(client, now); spared {
+			found.add(records, 1)
 		}
 	}
 	return found
