@@ -22,9 +22,19 @@ func TestManySetsOfPortsCanBeStartedFrom(t *testing.T) {
 		_, err := control.Ban.Call(t.Context(), d.Path("control.sock"), control.Order{Clients: []string{addr}, For: time.Hour, Ports: fmt.Sprint(1000 + i)})
 		lab.Must(t, err)
 	}
+	everyOther := func(first int) (ports string) {
+		for i := range 64 {
+			ports += fmt.Sprint(first+2*i, " ")
+		}
+		return ports
+	}
+	for i := range 12 {
+		d.Run("ban", abuserAddr, "--port", everyOther(2000+200*i))
+	}
+	fails(t, d.Try("ban", abuserAddr, "--port", everyOther(9000)), 1, "more than 1000 ports")
 	d.Stop()
-	equal(t, "the bans", len(d.Start().Bans()), len(addrs))
-	equal(t, "the sets", strings.Count(edge.Run("nft", "list ruleset"), "set banned4"), len(addrs))
+	equal(t, "the bans", len(d.Start().Bans()), len(addrs)+12)
+	equal(t, "the sets", strings.Count(edge.Run("nft", "list ruleset"), "set banned4"), len(addrs)+12)
 	d.AwaitMetric("edgeban_firewall_errors_total", 0)
 }
 

@@ -123,7 +123,7 @@ func (m *Mirror) step() (more bool, err error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	status, guard := m.Status(), m.ledger.Guard()
-	if m.ruleset != nil && (m.ruleset.nat64 != m.nat64.Load() || m.empty != m.suspended.Load() || !slices.Equal(guard.Prefixes(), m.protected)) {
+	if m.ruleset != nil && m.isOutdatedLocked(guard) {
 		m.discardLocked()
 	}
 	whole := m.ruleset != nil && m.unwritten == nil
@@ -148,6 +148,11 @@ func (m *Mirror) step() (more bool, err error) {
 	return more, nil
 }
 
+func (m *Mirror) isOutdatedLocked(guard banner.Guard) bool {
+	overgrown := m.unwritten == nil && m.ruleset.rules > 2*m.ruleset.firstRules+spareRules
+	return overgrown || m.ruleset.nat64 != m.nat64.Load() || m.empty != m.suspended.Load() || !slices.Equal(guard.Prefixes(), m.protected)
+}
+
 // writeLocked fills a new ruleset beside the old one and then removes that, so no ban lapses.
 func (m *Mirror) writeLocked(guard banner.Guard) (more bool, err error) {
 	if m.ruleset == nil {
@@ -169,7 +174,7 @@ func (m *Mirror) writeLocked(guard banner.Guard) (more bool, err error) {
 		err = m.ruleset.write(list)
 	}
 	if err == nil && filling && len(page) == 0 {
-		m.unwritten = nil
+		m.unwritten, m.ruleset.firstRules = nil, m.ruleset.rules
 		err = m.ruleset.removeOthers()
 	}
 	return more || m.unwritten != nil, err

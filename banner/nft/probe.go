@@ -16,6 +16,9 @@ import (
 // tableHandleAttribute is NFTA_TABLE_HANDLE, which x/sys lacks.
 const tableHandleAttribute = 4
 
+// maxProbes bounds the chains, and the sets, that one check asks for.
+const maxProbes = 40
+
 // A kernelSet remembers one long-lived member. Asking for that shows whether the set was
 // flushed; listing a large set takes minutes.
 type kernelSet struct {
@@ -66,13 +69,25 @@ func (r *ruleset) intact() bool {
 	if handle, dormant, err := r.tableState(); err != nil || dormant || handle != r.handle {
 		return false
 	}
-	for chain, count := range r.ruleCounts {
-		if rules, err := r.conn.GetRules(table, chain); err != nil || len(rules) != count {
+	// A map is walked from a random place, so all are probed in time.
+	chains := []*nftables.Chain{r.prerouting, r.verdict}
+	for _, chain := range r.ports {
+		if len(chains) < maxProbes {
+			chains = append(chains, chain)
+		}
+	}
+	for _, chain := range chains {
+		if rules, err := r.conn.GetRules(table, chain); err != nil || len(rules) != r.ruleCounts[chain] {
 			return false
 		}
 	}
+	probes := 0
 	for _, set := range r.sets {
-		if time.Until(set.sampleUntil) > time.Second && !r.holdsSample(set) {
+		if time.Until(set.sampleUntil) <= time.Second || probes == maxProbes {
+			continue
+		}
+		probes++
+		if !r.holdsSample(set) {
 			return false
 		}
 	}

@@ -1,6 +1,7 @@
 package nft
 
 import (
+	"errors"
 	"fmt"
 	"net"
 	"slices"
@@ -23,8 +24,12 @@ var table = &nftables.Table{Name: "edgeban", Family: nftables.TableFamilyINet}
 // published container ports and connections that are already open.
 const hookPriority = -310
 
-// maxMessages bounds a batch. The kernel answers each message, and many answers overflow the socket.
-const maxMessages = 32
+const (
+	// These bound a batch. The kernel answers each message and echoes each rule, and many answers overflow the socket.
+	maxMessages, maxRules = 32, 8
+	// spareRules is how many more rules than twice the first a generation may gather. Those of ended bans stay until the next.
+	spareRules = 4000
+)
 
 // A ruleset is one generation of chains and sets in our table:
 //
@@ -45,6 +50,8 @@ type ruleset struct {
 	ports      map[banner.Ports]*nftables.Chain
 	sets       map[setKey]*kernelSet
 	ruleCounts map[*nftables.Chain]int
+	// rules counts all that were added, and firstRules those that the ledger needed when the generation was made.
+	rules, firstRules, unsentRules int
 }
 
 // createRuleset adds an empty generation. The result must be closed even after an error, unless it is nil.
@@ -84,7 +91,7 @@ func createRuleset(wipe bool, now func() time.Time) (*ruleset, error) {
 		Hooknum: nftables.ChainHookPrerouting, Priority: nftables.ChainPriorityRef(hookPriority),
 	})
 	r.verdict = r.addChain(&nftables.Chain{Name: "verdict"})
-	return r, r.prependRule(r.verdict, &expr.Counter{}, &expr.Verdict{Kind: expr.VerdictDrop})
+	return r, errors.Join(r.prependRule(r.verdict, &expr.Counter{}, &expr.Verdict{Kind: expr.VerdictDrop}), r.sendRules())
 }
 
 func (r *ruleset) close() {
@@ -130,7 +137,8 @@ func (r *ruleset) set(key setKey) (*kernelSet, error) {
 	if allBits := int(width) * 8; key.bits < allBits {
 		rule = append(rule, &expr.Bitwise{SourceRegister: 1, DestRegister: 1, Len: width, Mask: net.CIDRMask(key.bits, allBits), Xor: make([]byte, width)})
 	}
-	return set, r.prependRule(chain, append(rule, &expr.Lookup{SourceRegister: 1, SetName: set.Name, SetID: set.ID}, verdict)...)
+	rule = append(rule, &expr.Lookup{SourceRegister: 1, SetName: set.Name, SetID: set.ID}, verdict)
+	return set, errors.Join(r.prependRule(chain, rule...), r.sendRules())
 }
 
 func (r *ruleset) portsChain(ports banner.Ports) (*nftables.Chain, error) {
@@ -171,10 +179,20 @@ func (r *ruleset) addChain(chain *nftables.Chain) *nftables.Chain {
 	return r.conn.AddChain(chain)
 }
 
-// prependRule commits at once: the kernel echoes each rule, and many echoes overflow the socket.
+// prependRule commits a few rules at a time, since each commit checks the whole table.
 func (r *ruleset) prependRule(chain *nftables.Chain, exprs ...expr.Any) error {
 	r.conn.InsertRule(&nftables.Rule{Table: table, Chain: chain, Exprs: exprs})
 	r.ruleCounts[chain]++
+	r.rules++
+	r.unsentRules++
+	if r.unsentRules < maxRules {
+		return nil
+	}
+	return r.sendRules()
+}
+
+func (r *ruleset) sendRules() error {
+	r.unsentRules = 0
 	return r.conn.Flush()
 }
 

@@ -50,9 +50,10 @@ func (e ends) after(now time.Time) (total int) {
 type totals struct {
 	clients, enforced ends
 	jails             map[string]ends
+	ports             map[banner.Ports]ends
 }
 
-func newTotals() totals { return totals{ends{}, ends{}, map[string]ends{}} }
+func newTotals() totals { return totals{ends{}, ends{}, map[string]ends{}, map[banner.Ports]ends{}} }
 
 // add takes the records of one client, n times.
 func (t totals) add(records []banner.Record, n int) {
@@ -66,6 +67,12 @@ func (t totals) add(records []banner.Record, n int) {
 			t.jails[r.Jail] = ends{}
 		}
 		t.jails[r.Jail].add(r.Until, n)
+		if r.Ports != banner.WebPorts {
+			if t.ports[r.Ports] == nil {
+				t.ports[r.Ports] = ends{}
+			}
+			t.ports[r.Ports].add(r.Until, n)
+		}
 		if r.Until.After(last) {
 			last = r.Until
 		}
@@ -141,6 +148,20 @@ func (c *Census) Count(now time.Time) Count {
 		count.Jails[jail] = inForce(e, spared.jails[jail])
 	}
 	return count
+}
+
+// PortSets lists those of the bans in force, apart from the web ports.
+func (c *Census) PortSets(now time.Time) (sets []banner.Ports) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.catchUpLocked()
+	maps.DeleteFunc(c.all.ports, func(_ banner.Ports, e ends) bool { return len(e) == 0 })
+	for ports, e := range c.all.ports {
+		if e.after(now) > 0 {
+			sets = append(sets, ports)
+		}
+	}
+	return sets
 }
 
 // spared sums up the bans on protected and exempt clients, which are few.

@@ -29,6 +29,9 @@ const (
 	// recordsAtOnce is how far a large order may run ahead of the kernel and the disk, and so what a new ban can wait for.
 	recordsAtOnce = 2500
 
+	// maxPortRanges bounds the firewall's rules, and so the time that a start takes.
+	maxPortRanges = 1000
+
 	widestIPv4, widestIPv6 = 16, 32
 )
 
@@ -96,6 +99,9 @@ func (d *daemon) ban(user string, request control.Order) (control.Outcome, error
 	if o.template.Ports, err = banner.ParsePorts(cmp.Or(request.Ports, string(sitePorts))); err != nil {
 		return control.Outcome{}, err
 	}
+	if o.template.Ports != sitePorts && !d.hasRoomFor(o.template.Ports, o.now) {
+		return control.Outcome{}, fmt.Errorf("the bans in force would name more than %d ports or ranges in different sets, each of which slows every packet: use the --port of an earlier ban, or all", maxPortRanges)
+	}
 	operator, _ := netip.ParseAddr(request.Operator) // no prefix contains the zero address
 	operator = client.Canonical(operator)
 	_, operatorSafe := d.ledger.Spared(client.Single(operator), o.now)
@@ -111,6 +117,20 @@ func (d *daemon) ban(user string, request control.Order) (control.Outcome, error
 		}
 	}
 	return o.finish(), nil
+}
+
+func (d *daemon) hasRoomFor(ports banner.Ports, now time.Time) bool {
+	sets := d.census.PortSets(now)
+	if ports == banner.AllPorts || ports == banner.WebPorts || slices.Contains(sets, ports) {
+		return true
+	}
+	ranges := 0
+	for _, set := range append(sets, ports) {
+		for range set.Ranges() {
+			ranges++
+		}
+	}
+	return ranges <= maxPortRanges
 }
 
 func (o *order) noteShortening(prefix netip.Prefix) {
