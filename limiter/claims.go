@@ -215,13 +215,20 @@ func (x *exchange) refusalByClaims() *refusal {
 			tightest = c
 		}
 	}
-	if tightest != nil && (len(x.settled) == 0 || tightest.wait > 0 || tightest.remaining < x.gauge.remaining) {
-		x.gauge = gauge{tightest.size, tightest.remaining, micros(max(tightest.reset, tightest.wait))}
+	if tightest != nil {
+		x.setGauge(tightest)
 	}
 	if refusing == nil {
 		return nil
 	}
 	return x.refusalBy(refusing, earned)
+}
+
+// setGauge keeps that of a tighter claim which was settled early.
+func (x *exchange) setGauge(c *claim) {
+	if len(x.settled) == 0 || c.wait > 0 || c.remaining < x.gauge.remaining {
+		x.gauge = gauge{c.size, c.remaining, micros(max(c.reset, c.wait))}
+	}
 }
 
 func (x *exchange) refusalBy(c *claim, earned bool) *refusal {

@@ -178,8 +178,8 @@ func TestOldLinesInAnotherZoneOrWithoutADateAreNotSimultaneous(t *testing.T) {
 	d.Prefix = []string{"env", "TZ=America/Los_Angeles"}
 	lab.Write(t, d.Path("app.log"), "")
 	d.Start().Stop()
-	for hours := range time.Duration(5) {
-		lab.Append(t, d.Path("app.log"), appLine(time.Now().UTC().Add((hours-4)*time.Hour), "ann", bystanderAddr))
+	for hours := range 5 {
+		lab.Append(t, d.Path("app.log"), appLine(time.Now().UTC().Add(time.Duration(hours-4)*time.Hour), "ann", bystanderAddr))
 	}
 	contains(t, d.Start().AwaitProblem(health.LogGap), "5 old lines", "logtimezone in [app]")
 	lab.Append(t, d.Path("app.log"), strings.Repeat(appLine(time.Now().UTC(), "bob", abuserAddr), 5))
