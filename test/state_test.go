@@ -120,3 +120,22 @@ func TestAnOrderThatIsCutShortLeavesBansAndHistoryInStep(t *testing.T) {
 		})
 	}
 }
+
+func TestAStateThatIsOverwrittenIsStoredAnew(t *testing.T) {
+	for _, script := range []string{": > state.db", "cp backup.db state.db", "mv backup.db state.db"} {
+		t.Run(script, func(t *testing.T) {
+			_, edge := newEdge(t)
+			d := edge.Edgeban(nil)
+			edge.Run("cp", d.Path("state/state.db"), d.Path("state/backup.db"))
+			d.Run("ban", abuserAddr)
+			d.Run("mode", "attack", "--for", "1h")
+			edge.Run("sh", "-c", "cd "+d.Path("state")+" && "+script)
+			d.Run("history")
+			d.Run("ban", thirdAddr)
+			contains(t, d.AwaitProblem(health.Store), "stored anew")
+			d.Stop()
+			d.Start().AwaitBanned(abuserAddr, thirdAddr)
+			equal(t, "the mode and the problem", string(d.Status().Mode)+d.Problem(health.Store), "attack")
+		})
+	}
+}

@@ -182,7 +182,7 @@ func (d *daemon) assemble(state *store.Store, contents store.Contents) {
 	d.registry, d.limiter = registry.New(contents.Entries), d.newLimiter(current.Config, contents.Usage)
 	d.saver = store.NewSaver(state, store.Sources{
 		Ledger: d.ledger.Follow(), Tail: func() tailer.State { return d.tailer.State() },
-		Entries: d.registry.TakeUnsaved, Usage: d.limiter.TakeUsage, Forget: d.forgetBefore,
+		Entries: d.registry.TakeUnsaved, Usage: d.limiter.TakeUsage, Registry: d.wholeRegistry, Forget: d.forgetBefore,
 		Alerts: func() alert.Book { return d.watcher.Book() },
 	})
 	restore(true) // now that the saver hears of what they void

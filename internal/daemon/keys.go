@@ -109,3 +109,16 @@ func (d *daemon) listKeys(string, control.None) (keys []control.KeyStatus, _ err
 	})
 	return keys, nil
 }
+
+func (d *daemon) wholeRegistry() (entries []registry.Entry, usage []limiter.Usage) {
+	entries = d.registry.Entries()
+	for _, e := range entries {
+		if e.Key == nil {
+			continue
+		}
+		if used := d.limiter.Usage(e.Key.Name); used.Requests > 0 {
+			usage = append(usage, used)
+		}
+	}
+	return entries, usage
+}

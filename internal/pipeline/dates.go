@@ -53,7 +53,7 @@ func (p *Pipeline) Date(path string, patterns []string, line []byte, now time.Ti
 	raw, _ := nginxlog.CutLine(line)
 	var parsed nginxlog.Line
 	if nginxlog.ParseAccess(s.formats, raw, &parsed) == nil {
-		return tailer.Stamp{Time: parsed.Time, Zoned: true}
+		return tailer.Stamp{Time: parsed.Time, Zoned: true, Buffered: s.settings.Flush}
 	}
 	if nginxlog.ParseError(raw, &parsed) == nil {
 		zone := time.Local

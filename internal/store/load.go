@@ -26,7 +26,8 @@ var (
 // A loader turns what a file holds into its contents. It keeps each value that is sound, whatever else is not.
 type loader struct {
 	Contents
-	// These are filled only for a file that is to be made anew.
+	// These are filled only for a file that is to be made anew, as a damaged one is.
+	toRemake bool
 	events   [][]Event
 	evidence map[BanKey][]string
 
@@ -39,7 +40,7 @@ type loader struct {
 }
 
 // load only reads, so that a damaged file stays as it was found. Damage is no error, but the loader's fault.
-func load(path string) (*loader, error) {
+func load(path string, toRemake bool) (*loader, error) {
 	file, err := os.Open(path)
 	if err != nil {
 		return nil, err
@@ -53,7 +54,7 @@ func load(path string) (*loader, error) {
 	if err != nil {
 		return nil, err
 	}
-	l := &loader{unpacker: unpacker{texts: map[string]string{}}}
+	l := &loader{toRemake: toRemake, unpacker: unpacker{texts: map[string]string{}}}
 	if err := guarded(func() error { l.read(readPages(mapped[:info.Size()])); return nil }); err != nil {
 		l.lose(err)
 	}
@@ -124,7 +125,7 @@ func (l *loader) finish() {
 	if l.Incomplete { // a log whose place is lost would be read from its beginning
 		l.Tail = tailer.State{}
 	}
-	if l.fault == nil {
+	if l.fault == nil && !l.toRemake {
 		return
 	}
 	l.events, l.evidence = recoverEvents(l.history), map[BanKey][]string{}

@@ -6,7 +6,6 @@ import (
 	"io/fs"
 	"net/netip"
 	"os"
-	"path/filepath"
 	"time"
 
 	"go.etcd.io/bbolt"
@@ -14,7 +13,6 @@ import (
 
 	"github.com/edgeban/edgeban/banner"
 	"github.com/edgeban/edgeban/internal/alert"
-	"github.com/edgeban/edgeban/internal/health"
 	"github.com/edgeban/edgeban/internal/registry"
 	"github.com/edgeban/edgeban/internal/tailer"
 	"github.com/edgeban/edgeban/limiter"
@@ -40,12 +38,14 @@ func Open(path string) (*Store, Contents, error) {
 	}
 	s := &Store{path: path, lock: lock}
 	contents, err := prepare(path)
+	var db *bbolt.DB
 	if err == nil {
-		s.db, s.file, err = openDB(path)
+		db, s.file, err = openDB(path)
 	}
 	if err != nil {
 		return nil, Contents{}, errors.Join(fmt.Errorf("opening %s: %w", path, err), lock.Close())
 	}
+	s.db.Store(db)
 	return s, contents, nil
 }
 
@@ -71,10 +71,10 @@ func openDB(path string) (*bbolt.DB, fs.FileInfo, error) {
 
 // prepare leaves a sound file at path.
 func prepare(path string) (Contents, error) {
-	l, err := load(path)
+	l, err := load(path, false)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
-		return Contents{}, create(path, &loader{}, "")
+		return Contents{}, create(path, Update{})
 	case err != nil:
 		return Contents{}, err
 	case l.fault == nil:
@@ -89,17 +89,35 @@ func prepare(path string) (Contents, error) {
 		outcome = fmt.Sprintf("%d records and %d events of the history were saved from it, and any others are lost. Logs are read from their present ends", len(l.Records), events)
 	}
 	l.Damage = fmt.Sprintf("%s was damaged (%v) and is set aside as %s; %s", path, l.fault, aside, outcome)
-	return l.Contents, create(path, l, aside)
+	if err := writeDraft(path, l.update()); err != nil {
+		return Contents{}, err
+	}
+	return l.Contents, putDraftInPlace(path, aside)
 }
 
 func asideName(path, why string) string {
 	return path + "." + why + "-" + time.Now().UTC().Format("20060102T150405.000000")
 }
 
-// create builds a store under another name first, so that a crash leaves none that is half made.
-// If aside is set, the file at path is moved there.
-func create(path string, saved *loader, aside string) error {
-	draft := path + ".new"
+func create(path string, u Update) error {
+	if err := writeDraft(path, u); err != nil {
+		return err
+	}
+	return os.Rename(draftOf(path), path)
+}
+
+// draftOf is where a store is built, so that a crash leaves none that is half made.
+func draftOf(path string) string { return path + ".new" }
+
+func putDraftInPlace(path, aside string) error {
+	if err := os.Rename(path, aside); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return os.Rename(draftOf(path), path)
+}
+
+func writeDraft(path string, u Update) error {
+	draft := draftOf(path)
 	if err := os.Remove(draft); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
@@ -116,15 +134,9 @@ func create(path string, saved *loader, aside string) error {
 		if err := put(tx.Bucket(metaBucket), versionKey, version); err != nil {
 			return err
 		}
-		return write(tx, saved.update())
+		return write(tx, u)
 	})
-	if err = errors.Join(err, db.Close()); err == nil && aside != "" {
-		err = os.Rename(path, aside)
-	}
-	if err != nil {
-		return err
-	}
-	return os.Rename(draft, path)
+	return errors.Join(err, db.Close())
 }
 
 // update leaves out the places in the logs, which the first save stores.
@@ -141,50 +153,4 @@ func (l *loader) update() Update {
 		u.Changes = append(u.Changes, banner.Change{Client: client, After: records})
 	}
 	return u
-}
-
-// keepInPlace stores everything anew if the file has been removed or replaced. The open one can still be read.
-func (s *Store) keepInPlace() error {
-	info, err := os.Stat(s.path)
-	if err == nil && os.SameFile(info, s.file) {
-		return nil
-	}
-	if err := s.copyToPath(err == nil); err != nil {
-		return fmt.Errorf("%s was removed, and cannot be made again: %w", s.path, err)
-	}
-	s.notices.Note(health.Problem{Kind: health.Store, Subject: "removed", Message: fmt.Sprintf(
-		"%s was removed or replaced while edgeban ran, so it was stored anew at %s and nothing is lost: to change the state, stop edgeban first", s.path, time.Now().Format(time.TimeOnly))})
-	return nil
-}
-
-func (s *Store) copyToPath(occupied bool) error {
-	if err := os.MkdirAll(filepath.Dir(s.path), 0o750); err != nil {
-		return err
-	}
-	_ = s.lock.Close() // its file may be gone too; this may be the second try
-	lock, err := takeLock(s.path)
-	if err != nil {
-		return err
-	}
-	s.lock = lock
-	draft := s.path + ".new"
-	err = s.view(func(tx *bbolt.Tx) error { return tx.CopyFile(draft, 0o600) })
-	if err == nil && occupied {
-		err = os.Rename(s.path, asideName(s.path, "replaced"))
-	}
-	if err != nil {
-		return err
-	}
-	db, info, err := openDB(draft)
-	if err != nil {
-		return err
-	}
-	if err := errors.Join(db.Sync(), os.Rename(draft, s.path)); err != nil {
-		return errors.Join(err, db.Close())
-	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	old := s.db
-	s.db, s.file = db, info
-	return old.Close()
 }

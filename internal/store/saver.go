@@ -38,6 +38,8 @@ type Sources struct {
 	// These return what has changed since they were last called.
 	Entries func() []registry.Entry
 	Usage   func() []limiter.Usage
+	// Registry returns all entries, and what each key has used.
+	Registry func() ([]registry.Entry, []limiter.Usage)
 	// Forget is the time before which history is dropped.
 	Forget func() time.Time
 }
@@ -175,8 +177,11 @@ func (s *Saver) Sync() error {
 	s.writing.Lock()
 	defer s.writing.Unlock()
 	u := &s.unsaved
+	err := s.store.keepInPlace(s.everythingLocked)
 	s.collectLocked(u)
-	err := s.store.Write(*u)
+	if err == nil {
+		err = s.store.Write(*u)
+	}
 	if err == nil && u.Tail != nil {
 		s.savedTail.apply(u.Tail)
 	}
@@ -219,4 +224,17 @@ func (s *Saver) collectLocked(u *Update) {
 	if book := s.Alerts(); !reflect.DeepEqual(&book, s.savedAlerts) {
 		u.Alerts = &book
 	}
+}
+
+// everythingLocked leaves the places in the logs and the alerts to the next write.
+func (s *Saver) everythingLocked() Update {
+	s.savedTail, s.savedAlerts = savedTail{}, nil
+	s.unsaved.Changes = nil
+	u := Update{Changes: s.Ledger.Restart(), Usage: map[string]limiter.Usage{}}
+	entries, usage := s.Registry()
+	u.Entries = entries
+	for _, used := range usage {
+		u.Usage[used.Consumer] = used
+	}
+	return u
 }

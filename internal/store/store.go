@@ -13,7 +13,7 @@ import (
 	"os"
 	"runtime/debug"
 	"slices"
-	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.etcd.io/bbolt"
@@ -56,14 +56,14 @@ var (
 
 // A Store may be read by many goroutines, and written by one.
 type Store struct {
-	path    string
-	lock    *os.File
+	path string
+	lock *os.File
+	// file is as this process left it.
 	file    fs.FileInfo
 	notices health.Notices
-
-	// mu is locked for writing only to replace db.
-	mu sync.RWMutex
-	db *bbolt.DB
+	db      atomic.Pointer[bbolt.DB]
+	// broken is true once bbolt has panicked, after which its locks may be held for good.
+	broken atomic.Bool
 }
 
 // A BanKey names a client's ban in one jail.
@@ -95,10 +95,14 @@ func (u *Update) isEmpty() bool {
 // Write returns once the update is on disk. It is one transaction, so that after a crash the bans, their
 // history and the places in the logs agree. After an error it can be given again.
 func (s *Store) Write(u Update) error {
-	if err := s.keepInPlace(); err != nil || u.isEmpty() {
-		return err
+	if u.isEmpty() {
+		return nil
 	}
-	if err := s.update(func(tx *bbolt.Tx) error { return write(tx, u) }); err != nil {
+	err := s.use(func(db *bbolt.DB) error { return db.Update(func(tx *bbolt.Tx) error { return write(tx, u) }) })
+	if info, err := os.Stat(s.path); err == nil && os.SameFile(info, s.file) {
+		s.file = info
+	}
+	if err != nil {
 		return fmt.Errorf("writing %s: %w", s.path, err)
 	}
 	return nil
@@ -181,16 +185,24 @@ func (s *Store) Evidence(ban BanKey) (lines []string, err error) {
 }
 
 // Close lets another process have the store.
-func (s *Store) Close() error { return errors.Join(s.db.Close(), s.lock.Close()) }
-
-func (s *Store) update(change func(*bbolt.Tx) error) error {
-	return guarded(func() error { return s.db.Update(change) })
-}
+func (s *Store) Close() error { return errors.Join(s.use((*bbolt.DB).Close), s.lock.Close()) }
 
 func (s *Store) view(read func(*bbolt.Tx) error) error {
-	s.mu.RLock()
-	defer s.mu.RUnlock()
-	return guarded(func() error { return s.db.View(read) })
+	return s.use(func(db *bbolt.DB) error { return db.View(read) })
+}
+
+var errDamaged = errors.New("the file is damaged")
+
+func (s *Store) use(do func(*bbolt.DB) error) error {
+	if s.broken.Load() {
+		return errDamaged
+	}
+	db := s.db.Load()
+	err := guarded(func() error { return do(db) })
+	if errors.Is(err, errDamaged) && db == s.db.Load() {
+		s.broken.Store(true)
+	}
+	return err
 }
 
 // guarded turns what bbolt does on a damaged file, a panic or a memory fault, into an error.
@@ -198,7 +210,7 @@ func guarded(use func() error) (err error) {
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
 	defer func() {
 		if r := recover(); r != nil {
-			err = fmt.Errorf("%v", r)
+			err = fmt.Errorf("%w: %v", errDamaged, r)
 		}
 	}()
 	return use()

@@ -113,7 +113,7 @@ func (f *flipTrial) open(damaged []byte, what string) (share float64, noticed bo
 		must(t, os.Remove(aside[0]))
 	}
 	// Damage that went unnoticed would spread at the next write.
-	again, err := load(f.path)
+	again, err := load(f.path, false)
 	must(t, err)
 	if again.fault != nil || len(again.Records) != len(contents.Records)+100 {
 		t.Fatalf("%s: after a write, %d records and %v", what, len(again.Records), again.fault)
@@ -186,7 +186,7 @@ func TestNoStateThatWasWrittenSoundlyIsTakenForDamaged(t *testing.T) {
 			}
 		}
 		must(t, s.Write(u))
-		l, err := load(path)
+		l, err := load(path, false)
 		must(t, err)
 		if l.fault != nil || len(l.Records) != len(held) {
 			t.Fatalf("round %d: %d records of %d, and %v", round, len(l.Records), len(held), l.fault)

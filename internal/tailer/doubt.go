@@ -33,6 +33,13 @@ type Stamp struct {
 	time.Time
 	// Zoned is false if the line names no zone, so that the time may be hours off.
 	Zoned bool
+	// Buffered is how long the log's lines are known to wait before they are written.
+	Buffered time.Duration
+}
+
+type datedLine struct {
+	Stamp
+	text []byte
 }
 
 func secondAfter(t time.Time) time.Time { return t.Truncate(time.Second).Add(time.Second).UTC() }
@@ -73,17 +80,23 @@ func (t *Tailer) settleLocked(f *file, buffer []byte, now time.Time) bool {
 	if t.reopenLocked(f) && f.Doubt == "" {
 		return true
 	}
-	first, hasLine := t.firstStamp(f, buffer)
-	if !hasLine {
+	text, _ := f.linesFrom(f.Offset, buffer)
+	if len(text) == 0 && f.size-f.Offset <= MaxLine {
 		return false
 	}
-	if t.settleAsCopyLocked(f, first, now) {
+	first := t.dateLines(f, text)
+	if t.settleAsCopyLocked(f, first.Stamp, now) {
 		return f.Doubt == ""
 	}
 	if f.Doubt == suspect { // its predecessor may still be written to, and copied from
 		f.NewFrom = later(f.NewFrom, secondAfter(t.lastWriteBesideLocked(f)))
 	}
-	if !f.beginsAnew(first, now) {
+	// A file that has never been a log may have been filled from any other since it was first doubted.
+	mayBeFilled := !first.IsZero() && now.Sub(first.Time).Abs() > slack+first.Buffered && !t.isProvenLocked(f)
+	if mayBeFilled && f.Doubt == suspect {
+		f.NewFrom = later(f.NewFrom, secondAfter(t.lastWriteLocked(f)))
+	}
+	if !f.beginsAnew(first.Stamp, now) || mayBeFilled && t.standsElsewhereLocked(f, first, buffer, now) {
 		t.skipOldLinesLocked(f, buffer, now)
 		return f.Doubt == ""
 	}
@@ -139,7 +152,7 @@ func (f *file) beginsAnew(first Stamp, now time.Time) bool {
 	if first.IsZero() {
 		return f.Doubt == fresh || paused || overdue
 	}
-	if f.Doubt == fresh && !first.Before(f.NewFrom) {
+	if f.Doubt == fresh && !first.Add(first.Buffered).Before(f.NewFrom) {
 		return true
 	}
 	return f.isNew(first, now) || f.isNewInAnotherZone(first) || overdue
@@ -156,28 +169,27 @@ func (f *file) isNewInAnotherZone(stamp Stamp) bool {
 	return !stamp.Zoned && zone != 0 && zone.Abs() <= 26*time.Hour && (offset-zone).Abs() < slack && !stamp.Add(zone).Before(f.NewFrom)
 }
 
-// firstStamp dates the next lines, if there are any.
-func (t *Tailer) firstStamp(f *file, buffer []byte) (_ Stamp, hasLine bool) {
-	text, _ := f.linesFrom(f.Offset, buffer)
+// dateLines finds the first line of a file's text that has a date.
+func (t *Tailer) dateLines(f *file, text []byte) datedLine {
 	tried := 0
 	for line := range bytes.Lines(text) {
 		if stamp := t.options.Date(f.Path, f.Patterns, line); !stamp.IsZero() {
-			return stamp, true
+			return datedLine{stamp, line}
 		}
 		tried++
 		if tried == linesToDate {
 			break
 		}
 	}
-	return Stamp{}, len(text) > 0 || f.size-f.Offset > MaxLine
+	return datedLine{}
 }
 
 // skipOldLinesLocked goes to the end of the file, or to the new lines that it ends with.
 func (t *Tailer) skipOldLinesLocked(f *file, buffer []byte, now time.Time) {
-	if now.Sub(f.lastSkip) > rewriteTime || f.firstSkip.IsZero() {
+	if now.Sub(f.lastSkip) > rewriteTime {
 		f.firstSkip = now
 	}
-	if f.Doubt == fresh {
+	if f.Doubt == fresh || f.firstSkip.Equal(now) && !t.isProvenLocked(f) { // its lines may come from any log
 		f.Doubt, f.NewFrom = suspect, later(f.NewFrom, secondAfter(t.lastWriteLocked(f)))
 	}
 	text, start := f.linesFrom(max(f.Offset, f.size-chunkSize/2), buffer)

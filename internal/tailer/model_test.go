@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -43,6 +44,14 @@ func (m *model) destroy() {
 	for line := range strings.Lines(m.text("access.log")) {
 		delete(m.pending, numberOf(line))
 	}
+}
+
+func (m *model) hasBeenALog(name string) bool {
+	state := m.saved
+	if m.tailer != nil {
+		state = m.tailer.State()
+	}
+	return slices.ContainsFunc(state.Files, func(p Position) bool { return p.Path == m.path(name) && p.Doubt == "" })
 }
 
 // age lets the lines so far fall into the past. What a new file holds of the current second is taken for new.
@@ -127,6 +136,13 @@ var steps = []step{
 	{"grep into a new log", false, func(m *model) {
 		m.age()
 		m.put(m.name("found%d.log"), m.edit()(m.text("access.log")), m.either())
+	}},
+	{"grep into the same log again", false, func(m *model) {
+		m.age()
+		// A file that stood in for the log, as its only copy, has become a log. What is poured into one is taken for its own.
+		if text := m.edit()(m.text("access.log")); text != "" && !m.hasBeenALog("found.log") {
+			m.put("found.log", text, m.either())
+		}
 	}},
 	{"rename and grep back", false, func(m *model) {
 		m.start()

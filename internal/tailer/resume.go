@@ -2,7 +2,6 @@ package tailer
 
 import (
 	"cmp"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -55,8 +54,12 @@ func (t *Tailer) resumeLocked(saved []Position, now time.Time) {
 // hasUnknownRotationLocked reports whether a log was begun and rotated again since p.
 func (t *Tailer) hasUnknownRotationLocked(p Position, folders listings) bool {
 	since := later(p.Found, p.Written)
-	return !since.IsZero() && slices.ContainsFunc(folders.of(filepath.Dir(p.Target)), func(info fs.FileInfo) bool {
-		if info.Size() == 0 || info.ModTime().Before(since) || !isRotationOf(p.Target, info.Name()) {
+	return !since.IsZero() && slices.ContainsFunc(folders.of(filepath.Dir(p.Target)), func(e *entry) bool {
+		if !isRotationOf(p.Target, e.path) {
+			return false
+		}
+		info, found := e.stat()
+		if !found || info.Size() == 0 || info.ModTime().Before(since) {
 			return false
 		}
 		id := idOf(info)

@@ -28,7 +28,8 @@ func (f *file) wasRotated() bool {
 		return true
 	}
 	path := f.realPath()
-	return !f.deleted && (path == f.Target && f.Rotated || isRotationOf(cmp.Or(f.formerPath, f.Target), path))
+	lastName := strings.TrimSuffix(path, " (deleted)") // as after compress without delaycompress
+	return path == f.Target && f.Rotated || isRotationOf(cmp.Or(f.formerPath, f.Target), lastName)
 }
 
 func (f *file) wasAt(path string) bool { return f.Path == path || f.formerPath == path }
@@ -98,7 +99,7 @@ func (f *file) lastWrite() time.Time {
 
 // startOverLocked takes a file that was truncated or rewritten for a new one.
 func (t *Tailer) startOverLocked(f *file, now time.Time) {
-	old := f.Position
+	old, begun := f.Position, t.dateLines(f, wholeLines(f.head))
 	mayHaveGrown := f.size > old.Offset || now.Sub(old.Written) < slack || now.Sub(t.lastCheck) > slack
 	t.files = slices.DeleteFunc(t.files, func(other *file) bool { return other == f })
 
@@ -115,6 +116,10 @@ func (t *Tailer) startOverLocked(f *file, now time.Time) {
 	if copied {
 		f.Doubt, f.NewFrom = t.doubtLocked(f.Path, t.lastCheck.Add(-checkInterval))
 	}
+	// nginx is not told of a truncation, so its buffer may hold lines from the second of the last write.
+	if from := old.Written.Add(-slack).Truncate(time.Second); f.Doubt == fresh && begun.Before(from) && !begun.IsZero() {
+		f.NewFrom = earlier(f.NewFrom, from)
+	}
 	f.head, f.backlogEnd, f.foundEmpty = nil, 0, false
 	f.firstSkip, f.lastSkip = time.Time{}, time.Time{}
 	f.due.Store(true)
@@ -122,39 +127,72 @@ func (t *Tailer) startOverLocked(f *file, now time.Time) {
 }
 
 // listings keeps what folders held, since a thousand logs may have been rotated in one.
-type listings map[string][]fs.FileInfo
+type listings map[string][]*entry
 
-func (l listings) of(folder string) []fs.FileInfo {
+// An entry is looked up only if it is asked for.
+type entry struct {
+	path  string
+	isDir bool
+	info  fs.FileInfo
+}
+
+func (e *entry) stat() (_ fs.FileInfo, found bool) {
+	if e.info == nil {
+		e.info, _ = os.Lstat(e.path) // then it is gone
+	}
+	return e.info, e.info != nil
+}
+
+func (l listings) of(folder string) []*entry {
 	if _, listed := l[folder]; listed {
 		return l[folder]
 	}
 	l[folder] = nil
-	entries, _ := os.ReadDir(folder) // then nothing is found
-	for _, entry := range entries {
-		if info, err := entry.Info(); err == nil {
-			l[folder] = append(l[folder], info)
-		}
+	found, _ := os.ReadDir(folder) // then nothing is found
+	for _, e := range found {
+		l[folder] = append(l[folder], &entry{path: filepath.Join(folder, e.Name()), isDir: e.IsDir()})
 	}
 	return l[folder]
 }
 
-// followBesideLocked looks beside a file for what it was renamed or copied to, and goes on from p in that.
-func (t *Tailer) followBesideLocked(p Position, except fileID, folders listings, now time.Time) *file {
-	folder, stem := filepath.Dir(p.Target), stemOf(p.Target)
-	var candidates []fs.FileInfo
-	for _, info := range folders.of(folder) {
-		switch id := idOf(info); {
-		case id == except || info.Name() == filepath.Base(p.Target):
-		case id.inode == p.Inode && (p.HeadSize > 0 || !p.Rotated && isRotationOf(p.Target, info.Name())):
-			candidates = slices.Insert(candidates, 0, info)
-		case p.Doubt == "" && p.HeadSize > 0 && !p.Rotated && strings.HasPrefix(info.Name(), stem):
-			candidates = append(candidates, info)
+// followBesideLocked looks for what a file was renamed or copied to, and goes on from p in that.
+// It looks beside the file, and then in the folders there, which logrotate's olddir may name.
+func (t *Tailer) followBesideLocked(p Position, truncated fileID, folders listings, now time.Time) *file {
+	beside := folders.of(filepath.Dir(p.Target))
+	if f := t.followAmongLocked(p, beside, truncated, now); f != nil {
+		return f
+	}
+	for _, e := range beside {
+		if !e.isDir {
+			continue
+		}
+		if f := t.followAmongLocked(p, folders.of(e.path), truncated, now); f != nil {
+			return f
+		}
+	}
+	return nil
+}
+
+func (t *Tailer) followAmongLocked(p Position, entries []*entry, truncated fileID, now time.Time) *file {
+	stem, mayBeRenamed := stemOf(p.Target), truncated == fileID{}
+	var candidates []string
+	for _, e := range entries {
+		related := strings.HasPrefix(filepath.Base(e.path), stem)
+		if e.path == p.Target || !related && !mayBeRenamed {
+			continue
+		}
+		switch info, found := e.stat(); {
+		case !found || idOf(info) == truncated:
+		case idOf(info).inode == p.Inode && (p.HeadSize > 0 || !p.Rotated && isRotationOf(p.Target, e.path)):
+			candidates = slices.Insert(candidates, 0, e.path)
+		case related && p.Doubt == "" && p.HeadSize > 0 && !p.Rotated:
+			candidates = append(candidates, e.path)
 		}
 	}
 	// A copy is shorter than what was read if nginx wrote between the copying and the truncation.
 	for _, mayBeShort := range []bool{false, true} {
-		for _, info := range candidates {
-			if f := t.followAsLocked(p, filepath.Join(folder, info.Name()), mayBeShort, now); f != nil {
+		for _, path := range candidates {
+			if f := t.followAsLocked(p, path, mayBeShort, now); f != nil {
 				return f
 			}
 		}

@@ -21,7 +21,7 @@ type gap struct {
 type gapCause string
 
 const (
-	outOfReach  gapCause = "was replaced while edgeban was stopped, and the old file is gone or compressed, so its last lines were not read: rotate with delaycompress"
+	outOfReach  gapCause = "was replaced while edgeban was stopped, and the old file is gone, compressed or far away, so its last lines were not read: rotate with delaycompress, and keep any olddir within the log's folder"
 	rotatedAway gapCause = "was begun anew and rotated again while edgeban was stopped, so those lines were not read"
 	truncated   gapCause = "was emptied or rewritten, and no copy of it was found, so its last lines may not have been read: rotate by renaming, or with delaycompress"
 	skipped     gapCause = "holds lines that may have been counted before, as after an edit or a copy, so those were skipped. " +

@@ -63,7 +63,7 @@ func (r *rig) date(_ string, _ []string, line []byte) Stamp {
 	if err != nil || r.undated {
 		return Stamp{}
 	}
-	return Stamp{time.Unix(seconds, 0).Add(r.offBy), r.offBy == 0}
+	return Stamp{Time: time.Unix(seconds, 0).Add(r.offBy), Zoned: r.offBy == 0}
 }
 
 func numberOf(line string) int {
@@ -331,4 +331,63 @@ func TestALogThatWasOutOfSightGoesOnWhereItWas(t *testing.T) {
 			r.t.Fatal(problems)
 		}
 	})
+}
+
+func TestALogThatWasEmptyDoesNotTakeAnothersLinesForItsOwn(t *testing.T) {
+	inRig(t, func(r *rig) {
+		r.put("found.log", "", false)
+		r.wait(5 * time.Second)
+		all := r.log(16)
+		r.wait(8 * time.Second)
+		r.put("found.log", dropLines(0, 1)(r.text("access.log")), false)
+		r.look()
+		r.wantRead(all)
+	})
+}
+
+func TestTheUsualSettingsOfLogrotateLoseNothing(t *testing.T) {
+	copyTo := func(r *rig, name string) {
+		r.put(name, r.text("access.log"), false)
+		r.put("access.log", "", false)
+	}
+	for name, rotate := range map[string]func(*rig){
+		"compress": func(r *rig) {
+			r.rename("access.log", "access.log.1")
+			r.reopen()
+			must(r.t, os.Remove(r.path("access.log.1")))
+		},
+		"olddir with copytruncate": func(r *rig) { copyTo(r, "old/access.log.1") },
+		"olddir while stopped": func(r *rig) {
+			r.stop()
+			r.log(5)
+			r.rename("access.log", "old/access.log.1")
+			r.reopen()
+		},
+		"copytruncate with a buffer": func(r *rig) {
+			r.look()
+			buffered := fmt.Sprintf("%d 1000 GET /\n", time.Now().Unix())
+			r.wait(3 * time.Second)
+			copyTo(r, "access.log.1")
+			r.wait(2 * time.Second)
+			_, err := r.writer.WriteString(buffered)
+			must(r.t, err)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			inRig(t, func(r *rig) {
+				must(r.t, os.Mkdir(r.path("old"), 0o755))
+				r.log(40)
+				r.wait(10 * time.Second)
+				r.log(5)
+				rotate(r)
+				r.log(5)
+				r.start()
+				r.look()
+				r.wantNoneTwice()
+				if len(r.read) < r.written || r.gap != "" {
+					r.t.Fatalf("%d of %d lines were read, and the gap is %q", len(r.read), r.written, r.gap)
+				}
+			})
+		})
+	}
 }

@@ -1,0 +1,47 @@
+package tailer
+
+import (
+	"bytes"
+	"slices"
+	"time"
+)
+
+const (
+	// maxSearched bounds the bytes that are searched for one line.
+	maxSearched = 64 << 20
+	// maxBuffered is the longest that nginx is taken to keep a line in its buffer.
+	maxBuffered = 10 * time.Minute
+)
+
+// isProvenLocked reports whether a file at f's path has been read, so that the path is that of a real log.
+func (t *Tailer) isProvenLocked(f *file) bool {
+	open := func(other *file) bool { return other.Doubt == "" && other.wasAt(f.Path) }
+	closed := func(p Position) bool { return p.Doubt == "" && p.Path == f.Path }
+	return slices.ContainsFunc(t.files, open) || slices.ContainsFunc(t.closed, closed)
+}
+
+// standsElsewhereLocked tells a line that comes late out of nginx's buffer from one that was taken out of another log.
+func (t *Tailer) standsElsewhereLocked(f *file, first datedLine, buffer []byte, now time.Time) bool {
+	line, budget := bytes.Clone(first.text), int64(maxSearched)
+	for _, other := range t.files {
+		mayBeItsCopy := other.Doubt != "" && other.ID > f.ID && other.beginsLike(f) && !t.isProvenLocked(other)
+		if other == f || mayBeItsCopy || first.Zoned && other.lastWrite().Before(first.Time) {
+			continue
+		}
+		// The steps overlap, so that each line is whole in one of them.
+		for end := other.size; end > 0; end -= chunkSize - MaxLine {
+			text, _ := other.linesFrom(max(end-chunkSize, 0), buffer)
+			if bytes.Contains(text, line) {
+				return true
+			}
+			budget -= int64(len(text))
+			if budget < 0 {
+				return first.Zoned && now.Sub(first.Time) > maxBuffered
+			}
+			if oldest := t.dateLines(other, text); !oldest.IsZero() && first.Sub(oldest.Time) > maxBuffered {
+				break
+			}
+		}
+	}
+	return false
+}
