@@ -100,11 +100,11 @@ func (t *Tailer) settleLocked(f *file, buffer []byte, now time.Time) bool {
 		t.skipOldLinesLocked(f, buffer, now)
 		return f.Doubt == ""
 	}
-	f.Doubt = ""
-	// More than nginx wrote since the last look: the file was out of sight, or was moved here.
-	if f.size-f.Offset > chunkSize || first.Zoned && now.Sub(first.Time) > time.Minute {
+	// The file was out of sight or unreadable, or was moved here.
+	if !f.foundEmpty && (first.Zoned || f.Doubt == suspect) && f.isNew(first.Stamp, now) && now.Sub(first.Time) > standstill {
 		f.backlogEnd = f.size
 	}
+	f.Doubt = ""
 	return true
 }
 

@@ -188,6 +188,9 @@ func (t *Tailer) openLocked(m *match, now time.Time) {
 	f.ID, f.Patterns, f.Doubt, f.NewFrom = start.ID, m.patterns, start.Doubt, start.NewFrom
 	f.seek(start.Offset)
 	t.files = append(t.files, f)
+	if f.size > chunkSize { // more than nginx wrote since the last scan
+		f.backlogEnd = f.size
+	}
 	if expected {
 		t.reopenLocked(f)
 	}
