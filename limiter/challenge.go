@@ -108,7 +108,10 @@ func (c challenges) check(x *exchange) *refusal {
 	if !failed && hasPass(x.Request, secret, now) {
 		return nil
 	}
-	answer := cmp.Or(x.Request.Header.Get(answerHeader), takeAnswerCookies(x))
+	answer := x.Request.Header.Get(answerHeader)
+	if answer == "" {
+		answer = takeAnswerCookies(x)
+	}
 	x.challenge = func(message string) *refusal { return c.ask(secret, now, message) }
 	if answer == "" {
 		return x.challenge("Answer this challenge, and send the request again.")
