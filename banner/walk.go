@@ -31,23 +31,14 @@ func (l *Ledger) WalkWithin(prefixes ...netip.Prefix) *Cursor {
 }
 
 // Next returns the next clients as changes from nothing, or none at the end.
-func (c *Cursor) Next() []Change {
-	if len(c.ahead) == 0 {
-		return nil
-	}
-	c.ledger.mu.RLock()
-	defer c.ledger.mu.RUnlock()
-	return c.nextLocked(make([]Change, 0, min(c.ledger.clients.Size(), pageSize)))
-}
+func (c *Cursor) Next() []Change { return c.fill(make([]Change, 0, pageSize)) }
 
 // All yields the clients that are left. No lock is held while it does.
 func (c *Cursor) All() iter.Seq2[netip.Prefix, []Record] {
 	return func(yield func(netip.Prefix, []Record) bool) {
 		var page []Change
 		for len(c.ahead) > 0 {
-			c.ledger.mu.RLock()
-			page = c.nextLocked(page[:0])
-			c.ledger.mu.RUnlock()
+			page = c.fill(page[:0])
 			for _, change := range page {
 				if !yield(change.Client, change.After) {
 					return
@@ -57,7 +48,9 @@ func (c *Cursor) All() iter.Seq2[netip.Prefix, []Record] {
 	}
 }
 
-func (c *Cursor) nextLocked(page []Change) []Change {
+func (c *Cursor) fill(page []Change) []Change {
+	c.ledger.mu.RLock()
+	defer c.ledger.mu.RUnlock()
 	for len(c.ahead) > 0 && len(page) < pageSize {
 		root := c.ahead[len(c.ahead)-1]
 		c.ahead = c.ahead[:len(c.ahead)-1]

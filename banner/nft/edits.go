@@ -59,14 +59,17 @@ func (l editList) add(e edit) {
 	l[key] = append(l[key], e)
 }
 
-// addNAT64 repeats each IPv4 edit for the address as a translator presents it, within 64:ff9b::/96.
+var nat64Range = netip.MustParsePrefix("64:ff9b::/96")
+
+// addNAT64 repeats each IPv4 edit for the address as a translator presents it, within nat64Range.
 // A rule on the embedded address would save the elements, but nft cannot load its own listing of one.
 func (l editList) addNAT64() {
 	for _, key := range l.order() {
 		for _, e := range l[key] {
-			if ipv4 := e.addr.As16(); e.addr.Is4() {
-				e.set.ipv6, e.set.bits = true, e.set.bits+96
-				e.addr = netip.AddrFrom16([16]byte{1: 0x64, 0xff, 0x9b, 12: ipv4[12], ipv4[13], ipv4[14], ipv4[15]})
+			if e.addr.Is4() {
+				translated, ipv4 := nat64Range.Addr().As16(), e.addr.As4()
+				copy(translated[12:], ipv4[:])
+				e.set.ipv6, e.set.bits, e.addr = true, e.set.bits+nat64Range.Bits(), netip.AddrFrom16(translated)
 				l.add(e)
 			}
 		}

@@ -126,7 +126,7 @@ func (m *Mirror) step() (more bool, err error) {
 	if m.ruleset != nil && m.isOutdatedLocked(guard) {
 		m.discardLocked()
 	}
-	whole := m.ruleset != nil && m.unwritten == nil
+	whole := m.isWholeLocked()
 	more, err = m.writeLocked(guard)
 	if err != nil && whole { // someone may have changed the table
 		status.Failures++
@@ -148,8 +148,10 @@ func (m *Mirror) step() (more bool, err error) {
 	return more, nil
 }
 
+func (m *Mirror) isWholeLocked() bool { return m.ruleset != nil && m.unwritten == nil }
+
 func (m *Mirror) isOutdatedLocked(guard banner.Guard) bool {
-	overgrown := m.unwritten == nil && m.ruleset.rules > 2*m.ruleset.firstRules+spareRules
+	overgrown := m.isWholeLocked() && m.ruleset.rules > 2*m.ruleset.firstRules+spareRules
 	return overgrown || m.ruleset.nat64 != m.nat64.Load() || m.empty != m.suspended.Load() || !slices.Equal(guard.Prefixes(), m.protected)
 }
 
@@ -180,7 +182,7 @@ func (m *Mirror) writeLocked(guard banner.Guard) (more bool, err error) {
 	return more || m.unwritten != nil, err
 }
 
-// without leaves out the clients that others name.
+// without deletes from changes the clients that others name.
 func without(changes, others []banner.Change) []banner.Change {
 	if len(changes) == 0 || len(others) == 0 {
 		return changes
@@ -189,7 +191,7 @@ func without(changes, others []banner.Change) []banner.Change {
 	for _, other := range others {
 		named[other.Client] = true
 	}
-	return slices.DeleteFunc(slices.Clone(changes), func(c banner.Change) bool { return named[c.Client] })
+	return slices.DeleteFunc(changes, func(c banner.Change) bool { return named[c.Client] })
 }
 
 // beginLocked makes a ruleset with all that is spared, which must be there before any wider ban.
@@ -203,10 +205,12 @@ func (m *Mirror) beginLocked(guard banner.Guard) (err error) {
 	for _, prefix := range m.protected {
 		spared.add(edit{set: setOf(prefix, protect, ""), addr: prefix.Addr(), permanent: true})
 	}
-	for _, exemption := range m.ledger.Exemptions() {
-		if !m.empty {
-			spared.addChanges([]banner.Change{{Client: exemption.Client, After: []banner.Record{exemption}}}, false, guard, m.now())
+	if !m.empty {
+		var exempt []banner.Change
+		for _, exemption := range m.ledger.Exemptions() {
+			exempt = append(exempt, banner.Change{Client: exemption.Client, After: []banner.Record{exemption}})
 		}
+		spared.addChanges(exempt, false, guard, m.now())
 	}
 	return m.ruleset.write(spared)
 }
@@ -214,13 +218,16 @@ func (m *Mirror) beginLocked(guard banner.Guard) (err error) {
 func (m *Mirror) check() {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.ruleset != nil && m.unwritten == nil && !m.ruleset.intact() {
+	if !m.isWholeLocked() {
+		return
+	}
+	if !m.ruleset.intact() {
 		m.discardLocked()
 		status := m.Status()
 		status.Repairs++
 		status.LastRepair = m.now()
 		m.status.Store(&status)
-	} else if m.ruleset != nil && m.unwritten == nil && m.resampling == nil && m.ruleset.beginResampling() {
+	} else if m.resampling == nil && m.ruleset.beginResampling() {
 		m.resampling = m.ledger.Walk()
 	}
 }

@@ -22,8 +22,6 @@ import (
 // setName has a set's role, the length of its prefixes, and for bans its chain of ports and their generation.
 var setName = regexp.MustCompile(`^(banned|exempt)[46]_(\d+)(?:_(ports\d+))?(_g\d+)$`)
 
-var nat64Range = netip.MustParsePrefix("64:ff9b::/96")
-
 // Recover returns the drops and exemptions that the kernel holds, for a ledger that has lost some. It must be
 // called before a Mirror writes. The records say only whom they concern, on which ports, and when.
 // Listing a set takes time in the square of its size, so it gives up after patience, and returns what it has.

@@ -51,7 +51,7 @@ type ruleset struct {
 	sets       map[setKey]*kernelSet
 	ruleCounts map[*nftables.Chain]int
 	// rules counts all that were added, and firstRules those that the ledger needed when the generation was made.
-	rules, firstRules, unsentRules int
+	rules, firstRules int
 }
 
 // createRuleset adds an empty generation. The result must be closed even after an error, unless it is nil.
@@ -91,7 +91,7 @@ func createRuleset(wipe bool, now func() time.Time) (*ruleset, error) {
 		Hooknum: nftables.ChainHookPrerouting, Priority: nftables.ChainPriorityRef(hookPriority),
 	})
 	r.verdict = r.addChain(&nftables.Chain{Name: "verdict"})
-	return r, errors.Join(r.prependRule(r.verdict, &expr.Counter{}, &expr.Verdict{Kind: expr.VerdictDrop}), r.sendRules())
+	return r, errors.Join(r.prependRule(r.verdict, &expr.Counter{}, &expr.Verdict{Kind: expr.VerdictDrop}), r.conn.Flush())
 }
 
 func (r *ruleset) close() {
@@ -138,7 +138,7 @@ func (r *ruleset) set(key setKey) (*kernelSet, error) {
 		rule = append(rule, &expr.Bitwise{SourceRegister: 1, DestRegister: 1, Len: width, Mask: net.CIDRMask(key.bits, allBits), Xor: make([]byte, width)})
 	}
 	rule = append(rule, &expr.Lookup{SourceRegister: 1, SetName: set.Name, SetID: set.ID}, verdict)
-	return set, errors.Join(r.prependRule(chain, rule...), r.sendRules())
+	return set, errors.Join(r.prependRule(chain, rule...), r.conn.Flush())
 }
 
 func (r *ruleset) portsChain(ports banner.Ports) (*nftables.Chain, error) {
@@ -184,15 +184,9 @@ func (r *ruleset) prependRule(chain *nftables.Chain, exprs ...expr.Any) error {
 	r.conn.InsertRule(&nftables.Rule{Table: table, Chain: chain, Exprs: exprs})
 	r.ruleCounts[chain]++
 	r.rules++
-	r.unsentRules++
-	if r.unsentRules < maxRules {
+	if r.rules%maxRules != 0 {
 		return nil
 	}
-	return r.sendRules()
-}
-
-func (r *ruleset) sendRules() error {
-	r.unsentRules = 0
 	return r.conn.Flush()
 }
 

@@ -4,12 +4,12 @@ package census
 import (
 	"context"
 	"maps"
-	"net/netip"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/edgeban/edgeban/banner"
+	"github.com/edgeban/edgeban/internal/client"
 )
 
 // removalsAtOnce bounds what a count waits for. During a larger removal it lags a little.
@@ -172,16 +172,9 @@ func (c *Census) spared(now time.Time) totals {
 			prefixes = append(prefixes, exemption.Client)
 		}
 	}
-	slices.SortFunc(prefixes, netip.Prefix.Compare)
-	var outermost []netip.Prefix
-	for _, prefix := range prefixes {
-		if n := len(outermost); n == 0 || !outermost[n-1].Overlaps(prefix) {
-			outermost = append(outermost, prefix)
-		}
-	}
 	found := newTotals()
-	for client, records := range c.ledger.WalkWithin(outermost...).All() {
-		if _, spared := c.ledger.Spared(client, now); spared {
+	for banned, records := range c.ledger.WalkWithin(client.Outermost(prefixes)...).All() {
+		if _, spared := c.ledger.Spared(banned, now); spared {
 			found.add(records, 1)
 		}
 	}

@@ -3,6 +3,7 @@ package client
 import (
 	"fmt"
 	"net/netip"
+	"slices"
 )
 
 var nat64 = netip.MustParsePrefix("64:ff9b::/96")
@@ -53,3 +54,13 @@ func KeyOf(client netip.Prefix) Key { return client.Addr().As16() }
 
 // Addr is the first address of the client.
 func (k Key) Addr() netip.Addr { return netip.AddrFrom16(k).Unmap() }
+
+// Outermost sorts prefixes, and leaves out those that lie within another.
+func Outermost(prefixes []netip.Prefix) (outermost []netip.Prefix) {
+	for _, prefix := range slices.SortedFunc(slices.Values(prefixes), netip.Prefix.Compare) {
+		if n := len(outermost); n == 0 || !outermost[n-1].Overlaps(prefix) {
+			outermost = append(outermost, prefix)
+		}
+	}
+	return outermost
+}

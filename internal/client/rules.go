@@ -69,11 +69,11 @@ func NewRules(policy Policy, vitals []Vital) *Rules {
 		r.protect(vital.Reason, Single(Canonical(vital.Addr)))
 	}
 	// Leaving out what a wider prefix covers keeps the list steady while containers come and go.
-	for prefix := range r.protected.AllSorted() {
-		if n := len(r.prefixes); n == 0 || !r.prefixes[n-1].Overlaps(prefix) {
-			r.prefixes = append(r.prefixes, prefix)
-		}
+	var all []netip.Prefix
+	for prefix := range r.protected.All() {
+		all = append(all, prefix)
 	}
+	r.prefixes = Outermost(all)
 	return r
 }
 

@@ -8,9 +8,9 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/edgeban/edgeban/internal/safetext"
-
 	"github.com/redis/go-redis/v9"
+
+	"github.com/edgeban/edgeban/internal/safetext"
 )
 
 const (

@@ -120,8 +120,11 @@ func (d *daemon) ban(user string, request control.Order) (control.Outcome, error
 }
 
 func (d *daemon) hasRoomFor(ports banner.Ports, now time.Time) bool {
+	if ports == banner.AllPorts || ports == banner.WebPorts {
+		return true
+	}
 	sets := d.census.PortSets(now)
-	if ports == banner.AllPorts || ports == banner.WebPorts || slices.Contains(sets, ports) {
+	if slices.Contains(sets, ports) {
 		return true
 	}
 	ranges := 0

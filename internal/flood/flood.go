@@ -4,15 +4,14 @@ package flood
 
 import (
 	"net/netip"
-	"runtime"
 	"sync"
 	"time"
+
+	"github.com/edgeban/edgeban/internal/fairlock"
 )
 
 // span is how far apart the bans of one flood may begin, as when a log is buffered.
 const span = 10 * time.Minute
-
-const clientsPerHold = 2000
 
 // A Ban is what a Tracker needs to know of one.
 type Ban struct {
@@ -49,16 +48,11 @@ func (t *Tracker) IsNew(ban Ban) bool {
 func (t *Tracker) Sweep(now time.Time) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	visited := 0
+	pause := fairlock.Pauser(&t.mu) // a new ban may be waiting
 	for client, ban := range t.first {
 		if now.Sub(ban.At) > span {
 			delete(t.first, client)
 		}
-		visited++
-		if visited%clientsPerHold == 0 { // a new ban may be waiting
-			t.mu.Unlock()
-			runtime.Gosched()
-			t.mu.Lock()
-		}
+		pause()
 	}
 }

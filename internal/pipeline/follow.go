@@ -3,20 +3,20 @@ package pipeline
 import (
 	"context"
 	"net/netip"
-	"runtime"
 	"time"
 
 	"github.com/gaissmai/bart"
 
 	"github.com/edgeban/edgeban/banner"
 	"github.com/edgeban/edgeban/internal/client"
+	"github.com/edgeban/edgeban/internal/fairlock"
 )
 
-// clientsPerHold is how many clients a walk visits before it lets others have the lock.
-const clientsPerHold = 2000
+// removalsAtOnce bounds those that are taken under one hold of the lock. They mean nothing to a jail.
+const removalsAtOnce = 2000
 
 // Run keeps the jails in step with the ledger and counts the strikes that found the pipeline busy, until ctx ends.
-// Without it, the next line does that.
+// A caller that only reads lines can do without it, since each batch catches up with the ledger too.
 func (p *Pipeline) Run(ctx context.Context, now func() time.Time) {
 	for stopping := false; !stopping; {
 		select {
@@ -43,29 +43,12 @@ func (p *Pipeline) signal() {
 	}
 }
 
-// pauserLocked returns what a walk is to call for each client.
-func (p *Pipeline) pauserLocked() (pause func()) {
-	visited := 0
-	return func() {
-		visited++
-		if visited%clientsPerHold == 0 {
-			p.yieldLocked()
-		}
-	}
-}
-
-func (p *Pipeline) yieldLocked() {
-	p.mu.Unlock()
-	runtime.Gosched()
-	p.mu.Lock()
-}
-
 // catchUpLocked tells the detectors what operators and other hosts have decided.
 func (p *Pipeline) catchUpLocked() {
 	if !p.feed.Waiting() {
 		return
 	}
-	changes, _ := p.feed.TakeSome(clientsPerHold) // removals mean nothing here
+	changes, _ := p.feed.TakeSome(removalsAtOnce)
 	for _, change := range changes {
 		for record := range change.Added() {
 			if record.Kind == banner.Unban {
@@ -120,7 +103,7 @@ func (u *unbannedRanges) covers(key client.Key) bool {
 func (p *Pipeline) forgetUnbanned(meanwhile func()) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	unbanned, pause := p.unbanned, p.pauserLocked()
+	unbanned, pause := p.unbanned, fairlock.Pauser(&p.mu)
 	last := unbanned.last
 	if last == 0 {
 		return
@@ -163,7 +146,7 @@ func (p *Pipeline) adoptLedgerLocked() {
 	cursor := p.ledger.Walk()
 	for page := cursor.Next(); len(page) > 0; page = cursor.Next() {
 		p.adoptAllLocked(page)
-		p.yieldLocked()
+		fairlock.Yield(&p.mu)
 	}
 	p.adoptions--
 }

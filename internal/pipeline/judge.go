@@ -36,8 +36,9 @@ func (p *Pipeline) countMatchLocked(s *Source, m match, why cause, now time.Time
 	if !dated {
 		return
 	}
-	standing, counts := p.countsLocked(j, addr, &s.line, at, now)
 	key := p.keyOf(addr)
+	p.refreshLocked(key)
+	standing, counts := p.countsLocked(j, addr, &s.line, at, now)
 	if !counts || j.Filter.Count != jail.EveryLine && !j.novelty.Counts(j.Filter.Count, key, &s.line, at) {
 		return
 	}
@@ -66,10 +67,11 @@ func (p *Pipeline) countWitnessLocked(s *Source, j *jailState, why cause, now ti
 	if !found || !dated {
 		return
 	}
+	key := p.keyOf(addr)
+	p.refreshLocked(key)
 	if _, counts := p.countsLocked(j, addr, &s.line, at, now); !counts {
 		return
 	}
-	key := p.keyOf(addr)
 	if why.excused {
 		// Where one error line accuses and another excuses, either may have been planted.
 		if j.witness.Waiting(key) > 0 {
@@ -84,7 +86,6 @@ func (p *Pipeline) countWitnessLocked(s *Source, j *jailState, why cause, now ti
 }
 
 func (p *Pipeline) countsLocked(j *jailState, addr netip.Addr, line *nginxlog.Line, at, now time.Time) (banner.Standing, bool) {
-	p.refreshLocked(p.keyOf(addr))
 	standing := p.ledger.Standing(addr, at)
 	mayBeOwnAnswer := line.Status == http.StatusTooManyRequests && standing.Banned() && at.Unix() > standing.BannedFrom.Unix()
 	return standing, !mayBeOwnAnswer && !standing.Exempt && !voided(standing, at, now) && !j.ignores(addr)

@@ -13,6 +13,7 @@ import (
 	"github.com/edgeban/edgeban/internal/blame"
 	"github.com/edgeban/edgeban/internal/client"
 	"github.com/edgeban/edgeban/internal/config"
+	"github.com/edgeban/edgeban/internal/fairlock"
 	"github.com/edgeban/edgeban/internal/nginxlog"
 	"github.com/edgeban/edgeban/internal/tailer"
 )
@@ -182,16 +183,16 @@ func (p *Pipeline) Sweep(now time.Time) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for p.catchUpLocked(); p.feed.Waiting(); p.catchUpLocked() {
-		p.yieldLocked()
+		fairlock.Yield(&p.mu)
 	}
 	p.copies.Sweep(now)
 	p.newcomers.Sweep(now)
-	pause := p.pauserLocked()
+	pause := fairlock.Pauser(&p.mu)
 	for _, j := range p.jails {
 		j.detector.SweepPausing(now.Add(-lateness), pause)
 		j.held.SweepPausing(now.Add(-lateness), pause)
 		j.novelty.Sweep(now.Add(-lateness), pause)
-		p.yieldLocked()
+		fairlock.Yield(&p.mu)
 		j.witness.Sweep(now)
 	}
 }

@@ -9,9 +9,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/edgeban/edgeban/internal/health"
-
 	"go.etcd.io/bbolt"
+
+	"github.com/edgeban/edgeban/internal/health"
 )
 
 const (

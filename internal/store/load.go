@@ -36,7 +36,7 @@ type loader struct {
 	unpacker     unpacker
 	history      []item
 	evidenceKept []item
-	fault        error
+	faults
 }
 
 // load only reads, so that a damaged file stays as it was found. Damage is no error, but the loader's fault.
@@ -58,24 +58,18 @@ func load(path string, toRemake bool) (*loader, error) {
 	if err := guarded(func() error { l.read(readPages(mapped[:info.Size()])); return nil }); err != nil {
 		l.lose(err)
 	}
+	l.Incomplete = l.lossy
 	if l.version > version {
 		err = fmt.Errorf("its format is version %d, not %d: %w", l.version, version, errNewer)
 	}
 	return l, errors.Join(err, unix.Munmap(mapped))
 }
 
-func (l *loader) note(fault error) { l.fault = cmp.Or(l.fault, fault) }
-
-func (l *loader) lose(fault error) {
-	l.note(fault)
-	l.Incomplete = true
-}
-
 // A decoder keeps a value of one bucket, or returns why it is none.
 type decoder func(key, value []byte) error
 
 func (l *loader) read(pages *pageReader) {
-	l.fault, l.Incomplete = pages.fault, pages.lossy
+	l.faults = pages.faults
 	l.Records = make([]banner.Record, 0, len(pages.buckets[string(ledgerBucket)]))
 	decoders := []decoder{l.readMeta, l.readRecords, l.readEvidence, l.readEntry, l.readUsage, l.readEvents, l.readPosition}
 	strays, missing := pages.strays, false
@@ -99,7 +93,7 @@ func (l *loader) read(pages *pageReader) {
 	}
 	for _, it := range strays {
 		if !slices.ContainsFunc(decoders, func(d decoder) bool { return l.decode(it, d) == nil }) {
-			l.Incomplete = true
+			l.lossy = true
 		}
 	}
 	l.note(checkHistory(l.history))
@@ -122,7 +116,7 @@ func (l *loader) finish() {
 	if l.format1Tail != nil {
 		l.Tail = *l.format1Tail
 	}
-	if l.Incomplete { // a log whose place is lost would be read from its beginning
+	if l.lossy { // a log whose place is lost would be read from its beginning
 		l.Tail = tailer.State{}
 	}
 	if l.fault == nil && !l.toRemake {

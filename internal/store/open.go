@@ -74,7 +74,7 @@ func prepare(path string) (Contents, error) {
 	l, err := load(path, false)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
-		return Contents{}, create(path, Update{})
+		return Contents{}, create(path, Update{}, asideName(path, "replaced"))
 	case err != nil:
 		return Contents{}, err
 	case l.fault == nil:
@@ -89,21 +89,19 @@ func prepare(path string) (Contents, error) {
 		outcome = fmt.Sprintf("%d records and %d events of the history were saved from it, and any others are lost. Logs are read from their present ends", len(l.Records), events)
 	}
 	l.Damage = fmt.Sprintf("%s was damaged (%v) and is set aside as %s; %s", path, l.fault, aside, outcome)
-	if err := writeDraft(path, l.update()); err != nil {
-		return Contents{}, err
-	}
-	return l.Contents, putDraftInPlace(path, aside)
+	return l.Contents, create(path, l.update(), aside)
 }
 
 func asideName(path, why string) string {
 	return path + "." + why + "-" + time.Now().UTC().Format("20060102T150405.000000")
 }
 
-func create(path string, u Update) error {
+// create moves any file that is at path aside.
+func create(path string, u Update, aside string) error {
 	if err := writeDraft(path, u); err != nil {
 		return err
 	}
-	return os.Rename(draftOf(path), path)
+	return putDraftInPlace(path, aside)
 }
 
 // draftOf is where a store is built, so that a crash leaves none that is half made.
@@ -141,10 +139,8 @@ func writeDraft(path string, u Update) error {
 
 // update leaves out the places in the logs, which the first save stores.
 func (l *loader) update() Update {
-	u := Update{Entries: l.Entries, Usage: map[string]limiter.Usage{}, Alerts: &l.Alerts, Events: l.events, Evidence: l.evidence}
-	for _, usage := range l.Usage {
-		u.Usage[usage.Consumer] = usage
-	}
+	u := Update{Entries: l.Entries, Alerts: &l.Alerts, Events: l.events, Evidence: l.evidence}
+	u.addUsage(l.Usage)
 	byClient := map[netip.Prefix][]banner.Record{}
 	for _, r := range l.Records {
 		byClient[r.Client] = append(byClient[r.Client], r)

@@ -29,6 +29,19 @@ var native = binary.NativeEndian
 // An item is a key and its value, as they are in the file.
 type item struct{ key, value []byte }
 
+// faults keeps the first that was found, and whether something may be missing for any of them.
+type faults struct {
+	fault error
+	lossy bool
+}
+
+func (f *faults) note(fault error) { f.fault = cmp.Or(f.fault, fault) }
+
+func (f *faults) lose(fault error) {
+	f.note(fault)
+	f.lossy = true
+}
+
 // A pageReader finds all that a file holds, and whether bbolt may be let loose on it.
 type pageReader struct {
 	file     []byte
@@ -40,9 +53,7 @@ type pageReader struct {
 	buckets map[string][]item
 	// strays are in pages that are in use, but that no tree leads to any more.
 	strays []item
-	// fault is the first, and lossy is true if something may be missing for any of them.
-	fault error
-	lossy bool
+	faults
 }
 
 type meta struct{ pageSize, root, freelist, pages, transaction uint64 }
@@ -71,13 +82,6 @@ func readPages(file []byte) *pageReader {
 		r.note(errors.New("its list of free pages is wrong"))
 	}
 	return r
-}
-
-func (r *pageReader) note(fault error) { r.fault = cmp.Or(r.fault, fault) }
-
-func (r *pageReader) lose(fault error) {
-	r.note(fault)
-	r.lossy = true
 }
 
 // newestMeta takes the later of the two pages that begin a file.
@@ -208,17 +212,13 @@ func (r *pageReader) readBucket(header []byte) []item {
 		r.lose(errors.New("the header of a part is wrong"))
 		return nil
 	}
-	if root := native.Uint64(header); root != 0 {
-		if len(header) > bucketHeaderSize {
-			r.lose(errors.New("the header of a part is wrong"))
-			return r.readInline(header)
-		}
+	root := native.Uint64(header)
+	if root != 0 && len(header) == bucketHeaderSize {
 		return r.readRoot(root, 0)
 	}
-	return r.readInline(header)
-}
-
-func (r *pageReader) readInline(header []byte) []item {
+	if root != 0 { // a small bucket has no root, but its only page behind its header
+		r.lose(errors.New("the header of a part is wrong"))
+	}
 	p := page(header[bucketHeaderSize:])
 	if len(p) < pageHeaderSize {
 		r.lose(errors.New("a part breaks off"))

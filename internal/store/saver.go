@@ -10,10 +10,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/edgeban/edgeban/internal/health"
-
 	"github.com/edgeban/edgeban/banner"
 	"github.com/edgeban/edgeban/internal/alert"
+	"github.com/edgeban/edgeban/internal/health"
 	"github.com/edgeban/edgeban/internal/registry"
 	"github.com/edgeban/edgeban/internal/tailer"
 	"github.com/edgeban/edgeban/limiter"
@@ -214,12 +213,7 @@ func (s *Saver) collectLocked(u *Update) {
 	u.Changes = supersede(u.Changes, changes)
 	s.behind.Store(more)
 
-	if u.Usage == nil {
-		u.Usage = map[string]limiter.Usage{}
-	}
-	for _, usage := range s.Usage() {
-		u.Usage[usage.Consumer] = usage
-	}
+	u.addUsage(s.Usage())
 	u.Entries, u.Forget, u.Alerts = append(u.Entries, s.Entries()...), s.Forget(), nil
 	if book := s.Alerts(); !reflect.DeepEqual(&book, s.savedAlerts) {
 		u.Alerts = &book
@@ -230,11 +224,8 @@ func (s *Saver) collectLocked(u *Update) {
 func (s *Saver) everythingLocked() Update {
 	s.savedTail, s.savedAlerts = savedTail{}, nil
 	s.unsaved.Changes = nil
-	u := Update{Changes: s.Ledger.Restart(), Usage: map[string]limiter.Usage{}}
 	entries, usage := s.Registry()
-	u.Entries = entries
-	for _, used := range usage {
-		u.Usage[used.Consumer] = used
-	}
+	u := Update{Changes: s.Ledger.Restart(), Entries: entries}
+	u.addUsage(usage)
 	return u
 }

@@ -88,6 +88,15 @@ type Update struct {
 	Alerts *alert.Book
 }
 
+func (u *Update) addUsage(all []limiter.Usage) {
+	if u.Usage == nil {
+		u.Usage = map[string]limiter.Usage{}
+	}
+	for _, usage := range all {
+		u.Usage[usage.Consumer] = usage
+	}
+}
+
 func (u *Update) isEmpty() bool {
 	return len(u.Changes)+len(u.Evidence)+len(u.Events)+len(u.Entries)+len(u.Usage) == 0 && u.Tail == nil && u.Alerts == nil
 }

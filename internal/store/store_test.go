@@ -14,11 +14,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/edgeban/edgeban/internal/tailer"
-
 	"go.etcd.io/bbolt"
 
 	"github.com/edgeban/edgeban/banner"
+	"github.com/edgeban/edgeban/internal/tailer"
 )
 
 func must(t *testing.T, err error) {

@@ -88,13 +88,12 @@ func (t *Tailer) settleLocked(f *file, buffer []byte, now time.Time) bool {
 	if t.settleAsCopyLocked(f, first.Stamp, now) {
 		return f.Doubt == ""
 	}
-	if f.Doubt == suspect { // its predecessor may still be written to, and copied from
-		f.NewFrom = later(f.NewFrom, secondAfter(t.lastWriteBesideLocked(f)))
-	}
 	// A file that has never been a log may have been filled from any other since it was first doubted.
 	mayBeFilled := !first.IsZero() && now.Sub(first.Time).Abs() > slack+first.Buffered && !t.isProvenLocked(f)
 	if mayBeFilled && f.Doubt == suspect {
 		f.NewFrom = later(f.NewFrom, secondAfter(t.lastWriteLocked(f)))
+	} else if f.Doubt == suspect { // its predecessor may still be written to, and copied from
+		f.NewFrom = later(f.NewFrom, secondAfter(t.lastWriteBesideLocked(f)))
 	}
 	if !f.beginsAnew(first.Stamp, now) || mayBeFilled && t.standsElsewhereLocked(f, first, buffer, now) {
 		t.skipOldLinesLocked(f, buffer, now)

@@ -100,7 +100,7 @@ func isUnreadable(p Position) bool {
 // goOnLocked makes f the file that p speaks of.
 func (t *Tailer) goOnLocked(f *file, p Position) {
 	f.ID, f.Doubt, f.NewFrom = p.ID, p.Doubt, p.NewFrom
-	f.setOffset(p.Offset, f.before(p.Offset))
+	f.seek(p.Offset)
 	if !p.Written.IsZero() {
 		f.Written = p.Written
 	}
@@ -109,10 +109,7 @@ func (t *Tailer) goOnLocked(f *file, p Position) {
 	} else if p.Offset == 0 {
 		f.foundEmpty = true
 	}
-	byID := func(a, b *file) int { return cmp.Compare(a.ID, b.ID) }
-	if !slices.IsSortedFunc(t.files, byID) {
-		slices.SortFunc(t.files, byID)
-	}
+	slices.SortFunc(t.files, func(a, b *file) int { return cmp.Compare(a.ID, b.ID) })
 }
 
 // reopenLocked goes on where a closed file was left, if f is that file or a whole copy of it.

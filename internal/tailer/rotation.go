@@ -99,7 +99,7 @@ func (f *file) lastWrite() time.Time {
 
 // startOverLocked takes a file that was truncated or rewritten for a new one.
 func (t *Tailer) startOverLocked(f *file, now time.Time) {
-	old, begun := f.Position, t.dateLines(f, wholeLines(f.head))
+	old := f.Position
 	mayHaveGrown := f.size > old.Offset || now.Sub(old.Written) < slack || now.Sub(t.lastCheck) > slack
 	t.files = slices.DeleteFunc(t.files, func(other *file) bool { return other == f })
 
@@ -112,13 +112,17 @@ func (t *Tailer) startOverLocked(f *file, now time.Time) {
 		t.gaps[f.Path] = gap{truncated, now}
 	}
 	f.Position = Position{ID: t.nextIDLocked(), Path: old.Path, Target: old.Target, Patterns: old.Patterns, Inode: old.Inode, Found: now.UTC(), Rotated: old.Rotated}
-	f.Doubt, f.NewFrom = suspect, secondAfter(t.lastWriteAtLocked(f.Path))
 	if copied {
 		f.Doubt, f.NewFrom = t.doubtLocked(f.Path, t.lastCheck.Add(-checkInterval))
+	} else {
+		f.Doubt, f.NewFrom = suspect, secondAfter(t.lastWriteAtLocked(f.Path))
 	}
 	// nginx is not told of a truncation, so its buffer may hold lines from the second of the last write.
-	if from := old.Written.Add(-slack).Truncate(time.Second); f.Doubt == fresh && begun.Before(from) && !begun.IsZero() {
-		f.NewFrom = earlier(f.NewFrom, from)
+	if f.Doubt == fresh {
+		begun, from := t.dateLines(f, wholeLines(f.head)), old.Written.Add(-slack).Truncate(time.Second)
+		if !begun.IsZero() && begun.Before(from) {
+			f.NewFrom = earlier(f.NewFrom, from)
+		}
 	}
 	f.head, f.backlogEnd, f.foundEmpty = nil, 0, false
 	f.firstSkip, f.lastSkip = time.Time{}, time.Time{}

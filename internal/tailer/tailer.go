@@ -23,10 +23,10 @@ const (
 	maxScanPause     = 10 * time.Second
 	// drainTime is how long a rotated file must be quiet: nginx writes to it until told to reopen.
 	drainTime = 30 * time.Second
-	// standstill is a pause between checks after which lines count as a backlog.
-	standstill = time.Minute
 	// reopenTime is the same for a file that an editor replaced. The nightly rotation makes nginx reopen.
 	reopenTime = 25 * time.Hour
+	// standstill is a pause between checks after which lines count as a backlog.
+	standstill = time.Minute
 
 	// Above busyWakeups in one check interval, polling costs less than being woken for each line.
 	busyWakeups  = 100
