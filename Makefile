@@ -6,7 +6,7 @@ GOARCH ?= $(shell go env GOHOSTARCH)
 # A tag such as v1.2.0 gives 1.2.0, and later commits 1.2.0.3.gHASH. Before the first tag it is 0.0.COMMITS.
 VERSION ?= $(or $(shell git describe --tags --match 'v[0-9]*' 2>/dev/null | sed 's/^v//; s/-/./g'),0.0.$(shell git rev-list --count HEAD))
 
-.PHONY: build install deb rpm packages lint test bench drill fuzz demo clean
+.PHONY: build install deb rpm packages lint test record-release bench drill fuzz demo clean
 
 BUILD = CGO_ENABLED=0 go build -trimpath
 build:
@@ -56,6 +56,14 @@ lint:
 test: $(NFPM)
 	@test/needs.sh nginx nftables iproute2 logrotate systemd redis-server fail2ban libnginx-mod-http-modsecurity tzdata chromium prometheus prometheus-alertmanager git
 	test/privileged.sh go test -count=1 -p 1 -parallel 4 $(TESTFLAGS) ./...
+
+# Records what the checkout in RELEASE offers, which make test then holds every later version to.
+RELEASE ?= .
+record-release:
+	@test/needs.sh nftables iproute2 redis-server
+	CGO_ENABLED=0 go build -C $(RELEASE) -o $(CURDIR)/bin/edgeban-release ./cmd/edgeban
+	test/privileged.sh go test -count=1 -v ./test/release -record $(abspath $(RELEASE)) -binary $(CURDIR)/bin/edgeban-release
+	git -C $(RELEASE) rev-parse HEAD > test/testdata/release/commit.txt
 
 drill:
 	@test/needs.sh nginx nftables iproute2 redis-server
