@@ -34,13 +34,27 @@ type Feed struct {
 	updates, removals queue
 }
 
-// Follow returns a Feed of all later changes.
+// Follow returns a Feed of all later changes. The ledger collects them until the Feed is closed.
 func (l *Ledger) Follow() *Feed {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	feed := &Feed{ledger: l, ready: make(chan struct{}, 1)}
 	l.feeds = append(l.feeds, feed)
 	return feed
+}
+
+// Close makes the ledger stop collecting changes for the feed, and drops those that wait. Ready does not
+// receive afterwards. Close may be called more than once, and while other goroutines use the feed.
+func (f *Feed) Close() {
+	f.ledger.mu.Lock()
+	defer f.ledger.mu.Unlock()
+	f.ledger.feeds = slices.DeleteFunc(f.ledger.feeds, func(other *Feed) bool { return other == f })
+	f.updates, f.removals = queue{}, queue{}
+	f.waiting.Store(false)
+	select {
+	case <-f.ready:
+	default:
+	}
 }
 
 // Ready receives when there may be changes to take.
