@@ -114,5 +114,20 @@ func (p Ports) Contains(port uint16) bool {
 	return false
 }
 
-// web reports whether the set covers http or https.
-func (p Ports) web() bool { return p == WebPorts || p.Contains(80) || p.Contains(443) }
+// overlaps reports whether two sets share a port. The first cases spare requests the parsing of other.
+func (p Ports) overlaps(other Ports) bool {
+	switch other {
+	case AllPorts:
+		return true
+	case WebPorts:
+		return p == WebPorts || p.Contains(80) || p.Contains(443)
+	}
+	for first, last := range p.Ranges() {
+		for otherFirst, otherLast := range other.Ranges() {
+			if first <= otherLast && otherFirst <= last {
+				return true
+			}
+		}
+	}
+	return false
+}

@@ -14,17 +14,22 @@ type Standing struct {
 	Exempt bool
 	// UnbannedAt is the latest unban that covers the address, or zero.
 	UnbannedAt time.Time
-	// BannedFrom and BannedUntil span the enforced bans on web ports that are in force, or are zero.
+	// BannedFrom and BannedUntil span the enforced bans in force on the ports that were asked about, or are zero.
 	BannedFrom, BannedUntil time.Time
 	// KnownSince is when this host learned of the first of those bans.
 	KnownSince time.Time
 }
 
-// Banned reports whether the address must be refused on web ports.
+// Banned reports whether the address must be refused on any of the ports that were asked about.
 func (s Standing) Banned() bool { return !s.BannedUntil.IsZero() }
 
-// Standing looks an address up. It is cheap enough to call for every request.
+// Standing looks an address up for the web ports. It is cheap enough to call for every request.
 func (l *Ledger) Standing(addr netip.Addr, at time.Time) Standing {
+	return l.StandingOn(addr, WebPorts, at)
+}
+
+// StandingOn is Standing for the bans that cover at least one of ports. With AllPorts, every enforced ban counts.
+func (l *Ledger) StandingOn(addr netip.Addr, ports Ports, at time.Time) Standing {
 	l.mu.RLock()
 	defer l.mu.RUnlock()
 	var s Standing
@@ -34,7 +39,7 @@ func (l *Ledger) Standing(addr netip.Addr, at time.Time) Standing {
 	host := netip.PrefixFrom(addr, addr.BitLen())
 	for _, records := range l.clients.Supernets(host) {
 		for i := range records {
-			s.add(&records[i], at)
+			s.add(&records[i], ports, at)
 		}
 	}
 	if s.Banned() {
@@ -45,7 +50,7 @@ func (l *Ledger) Standing(addr netip.Addr, at time.Time) Standing {
 	return s
 }
 
-func (s *Standing) add(r *Record, at time.Time) {
+func (s *Standing) add(r *Record, ports Ports, at time.Time) {
 	switch {
 	case r.Kind == Unban:
 		if r.At.After(s.UnbannedAt) {
@@ -54,7 +59,7 @@ func (s *Standing) add(r *Record, at time.Time) {
 	case !at.Before(r.Until):
 	case r.Kind == Exemption:
 		s.Exempt = true
-	case r.Enforce != Observe && r.Ports.web():
+	case r.Enforce != Observe && r.Ports.overlaps(ports):
 		if !s.Banned() || r.At.Before(s.BannedFrom) {
 			s.BannedFrom = r.At
 		}
