@@ -66,25 +66,33 @@ func (r Record) InForce(now time.Time) bool { return now.Before(r.Until) }
 // Permanent reports whether the record never ends.
 func (r Record) Permanent() bool { return r.Until.Sub(r.At) >= detector.Forever }
 
-// Validate reports why a record from outside the process cannot be used.
+// ErrUnknownKind marks a record whose Kind or Enforce this version does not know. A later version may have written it.
+var ErrUnknownKind = errors.New("unknown kind of record")
+
+// Validate reports why a record from outside the process cannot be used. See also ErrUnknownKind.
 func (r Record) Validate() error {
 	switch {
+	case r.Kind == "":
+		return errors.New("it has no kind")
+	case r.Kind != Ban && r.Kind != Unban && r.Kind != Exemption:
+		// This comes first, since a new kind need not have a client or times as these have.
+		return fmt.Errorf("%w: %q", ErrUnknownKind, r.Kind)
 	case !r.Client.IsValid() || r.Client != r.Client.Masked() || r.Client.Addr().Is4In6():
 		return fmt.Errorf("%q is no client prefix", r.Client)
 	case r.At.Unix() < 0 || r.Until.Year() > 2250 || r.Keep.Year() > 2500 || r.Keep.Before(r.At) || r.Keep.Before(r.Until):
 		return errors.New("its times are out of range or out of order")
-	case r.Kind == Unban || r.Kind == Exemption:
-		return nil
 	case r.Kind != Ban:
-		return fmt.Errorf("unknown kind %q", r.Kind)
+		return nil
 	}
 	return r.validateBan()
 }
 
 func (r Record) validateBan() error {
 	switch {
+	case r.Enforce == "":
+		return errors.New("a ban needs an enforcement")
 	case r.Enforce != Drop && r.Enforce != HTTP && r.Enforce != Observe:
-		return fmt.Errorf("unknown enforcement %q", r.Enforce)
+		return fmt.Errorf("%w: a ban enforced by %q", ErrUnknownKind, r.Enforce)
 	case r.Jail == "" || r.Rung < 0 || r.Offences < 0 || !r.Until.After(r.At):
 		return errors.New("a ban needs a jail, a length, and counts that are not negative")
 	case r.Ports == WebPorts:
