@@ -146,10 +146,7 @@ func (l *Ledger) Bans(now time.Time) iter.Seq[Record] {
 	return func(yield func(Record) bool) {
 		for _, records := range l.Walk().All() {
 			for _, r := range records {
-				outlasts := func(other Record) bool {
-					return other.Jail == r.Jail && other.Ports == r.Ports && other.Enforce == r.Enforce && other.Until.After(r.Until)
-				}
-				if r.Kind != Ban || !r.InForce(now) || slices.ContainsFunc(records, outlasts) {
+				if r.Kind != Ban || !r.InForce(now) || r.OutlastedBy(records) {
 					continue
 				}
 				if _, spared := l.Spared(r.Client, now); !spared && !yield(r) {

@@ -66,6 +66,18 @@ func (r Record) InForce(now time.Time) bool { return now.Before(r.Until) }
 // Permanent reports whether the record never ends.
 func (r Record) Permanent() bool { return r.Until.Sub(r.At) >= detector.Forever }
 
+// OutlastedBy reports whether another ban of the same jail, ports and enforcement ends later, as a higher rung
+// of a ladder does. It takes the records of the ban's client, which may include the ban itself.
+func (r Record) OutlastedBy(records []Record) bool {
+	for i := range records {
+		other := &records[i]
+		if other.Jail == r.Jail && other.Ports == r.Ports && other.Enforce == r.Enforce && other.Until.After(r.Until) {
+			return true
+		}
+	}
+	return false
+}
+
 // ErrUnknownKind marks a record whose Kind or Enforce this version does not know. A later version may have written it.
 var ErrUnknownKind = errors.New("unknown kind of record")
 

@@ -31,3 +31,26 @@ func TestValidateTellsUnknownRecordsFromInvalidOnes(t *testing.T) {
 		}
 	}
 }
+
+func TestOnlyALongerBanOfTheSameSortOutlasts(t *testing.T) {
+	ban := banOn(banner.WebPorts, banner.Drop, time.Hour)
+	otherJail := banOn(banner.WebPorts, banner.Drop, 2*time.Hour)
+	otherJail.Jail = "b"
+	for _, c := range []struct {
+		name  string
+		other banner.Record
+		want  bool
+	}{
+		{"a longer ban", banOn(banner.WebPorts, banner.Drop, 2*time.Hour), true},
+		{"a ban as long", ban, false},
+		{"a shorter ban", banOn(banner.WebPorts, banner.Drop, time.Minute), false},
+		{"other ports", banOn("22", banner.Drop, 2*time.Hour), false},
+		{"another enforcement", banOn(banner.WebPorts, banner.Observe, 2*time.Hour), false},
+		{"another jail", otherJail, false},
+		{"an exemption", record(banner.Exemption, clients[0], start, 2*time.Hour), false},
+	} {
+		if got := ban.OutlastedBy([]banner.Record{ban, c.other}); got != c.want {
+			t.Errorf("%s: outlasted is %v", c.name, got)
+		}
+	}
+}
