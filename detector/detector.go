@@ -45,10 +45,10 @@ type tally struct {
 	offences int32
 	rung     int16
 	top      bool
-	// own is true if some of the strikes were seen here, and not only heard of.
-	own bool
-	// first holds the strikes of most keys, which saves them a cache miss and an allocation.
-	first [3]int64
+	// seenHere is true if some of the strikes came from Strike, and not all from Hear.
+	seenHere bool
+	// inline holds the strikes of most keys, which saves them a cache miss and an allocation.
+	inline [3]int64
 }
 
 // New returns a Detector that tracks at most maxKeys keys. The policy must be valid.
@@ -62,85 +62,89 @@ func (d *Detector[K]) SetPolicy(policy Policy) { d.policy = policy }
 // Strike counts n strikes at one moment, and returns the verdict that they earn, if any.
 // Strikes may come out of order; the window always ends at the key's newest.
 func (d *Detector[K]) Strike(key K, at time.Time, n int) (Verdict, bool) {
-	return d.count(key, at, n, true)
+	return d.addStrikes(key, at, n, true)
 }
 
 // Hear counts strikes that another Detector saw. They earn a verdict only if this one saw some of the
 // key's strikes itself, so that among many detectors only the few that are concerned decide.
 func (d *Detector[K]) Hear(key K, at time.Time, n int) (Verdict, bool) {
-	return d.count(key, at, n, false)
+	return d.addStrikes(key, at, n, false)
 }
 
-func (d *Detector[K]) count(key K, at time.Time, n int, own bool) (Verdict, bool) {
+func (d *Detector[K]) addStrikes(key K, at time.Time, n int, seenHere bool) (Verdict, bool) {
 	stamp := at.UnixNano()
 	if n <= 0 {
 		return Verdict{}, false
 	}
-	t := d.tally(key, stamp)
-	if t.top && stamp < t.until {
+	state := d.stateOf(key, stamp)
+	if state.top && stamp < state.until {
 		return Verdict{}, false
 	}
 	newest := stamp
-	if len(t.strikes) > 0 {
-		newest = max(stamp, t.strikes[len(t.strikes)-1])
+	if len(state.strikes) > 0 {
+		newest = max(stamp, state.strikes[len(state.strikes)-1])
 	}
 	if newest-stamp >= int64(d.policy.Window) {
 		return Verdict{}, false
 	}
 
-	t.strikes = d.live(t, newest)
-	before := len(t.strikes)
-	t.own = own || t.own && before > 0
-	place, _ := slices.BinarySearch(t.strikes, stamp+1)
+	state.strikes = d.live(state, newest)
+	before := len(state.strikes)
+	state.seenHere = seenHere || state.seenHere && before > 0
+	insertAt, _ := slices.BinarySearch(state.strikes, stamp+1)
 	for range min(n, d.policy.top().Strikes) {
-		t.strikes = slices.Insert(t.strikes, place, stamp)
+		state.strikes = slices.Insert(state.strikes, insertAt, stamp)
 	}
 
-	rung := d.crossed(before, len(t.strikes))
+	rung := d.crossedRung(before, len(state.strikes))
 	top := rung == len(d.policy.Ladder)
-	if rung == 0 || !t.own || !top && newest < t.until && rung <= int(t.rung) {
-		t.strikes = t.strikes[max(len(t.strikes)-d.policy.top().Strikes, 0):]
+	alreadyLocked := !top && newest < state.until && rung <= int(state.rung)
+	if rung == 0 || !state.seenHere || alreadyLocked {
+		state.strikes = state.strikes[max(len(state.strikes)-d.policy.top().Strikes, 0):]
 		return Verdict{}, false
 	}
-	verdict := Verdict{At: at.Add(time.Duration(newest - stamp)), Rung: rung, Top: top, Offences: d.offences(t, newest)}
+	verdict := Verdict{At: at.Add(time.Duration(newest - stamp)), Rung: rung, Top: top, Offences: d.offences(state, newest)}
 	length := d.policy.Ladder[rung-1].Duration
 	if top {
 		length = d.policy.topDuration(verdict.Offences)
 		verdict.Offences++
 	}
 	verdict.Until = verdict.At.Add(length)
-	t.submit(verdict)
+	state.applyVerdict(verdict)
 	return verdict, true
 }
 
-// tally makes one if there is none.
-func (d *Detector[K]) tally(key K, now int64) *tally {
-	t := d.tallies[key]
-	if t == nil {
+// stateOf starts to track a key that is new.
+func (d *Detector[K]) stateOf(key K, now int64) *tally {
+	state := d.tallies[key]
+	if state == nil {
 		d.makeRoom(now)
-		t = &tally{}
-		t.strikes, d.tallies[key] = t.first[:0], t
+		state = &tally{}
+		state.strikes = state.inline[:0]
+		d.tallies[key] = state
 	}
-	return t
+	return state
 }
 
 // Adopt takes over a verdict that was reached elsewhere, or before a restart.
 // Adopting the same one again, or one that ends sooner than the key's own, changes nothing.
 func (d *Detector[K]) Adopt(key K, verdict Verdict) {
-	if t := d.tally(key, verdict.At.UnixNano()); verdict.Until.UnixNano() > t.until {
-		t.submit(verdict)
+	state := d.stateOf(key, verdict.At.UnixNano())
+	if verdict.Until.UnixNano() > state.until {
+		state.applyVerdict(verdict)
 	}
 }
 
 // Standing reports what is held against key.
 func (d *Detector[K]) Standing(key K, now time.Time) Standing {
-	t, stamp := d.tallies[key], now.UnixNano()
-	if t == nil {
+	state := d.tallies[key]
+	if state == nil {
 		return Standing{}
 	}
-	standing := Standing{Strikes: len(d.live(t, stamp)), Offences: d.offences(t, stamp)}
-	if stamp < t.until {
-		standing.Until = time.Unix(0, t.until)
+	stamp := now.UnixNano()
+	standing := Standing{Strikes: len(d.live(state, stamp)), Offences: d.offences(state, stamp)}
+	if stamp < state.until {
+		standing.Until = time.Unix(0, state.until)
 	}
 	return standing
 }
@@ -157,8 +161,8 @@ func (d *Detector[K]) ForgetFunc(match func(K) bool) {
 	}
 }
 
-// crossed is the highest rung that a count passes on its way from before to after, or 0.
-func (d *Detector[K]) crossed(before, after int) int {
+// crossedRung is the highest rung that a count passes on its way from before to after, or 0.
+func (d *Detector[K]) crossedRung(before, after int) int {
 	// A count can stand above the top only after SetPolicy lowered it, and must still fire.
 	if after >= d.policy.top().Strikes {
 		return len(d.policy.Ladder)
@@ -171,19 +175,22 @@ func (d *Detector[K]) crossed(before, after int) int {
 	return 0
 }
 
-func (d *Detector[K]) live(t *tally, now int64) []int64 {
-	first, _ := slices.BinarySearch(t.strikes, now-int64(d.policy.Window)+1)
-	return t.strikes[first:]
+func (d *Detector[K]) live(state *tally, now int64) []int64 {
+	first, _ := slices.BinarySearch(state.strikes, now-int64(d.policy.Window)+1)
+	return state.strikes[first:]
 }
 
-func (d *Detector[K]) offences(t *tally, now int64) int {
-	return d.policy.remembered(int(t.offences), time.Duration(now-t.until))
+func (d *Detector[K]) offences(state *tally, now int64) int {
+	return d.policy.remembered(int(state.offences), time.Duration(now-state.until))
 }
 
-func (t *tally) submit(verdict Verdict) {
-	t.until, t.rung, t.top, t.offences = verdict.Until.UnixNano(), int16(verdict.Rung), verdict.Top, int32(verdict.Offences)
+func (state *tally) applyVerdict(verdict Verdict) {
+	state.until = verdict.Until.UnixNano()
+	state.rung = int16(verdict.Rung)
+	state.top = verdict.Top
+	state.offences = int32(verdict.Offences)
 	if verdict.Top {
-		first, _ := slices.BinarySearch(t.strikes, t.until)
-		t.strikes = append([]int64(nil), t.strikes[first:]...)
+		first, _ := slices.BinarySearch(state.strikes, state.until)
+		state.strikes = append([]int64(nil), state.strikes[first:]...)
 	}
 }

@@ -46,11 +46,13 @@ func (m *naive) strike(at time.Time, n int) (detector.Verdict, bool) {
 		v.Offences /= 2
 	}
 	length := m.policy.Ladder[v.Rung-1].Duration
-	if v.Top = v.Rung == len(m.policy.Ladder); v.Top {
+	v.Top = v.Rung == len(m.policy.Ladder)
+	if v.Top {
 		for range v.Offences {
 			length = min(2*length, m.policy.Escalation.Max)
 		}
-		v.Offences, m.strikes = v.Offences+1, nil
+		v.Offences++
+		m.strikes = nil
 	}
 	v.Until = at.Add(length)
 	m.last = v
@@ -65,10 +67,13 @@ func TestAgreesWithANaiveTwin(t *testing.T) {
 			Window: time.Duration(1+random.IntN(90)) * time.Minute, Ladder: ladder[random.IntN(3):],
 			Escalation: &detector.Escalation{Max: 6 * time.Hour}, Decay: 3 * time.Hour,
 		}
-		d, twins, now := detector.New[int](policy, 100), []*naive{{policy: policy}, {policy: policy}}, start
+		d := detector.New[int](policy, 100)
+		twins := []*naive{{policy: policy}, {policy: policy}}
+		now := start
 		for step := range 500 {
 			now = now.Add(time.Duration(random.IntN(1<<random.IntN(8))) * time.Minute)
-			key, n := random.IntN(len(twins)), 1+random.IntN(1<<random.IntN(5))
+			key := random.IntN(len(twins))
+			n := 1 + random.IntN(1<<random.IntN(5))
 			got, earned := d.Strike(key, now, n)
 			if want, wanted := twins[key].strike(now, n); got != want || earned != wanted {
 				t.Fatalf("round %d, step %d: got %+v, want %+v", round, step, got, want)
@@ -102,11 +107,13 @@ func TestEscalation(t *testing.T) {
 		{1, 4, 8, 16}: {Factor: 2},
 		{1, 5, 9, 9}:  {Multipliers: []float64{1, 5, 9}},
 	} {
-		d, now := detector.New[int](detector.Policy{Window: time.Minute, Ladder: ladder[2:], Escalation: escalation, Decay: time.Hour}, 1), start
+		now := start
+		d := detector.New[int](detector.Policy{Window: time.Minute, Ladder: ladder[2:], Escalation: escalation, Decay: time.Hour}, 1)
 		var hours [4]time.Duration
 		for i := range hours {
 			verdict, _ := d.Strike(0, now, 20)
-			hours[i], now = verdict.Until.Sub(now)/time.Hour, verdict.Until
+			hours[i] = verdict.Until.Sub(now) / time.Hour
+			now = verdict.Until
 		}
 		if hours != want {
 			t.Errorf("%+v: %d hours, want %d", escalation, hours, want)
@@ -116,7 +123,8 @@ func TestEscalation(t *testing.T) {
 
 func TestJitterIsAddedAfterTheCap(t *testing.T) {
 	escalation := &detector.Escalation{Max: time.Hour, Jitter: 100 * time.Hour}
-	d, now := detector.New[int](detector.Policy{Window: time.Minute, Ladder: ladder[2:], Escalation: escalation, Decay: time.Hour}, 1), start
+	now := start
+	d := detector.New[int](detector.Policy{Window: time.Minute, Ladder: ladder[2:], Escalation: escalation, Decay: time.Hour}, 1)
 	for range 5 {
 		verdict, _ := d.Strike(0, now, 20)
 		now = verdict.Until
@@ -136,7 +144,8 @@ func TestAFullTableDropsThoseFurthestFromALockout(t *testing.T) {
 	if near, locked := d.Standing(-1, start), d.Standing(-2, start); near.Strikes != 4 || locked.Until.IsZero() || d.Len() > 100 || d.Evicted() == 0 {
 		t.Fatalf("near: %+v, locked: %+v, %d keys, %d evicted", near, locked, d.Len(), d.Evicted())
 	}
-	if d.Sweep(start.Add(2 * time.Hour)); d.Len() != 0 {
+	d.Sweep(start.Add(2 * time.Hour))
+	if d.Len() != 0 {
 		t.Fatalf("%d keys outlive their window", d.Len())
 	}
 }

@@ -53,17 +53,17 @@ func (p Policy) Validate() error {
 	if len(p.Ladder) == 0 {
 		return errors.New("the ladder needs at least one rung")
 	}
-	var below Rung
+	var previous Rung
 	for _, rung := range p.Ladder {
 		switch {
 		case rung.Strikes < 1 || rung.Strikes > maxStrikes:
 			return fmt.Errorf("a rung takes 1 to %d strikes, not %d", maxStrikes, rung.Strikes)
 		case rung.Duration <= 0 || rung.Duration > Forever:
 			return fmt.Errorf("the rung at %d strikes must last longer than zero, and at most 100 years", rung.Strikes)
-		case rung.Strikes <= below.Strikes || rung.Duration < below.Duration:
+		case rung.Strikes <= previous.Strikes || rung.Duration < previous.Duration:
 			return fmt.Errorf("the rung at %d strikes must take more strikes than the one before it, and last at least as long", rung.Strikes)
 		}
-		below = rung
+		previous = rung
 	}
 	return nil
 }
@@ -89,21 +89,22 @@ func (p Policy) remembered(offences int, quiet time.Duration) int {
 
 // topDuration is the length of the last rung for a key with that many earlier offences.
 func (p Policy) topDuration(offences int) time.Duration {
-	base, e := p.top().Duration, p.Escalation
-	if e == nil || offences == 0 {
+	base := p.top().Duration
+	escalation := p.Escalation
+	if escalation == nil || offences == 0 {
 		return base
 	}
 	scale := math.Exp2(float64(offences))
-	if n := len(e.Multipliers); n > 0 {
-		scale = e.Multipliers[min(offences, n-1)]
+	if n := len(escalation.Multipliers); n > 0 {
+		scale = escalation.Multipliers[min(offences, n-1)]
 	}
-	if e.Factor > 0 {
-		scale *= e.Factor
+	if escalation.Factor > 0 {
+		scale *= escalation.Factor
 	}
 	length := float64(base) * scale
-	if e.Max > 0 {
-		length = min(length, float64(e.Max))
+	if escalation.Max > 0 {
+		length = min(length, float64(escalation.Max))
 	}
-	length = min(length+rand.Float64()*float64(e.Jitter), float64(Forever))
+	length = min(length+rand.Float64()*float64(escalation.Jitter), float64(Forever))
 	return max(base, time.Duration(length).Round(time.Second))
 }
