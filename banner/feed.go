@@ -70,7 +70,8 @@ func (f *Feed) Take() []Change {
 	f.updates, f.removals = queue{}, queue{}
 	f.waiting.Store(false)
 	f.ledger.mu.Unlock()
-	return removals.appendTo(updates.appendTo(nil))
+	changes := updates.appendTo(nil)
+	return removals.appendTo(changes)
 }
 
 // TakeSome is Take for a follower whose work is slow. Of the changes that leave a client without records it
@@ -80,7 +81,7 @@ func (f *Feed) TakeSome(removals int) (changes []Change, more bool) {
 	updates := f.updates
 	f.updates = queue{}
 	changes = f.removals.pop(removals)
-	more = len(f.removals.index) > 0
+	more = len(f.removals.byClient) > 0
 	f.waiting.Store(more)
 	f.ledger.mu.Unlock()
 	return updates.appendTo(changes), more
@@ -95,36 +96,36 @@ func (f *Feed) Restart() []Change {
 		all = append(all, Change{Client: client, After: records})
 	}
 	walked := len(all)
-	for _, late := range f.Take() {
-		late.Before = nil
-		i, found := slices.BinarySearchFunc(all[:walked], late.Client, func(c Change, client netip.Prefix) int { return c.Client.Compare(client) })
+	for _, change := range f.Take() {
+		change.Before = nil
+		i, found := slices.BinarySearchFunc(all[:walked], change.Client, func(c Change, client netip.Prefix) int { return c.Client.Compare(client) })
 		if found {
-			all[i] = late
+			all[i] = change
 		} else {
-			all = append(all, late)
+			all = append(all, change)
 		}
 	}
 	return slices.DeleteFunc(all, func(c Change) bool { return len(c.After) == 0 })
 }
 
-func (f *Feed) noteLocked(client netip.Prefix, before, after []Record) {
+func (f *Feed) addChangeLocked(client netip.Prefix, before, after []Record) {
 	f.waiting.Store(true)
 	select {
 	case f.ready <- struct{}{}:
 	default:
 	}
-	if noted := f.updates.index[client]; noted != nil {
-		noted.After = after
+	if pending := f.updates.byClient[client]; pending != nil {
+		pending.After = after
 		return
 	}
 	if len(after) == 0 {
 		f.removals.push(Change{client, before, after})
 		return
 	}
-	if removal := f.removals.index[client]; removal != nil {
+	if removal := f.removals.byClient[client]; removal != nil {
 		before = removal.Before
 		*removal = Change{}
-		delete(f.removals.index, client)
+		delete(f.removals.byClient, client)
 	}
 	f.updates.push(Change{client, before, after})
 }
@@ -132,25 +133,25 @@ func (f *Feed) noteLocked(client netip.Prefix, before, after []Record) {
 // A queue keeps changes in blocks that never move, since it grows under the ledger's lock.
 // A change with no client has been withdrawn.
 type queue struct {
-	blocks [][]Change
-	index  map[netip.Prefix]*Change
+	blocks   [][]Change
+	byClient map[netip.Prefix]*Change
 }
 
 func (q *queue) push(change Change) {
-	if q.index == nil {
-		q.index = map[netip.Prefix]*Change{}
+	if q.byClient == nil {
+		q.byClient = map[netip.Prefix]*Change{}
 	}
 	last := len(q.blocks) - 1
 	if last < 0 || len(q.blocks[last]) == cap(q.blocks[last]) {
-		q.blocks = append(q.blocks, make([]Change, 0, min(len(q.index)+1, pageSize)))
+		q.blocks = append(q.blocks, make([]Change, 0, min(len(q.byClient)+1, pageSize)))
 		last++
 	}
 	q.blocks[last] = append(q.blocks[last], change)
-	q.index[change.Client] = &q.blocks[last][len(q.blocks[last])-1]
+	q.byClient[change.Client] = &q.blocks[last][len(q.blocks[last])-1]
 }
 
-func (q *queue) pop(most int) (changes []Change) {
-	for len(q.index) > 0 && len(changes) < most {
+func (q *queue) pop(limit int) (changes []Change) {
+	for len(q.byClient) > 0 && len(changes) < limit {
 		if len(q.blocks[0]) == 0 {
 			q.blocks[0] = nil
 			q.blocks = q.blocks[1:]
@@ -158,18 +159,18 @@ func (q *queue) pop(most int) (changes []Change) {
 		}
 		if change := q.blocks[0][0]; change.Client.IsValid() {
 			changes = append(changes, change)
-			delete(q.index, change.Client)
+			delete(q.byClient, change.Client)
 		}
 		q.blocks[0] = q.blocks[0][1:]
 	}
-	if len(q.index) == 0 {
+	if len(q.byClient) == 0 {
 		*q = queue{}
 	}
 	return changes
 }
 
 func (q *queue) appendTo(changes []Change) []Change {
-	changes = slices.Grow(changes, len(q.index))
+	changes = slices.Grow(changes, len(q.byClient))
 	for _, block := range q.blocks {
 		for _, change := range block {
 			if change.Client.IsValid() {

@@ -37,10 +37,10 @@ type Ledger struct {
 	guard Guard
 	// A client's slice is replaced and never changed, so it can be handed out without a copy.
 	clients bart.Table[[]Record]
-	// banned counts the clients with a ban among their records, and exempted has those with an exemption.
-	banned   int
-	exempted map[netip.Prefix]struct{}
-	feeds    []*Feed
+	// bannedCount counts the clients with a ban among their records, and exempted has those with an exemption.
+	bannedCount int
+	exempted    map[netip.Prefix]struct{}
+	feeds       []*Feed
 }
 
 // New returns an empty ledger.
@@ -69,19 +69,19 @@ func (l *Ledger) Merge(record Record, now time.Time) (bool, error) {
 
 // MergeAll adds valid records, and returns those that were news. It leaves out a jail's ban that only
 // takes the place of another host's for the same offence. An error does not stop the others.
-func (l *Ledger) MergeAll(records []Record, now time.Time) (news []Record, err error) {
+func (l *Ledger) MergeAll(records []Record, now time.Time) (added []Record, err error) {
 	for _, record := range records {
 		l.mu.Lock()
 		before, _ := l.clients.Get(record.Client)
-		merged, refusal := l.mergeLocked(record, now)
+		merged, mergeErr := l.mergeLocked(record, now)
 		l.mu.Unlock()
-		err = cmp.Or(err, refusal)
-		twin := func(r Record) bool { return record.Rung > 0 && rivals(r, record) && r.InForce(record.At) }
-		if merged && !slices.ContainsFunc(before, twin) {
-			news = append(news, record)
+		err = cmp.Or(err, mergeErr)
+		sameOffence := func(r Record) bool { return record.Rung > 0 && sameSlot(r, record) && r.InForce(record.At) }
+		if merged && !slices.ContainsFunc(before, sameOffence) {
+			added = append(added, record)
 		}
 	}
-	return news, err
+	return added, err
 }
 
 // Restore puts back a record of a ledger that was stored, without judging it again.
@@ -90,11 +90,11 @@ func (l *Ledger) MergeAll(records []Record, now time.Time) (news []Record, err e
 func (l *Ledger) Restore(record Record, now time.Time) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	record.arrived = now.UnixNano()
+	record.receivedAt = now.UnixNano()
 	before, _ := l.clients.Get(record.Client)
 	l.replaceLocked(record.Client, before, append(slices.Clip(before), record))
 	if record.Kind == Unban {
-		l.voidLocked(record)
+		l.liftBansLocked(record)
 	}
 }
 
@@ -103,29 +103,31 @@ func (l *Ledger) Restore(record Record, now time.Time) {
 func (l *Ledger) Decree(record Record, now time.Time) (Record, error) {
 	if record.Kind == Unban && !record.Client.IsSingleIP() {
 		for _, records := range l.WalkWithin(record.Client).All() {
-			record.overrule(records)
+			record.postdate(records)
 		}
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for _, records := range l.clients.Supernets(record.Client) {
-		record.overrule(records)
+		record.postdate(records)
 	}
 	_, err := l.mergeLocked(record, now)
 	return record, err
 }
 
-// overrule takes the records of a client within or around the record's.
-func (r *Record) overrule(records []Record) {
+// postdate moves the record's times past those of the records that it overrules. It takes the records of a
+// client within or around the record's.
+func (r *Record) postdate(records []Record) {
 	for _, known := range records {
 		lifted := r.Kind == Unban && known.Kind == Ban && known.Client.Bits() >= r.Client.Bits()
-		replaced := known.Client == r.Client && rivals(known, *r)
-		voiding := r.Kind == Ban && known.Kind == Unban && known.Client.Bits() <= r.Client.Bits()
-		if (lifted || replaced || voiding) && !r.At.After(known.At) {
-			ahead := known.At.Sub(r.At) + time.Nanosecond
-			r.At, r.Keep = r.At.Add(ahead), r.Keep.Add(ahead)
+		replaced := known.Client == r.Client && sameSlot(known, *r)
+		blocking := r.Kind == Ban && known.Kind == Unban && known.Client.Bits() <= r.Client.Bits()
+		if (lifted || replaced || blocking) && !r.At.After(known.At) {
+			shift := known.At.Sub(r.At) + time.Nanosecond
+			r.At = r.At.Add(shift)
+			r.Keep = r.Keep.Add(shift)
 			if r.Kind == Ban {
-				r.Until = r.Until.Add(ahead)
+				r.Until = r.Until.Add(shift)
 			}
 		}
 		// Outlive what is overruled, or a host that missed this record would bring that back.
@@ -141,17 +143,20 @@ func (l *Ledger) Prune(now time.Time) {
 }
 
 func (l *Ledger) mergeLocked(record Record, now time.Time) (bool, error) {
-	if !now.Before(record.Keep) || record.Kind == Ban && !record.At.After(l.unbannedAtLocked(record.Client)) {
+	if !now.Before(record.Keep) {
+		return false, nil
+	}
+	if record.Kind == Ban && !record.At.After(l.unbannedAtLocked(record.Client)) {
 		return false, nil
 	}
 	before, _ := l.clients.Get(record.Client)
-	if record.Kind == Ban && l.banned >= MaxClients && !holds(before, Ban) {
+	if record.Kind == Ban && l.bannedCount >= MaxClients && !hasKind(before, Ban) {
 		return false, ErrFull
 	}
-	record.arrived = now.UnixNano()
+	record.receivedAt = now.UnixNano()
 	after := append(make([]Record, 0, len(before)+1), record)
 	for _, other := range before {
-		if !rivals(other, record) {
+		if !sameSlot(other, record) {
 			after = append(after, other)
 		} else if precedence(record, other) <= 0 {
 			return false, nil
@@ -159,22 +164,22 @@ func (l *Ledger) mergeLocked(record Record, now time.Time) (bool, error) {
 	}
 	l.replaceLocked(record.Client, before, after)
 	if record.Kind == Unban {
-		l.voidLocked(record)
+		l.liftBansLocked(record)
 	}
 	return true, nil
 }
 
-// voidLocked lets go of the lock while it removes the bans within a prefix. The unban is in the ledger
+// liftBansLocked lets go of the lock while it removes the bans within a prefix. The unban is in the ledger
 // by then, and keeps older bans out.
-func (l *Ledger) voidLocked(unban Record) {
-	void := func(r Record) bool { return r.Kind == Ban && !r.At.After(unban.At) }
-	l.removeLocked(unban.Client, void)
+func (l *Ledger) liftBansLocked(unban Record) {
+	isLifted := func(r Record) bool { return r.Kind == Ban && !r.At.After(unban.At) }
+	l.removeLocked(unban.Client, isLifted)
 	if unban.Client.IsSingleIP() {
 		return
 	}
 	l.mu.Unlock()
 	defer l.mu.Lock()
-	l.removeAll(l.WalkWithin(unban.Client), void)
+	l.removeAll(l.WalkWithin(unban.Client), isLifted)
 }
 
 func (l *Ledger) removeAll(clients *Cursor, unwanted func(Record) bool) {
@@ -200,7 +205,8 @@ func (l *Ledger) unbannedAtLocked(client netip.Prefix) time.Time {
 }
 
 func (l *Ledger) removeLocked(client netip.Prefix, unwanted func(Record) bool) {
-	if before, _ := l.clients.Get(client); slices.ContainsFunc(before, unwanted) {
+	before, _ := l.clients.Get(client)
+	if slices.ContainsFunc(before, unwanted) {
 		l.replaceLocked(client, before, slices.DeleteFunc(slices.Clone(before), unwanted))
 	}
 }
@@ -211,23 +217,23 @@ func (l *Ledger) replaceLocked(client netip.Prefix, before, after []Record) {
 	} else {
 		l.clients.Insert(client, after)
 	}
-	if holds(before, Ban) {
-		l.banned--
+	if hasKind(before, Ban) {
+		l.bannedCount--
 	}
-	if holds(after, Ban) {
-		l.banned++
+	if hasKind(after, Ban) {
+		l.bannedCount++
 	}
-	if holds(after, Exemption) {
+	if hasKind(after, Exemption) {
 		l.exempted[client] = struct{}{}
-	} else if holds(before, Exemption) {
+	} else if hasKind(before, Exemption) {
 		delete(l.exempted, client)
 	}
 	for _, feed := range l.feeds {
-		feed.noteLocked(client, before, after)
+		feed.addChangeLocked(client, before, after)
 	}
 }
 
-func holds(records []Record, kind Kind) bool {
+func hasKind(records []Record, kind Kind) bool {
 	for i := range records {
 		if records[i].Kind == kind {
 			return true

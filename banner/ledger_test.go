@@ -43,8 +43,11 @@ func randomRecords(random *rand.Rand) []banner.Record {
 	for i := range records {
 		kind := []banner.Kind{banner.Ban, banner.Ban, banner.Ban, banner.Unban, banner.Exemption}[random.IntN(5)]
 		r := record(kind, clients[random.IntN(len(clients))], start.Add(time.Duration(random.IntN(6))*time.Second), time.Duration(1+random.IntN(3))*time.Hour)
-		if r.Node = string(rune('a' + random.IntN(3))); kind == banner.Ban {
-			r.Jail, r.Rung, r.Offences = string(rune('a'+random.IntN(2))), random.IntN(2), random.IntN(2)
+		r.Node = string(rune('a' + random.IntN(3)))
+		if kind == banner.Ban {
+			r.Jail = string(rune('a' + random.IntN(2)))
+			r.Rung = random.IntN(2)
+			r.Offences = random.IntN(2)
 		}
 		records[i] = r
 	}

@@ -63,8 +63,9 @@ func (s *Standing) add(r *Record, ports Ports, at time.Time) {
 		if !s.Banned() || r.At.Before(s.BannedFrom) {
 			s.BannedFrom = r.At
 		}
-		if arrived := time.Unix(0, r.arrived); !s.Banned() || arrived.Before(s.KnownSince) {
-			s.KnownSince = arrived
+		receivedAt := time.Unix(0, r.receivedAt)
+		if !s.Banned() || receivedAt.Before(s.KnownSince) {
+			s.KnownSince = receivedAt
 		}
 		if r.Until.After(s.BannedUntil) {
 			s.BannedUntil = r.Until

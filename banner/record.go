@@ -56,7 +56,7 @@ type Record struct {
 	Offences int         `json:"offences,omitempty"`
 	Top      bool        `json:"top,omitempty"`
 
-	arrived int64 // Unix nanoseconds at which this host learned of the record
+	receivedAt int64 // Unix nanoseconds at which this host learned of the record
 }
 
 // InForce reports whether the record has not ended by now. Its start is not asked,
@@ -83,6 +83,8 @@ var ErrUnknownKind = errors.New("unknown kind of record")
 
 // Validate reports why a record from outside the process cannot be used. See also ErrUnknownKind.
 func (r Record) Validate() error {
+	inRange := r.At.Unix() >= 0 && r.Until.Year() <= 2250 && r.Keep.Year() <= 2500
+	inOrder := !r.Keep.Before(r.At) && !r.Keep.Before(r.Until)
 	switch {
 	case r.Kind == "":
 		return errors.New("it has no kind")
@@ -91,7 +93,7 @@ func (r Record) Validate() error {
 		return fmt.Errorf("%w: %q", ErrUnknownKind, r.Kind)
 	case !r.Client.IsValid() || r.Client != r.Client.Masked() || r.Client.Addr().Is4In6():
 		return fmt.Errorf("%q is no client prefix", r.Client)
-	case r.At.Unix() < 0 || r.Until.Year() > 2250 || r.Keep.Year() > 2500 || r.Keep.Before(r.At) || r.Keep.Before(r.Until):
+	case !inRange || !inOrder:
 		return errors.New("its times are out of range or out of order")
 	case r.Kind != Ban:
 		return nil
@@ -116,20 +118,21 @@ func (r Record) validateBan() error {
 	return nil
 }
 
-// rivals reports whether two records of one client compete for one place in the ledger.
+// sameSlot reports whether two records of one client compete for one place in the ledger.
 // Rungs, port sets and enforcements do not compete, or a lesser late ban would displace a greater one.
-func rivals(a, b Record) bool {
+func sameSlot(a, b Record) bool {
 	return a.Kind == b.Kind && a.Jail == b.Jail && a.Rung == b.Rung && a.Ports == b.Ports && a.Enforce == b.Enforce
 }
 
-// precedence orders rivals: the later decision wins. Every other field breaks ties,
+// precedence orders the records of one slot: the later decision wins. Every other field breaks ties,
 // so that hosts agree whatever the order in which they hear of them.
 func precedence(a, b Record) int {
 	top := 0
-	if a.Top != b.Top {
-		if top = 1; b.Top {
-			top = -1
-		}
+	switch {
+	case a.Top && !b.Top:
+		top = 1
+	case b.Top && !a.Top:
+		top = -1
 	}
 	return cmp.Or(
 		a.At.Compare(b.At), a.Until.Compare(b.Until), cmp.Compare(a.Offences, b.Offences), a.Keep.Compare(b.Keep),

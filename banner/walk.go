@@ -13,9 +13,9 @@ const pageSize = 1000
 // It shows each client as it was when its page was read. It is not safe for concurrent use.
 type Cursor struct {
 	ledger *Ledger
-	// ahead has the prefixes that are left to walk, the nearest last. Of seen, only what lies within it is left.
-	ahead []netip.Prefix
-	seen  netip.Prefix
+	// remaining has the prefixes that are left to walk, the nearest last. Of lastClient, only what lies within it is left.
+	remaining  []netip.Prefix
+	lastClient netip.Prefix
 }
 
 // Walk returns a cursor on all clients.
@@ -25,20 +25,20 @@ func (l *Ledger) Walk() *Cursor {
 
 // WalkWithin returns a cursor on some prefixes and the clients within them. They must not overlap.
 func (l *Ledger) WalkWithin(prefixes ...netip.Prefix) *Cursor {
-	ahead := slices.Clone(prefixes)
-	slices.Reverse(ahead)
-	return &Cursor{ledger: l, ahead: ahead}
+	remaining := slices.Clone(prefixes)
+	slices.Reverse(remaining)
+	return &Cursor{ledger: l, remaining: remaining}
 }
 
 // Next returns the next clients as changes from nothing, or none at the end.
-func (c *Cursor) Next() []Change { return c.fill(make([]Change, 0, pageSize)) }
+func (c *Cursor) Next() []Change { return c.readPage(make([]Change, 0, pageSize)) }
 
 // All yields the clients that are left. No lock is held while it does.
 func (c *Cursor) All() iter.Seq2[netip.Prefix, []Record] {
 	return func(yield func(netip.Prefix, []Record) bool) {
 		var page []Change
-		for len(c.ahead) > 0 {
-			page = c.fill(page[:0])
+		for len(c.remaining) > 0 {
+			page = c.readPage(page[:0])
 			for _, change := range page {
 				if !yield(change.Client, change.After) {
 					return
@@ -48,14 +48,14 @@ func (c *Cursor) All() iter.Seq2[netip.Prefix, []Record] {
 	}
 }
 
-func (c *Cursor) fill(page []Change) []Change {
+func (c *Cursor) readPage(page []Change) []Change {
 	c.ledger.mu.RLock()
 	defer c.ledger.mu.RUnlock()
-	for len(c.ahead) > 0 && len(page) < pageSize {
-		root := c.ahead[len(c.ahead)-1]
-		c.ahead = c.ahead[:len(c.ahead)-1]
+	for len(c.remaining) > 0 && len(page) < pageSize {
+		root := c.remaining[len(c.remaining)-1]
+		c.remaining = c.remaining[:len(c.remaining)-1]
 		for client, records := range c.ledger.clients.Subnets(root) {
-			if client != c.seen {
+			if client != c.lastClient {
 				page = append(page, Change{Client: client, After: records})
 			}
 			if len(page) == pageSize {
@@ -76,8 +76,9 @@ func (c *Cursor) pauseAt(client, root netip.Prefix) {
 			upper := slices.Clone(addr)
 			upper[bit/8] |= mask
 			first, _ := netip.AddrFromSlice(upper) // it has the length of an address
-			c.ahead = append(c.ahead, netip.PrefixFrom(first, bit+1).Masked())
+			c.remaining = append(c.remaining, netip.PrefixFrom(first, bit+1).Masked())
 		}
 	}
-	c.ahead, c.seen = append(c.ahead, client), client
+	c.remaining = append(c.remaining, client)
+	c.lastClient = client
 }

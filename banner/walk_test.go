@@ -31,7 +31,9 @@ func merge(t *testing.T, ledger *banner.Ledger, r banner.Record) {
 }
 
 func TestAWalkShowsEachClientOnceAndInOrder(t *testing.T) {
-	random, ledger, all := rand.New(rand.NewPCG(1, 2)), banner.New(noGuard{}), map[netip.Prefix]bool{}
+	random := rand.New(rand.NewPCG(1, 2))
+	ledger := banner.New(noGuard{})
+	all := map[netip.Prefix]bool{}
 	for range 20_000 {
 		client := randomClient(random)
 		all[client] = true
@@ -52,8 +54,10 @@ func TestAWalkShowsEachClientOnceAndInOrder(t *testing.T) {
 }
 
 func TestAFollowerThatTakesFewRemovalsEndsEqualAndGetsEachBanAtOnce(t *testing.T) {
-	random, ledger := rand.New(rand.NewPCG(3, 4)), banner.New(noGuard{})
-	feed, copied := ledger.Follow(), map[netip.Prefix][]banner.Record{}
+	random := rand.New(rand.NewPCG(3, 4))
+	ledger := banner.New(noGuard{})
+	feed := ledger.Follow()
+	copied := map[netip.Prefix][]banner.Record{}
 	follow := func() (more bool) {
 		changes, more := feed.TakeSome(3)
 		for _, change := range changes {
@@ -87,7 +91,8 @@ func TestAFollowerThatTakesFewRemovalsEndsEqualAndGetsEachBanAtOnce(t *testing.T
 }
 
 func TestOnlyBansFillALedger(t *testing.T) {
-	ledger, addr := banner.New(noGuard{}), netip.MustParseAddr("100.64.0.0")
+	ledger := banner.New(noGuard{})
+	addr := netip.MustParseAddr("100.64.0.0")
 	fill := func(kind banner.Kind, at time.Time) {
 		next := addr
 		for range banner.MaxClients {
