@@ -64,35 +64,40 @@ var nat64Range = netip.MustParsePrefix("64:ff9b::/96")
 // addNAT64 repeats each IPv4 edit for the address as a translator presents it, within nat64Range.
 // A rule on the embedded address would save the elements, but nft cannot load its own listing of one.
 func (l editList) addNAT64() {
-	for _, key := range l.order() {
+	for _, key := range l.sortedKeys() {
 		for _, e := range l[key] {
 			if e.addr.Is4() {
-				translated, ipv4 := nat64Range.Addr().As16(), e.addr.As4()
-				copy(translated[12:], ipv4[:])
-				e.set.ipv6, e.set.bits, e.addr = true, e.set.bits+nat64Range.Bits(), netip.AddrFrom16(translated)
+				translated := nat64Range.Addr().As16()
+				copy(translated[12:], e.addr.AsSlice())
+				e.addr = netip.AddrFrom16(translated)
+				e.set.ipv6 = true
+				e.set.bits += nat64Range.Bits()
 				l.add(e)
 			}
 		}
 	}
 }
 
-func (l editList) order() []batchKey {
+func (l editList) sortedKeys() []batchKey {
 	return slices.SortedFunc(maps.Keys(l), func(a, b batchKey) int { return cmp.Compare(a.set.role, b.set.role) })
 }
 
-// addChanges turns changes of the ledger into changes of elements. If unsure is set, the kernel
+// addChanges turns changes of the ledger into changes of elements. If kernelUnknown is set, the kernel
 // may hold either side of a change, or neither.
-func (l editList) addChanges(changes []banner.Change, unsure bool, guard banner.Guard, now time.Time) {
+func (l editList) addChanges(changes []banner.Change, kernelUnknown bool, guard banner.Guard, now time.Time) {
 	var before, after []edit
 	for _, change := range changes {
 		if _, protected := guard.Protects(change.Client); protected {
 			continue
 		}
-		before, after = elements(before[:0], change.Before), elements(after[:0], change.After)
+		before = appendElements(before[:0], change.Before)
+		after = appendElements(after[:0], change.After)
 		for _, e := range after {
 			i := indexOfSet(before, e.set)
-			e.replaces = i >= 0 || unsure
-			if unsure || i >= 0 && !before[i].until.Equal(e.until) || i < 0 && e.until.After(now) {
+			e.replaces = i >= 0 || kernelUnknown
+			endChanged := i >= 0 && !before[i].until.Equal(e.until)
+			isNew := i < 0 && e.until.After(now)
+			if kernelUnknown || endChanged || isNew {
 				l.add(e)
 			}
 		}
@@ -104,8 +109,8 @@ func (l editList) addChanges(changes []banner.Change, unsure bool, guard banner.
 	}
 }
 
-// elements appends what one client's records ask of the kernel: in each set, the latest end.
-func elements(found []edit, records []banner.Record) []edit {
+// appendElements appends what one client's records ask of the kernel: in each set, the latest end.
+func appendElements(edits []edit, records []banner.Record) []edit {
 	for _, r := range records {
 		e := edit{addr: r.Client.Addr(), until: r.Until, permanent: r.Permanent()}
 		switch {
@@ -116,13 +121,13 @@ func elements(found []edit, records []banner.Record) []edit {
 		default:
 			continue
 		}
-		if i := indexOfSet(found, e.set); i < 0 {
-			found = append(found, e)
-		} else if e.until.After(found[i].until) {
-			found[i] = e
+		if i := indexOfSet(edits, e.set); i < 0 {
+			edits = append(edits, e)
+		} else if e.until.After(edits[i].until) {
+			edits[i] = e
 		}
 	}
-	return found
+	return edits
 }
 
 func indexOfSet(edits []edit, set setKey) int {

@@ -58,15 +58,14 @@ func added(r banner.Record) banner.Change {
 // describe says what each edit does to the kernel at noon, in the order of writing.
 func describe(t *testing.T, list editList) (lines []string) {
 	t.Helper()
-	for _, key := range list.order() {
+	for _, key := range list.sortedKeys() {
 		for _, e := range list[key] {
 			if e.set != key.set || e.replaces != key.replaces || e.set.ipv6 != e.addr.Is6() {
 				t.Errorf("%+v is in the batch %+v", e, key)
 			}
 			element, wanted := e.element(noon)
 			addr, _ := netip.AddrFromSlice(element.Key)
-			role := [...]string{protect: "protected", exempt: "exempt", ban: "banned"}[e.set.role]
-			member := strings.TrimSpace(fmt.Sprintf("%s %s/%d %s", role, addr, e.set.bits, e.set.ports))
+			member := strings.TrimSpace(fmt.Sprintf("%s %s/%d %s", roleNames[e.set.role], addr, e.set.bits, e.set.ports))
 			switch {
 			case wanted && e.replaces:
 				lines = append(lines, fmt.Sprintf("replace %s timeout %v", member, element.Timeout))
@@ -102,7 +101,7 @@ func TestTheEditsForAChange(t *testing.T) {
 	for _, c := range []struct {
 		name          string
 		before, after records
-		unsure        bool
+		kernelUnknown bool
 		want          []string
 	}{
 		{name: "a new ban", after: records{hour}, want: []string{addForAnHour}},
@@ -137,13 +136,14 @@ func TestTheEditsForAChange(t *testing.T) {
 		{name: "an IPv6 prefix", after: records{drop("2001:db8:1::/64", "22", time.Hour)}, want: []string{"add banned 2001:db8:1::/64 22 timeout 1h0m0s"}},
 		{name: "a protected client", after: records{drop("198.51.100.7/32", "22", time.Hour)}},
 		{name: "a prefix around protected clients", after: records{drop("198.51.0.0/16", "22", time.Hour)}, want: []string{"add banned 198.51.0.0/16 22 timeout 1h0m0s"}},
-		{name: "unsure of a new ban", unsure: true, after: records{hour}, want: []string{replaceForAnHour}},
-		{name: "unsure of an unchanged ban", unsure: true, before: records{hour}, after: records{hour, minute}, want: []string{replaceForAnHour}},
-		{name: "unsure of an unban", unsure: true, before: records{hour}, after: records{unban}, want: []string{remove}},
+		{name: "a new ban, which the kernel may have", kernelUnknown: true, after: records{hour}, want: []string{replaceForAnHour}},
+		{name: "an unchanged ban, which the kernel may lack", kernelUnknown: true, before: records{hour}, after: records{hour, minute}, want: []string{replaceForAnHour}},
+		{name: "an unban, which the kernel may have seen", kernelUnknown: true, before: records{hour}, after: records{unban}, want: []string{remove}},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			list, client := editList{}, slices.Concat(c.before, c.after)[0].Client
-			list.addChanges([]banner.Change{{Client: client, Before: c.before, After: c.after}}, c.unsure, office, noon)
+			list := editList{}
+			client := slices.Concat(c.before, c.after)[0].Client
+			list.addChanges([]banner.Change{{Client: client, Before: c.before, After: c.after}}, c.kernelUnknown, office, noon)
 			wantEdits(t, list, c.want...)
 		})
 	}
@@ -189,7 +189,7 @@ type naiveElement struct {
 // apply treats a plain add as old kernels do, which keep the timeout of an element that is there.
 func (k naiveKernel) apply(list editList, now time.Time) {
 	maps.DeleteFunc(k, func(_ naiveElement, end time.Time) bool { return !end.After(now) })
-	for _, key := range list.order() {
+	for _, key := range list.sortedKeys() {
 		for _, e := range list[key] {
 			member := naiveElement{netip.PrefixFrom(e.addr, e.set.bits), e.set.ports}
 			if e.replaces {
@@ -235,8 +235,10 @@ func randomRecord(random *rand.Rand, now time.Time) banner.Record {
 }
 
 func TestEditsKeepANaiveKernelEqualToTheLedger(t *testing.T) {
-	random, now := rand.New(rand.NewPCG(1, 2)), noon
-	ledger, kernel := banner.New(office), naiveKernel{}
+	random := rand.New(rand.NewPCG(1, 2))
+	now := noon
+	ledger := banner.New(office)
+	kernel := naiveKernel{}
 	feed := ledger.Follow()
 	compared := 0
 	for step := range 3000 {

@@ -31,13 +31,13 @@ type Mirror struct {
 
 	mu      sync.Mutex
 	ruleset *ruleset // nil when the kernel's state is unknown
-	// unwritten is the rest of the ledger while the ruleset is being filled, and nil once it is whole.
+	// unwritten is the rest of the ledger while the ruleset is being filled, and nil once it is complete.
 	unwritten *banner.Cursor
 	// resampling is the rest of a search for samples, if one is under way.
-	resampling *banner.Cursor
-	protected  []netip.Prefix // the guard's prefixes as installed
-	empty      bool           // the ruleset was built while suspended
-	wipe       bool           // the last rebuild failed, so the next starts from an empty table
+	resampling     *banner.Cursor
+	protected      []netip.Prefix // the guard's prefixes as installed
+	builtSuspended bool           // the ruleset was built while suspended
+	deleteTable    bool           // the last rebuild failed, so the next starts from an empty table
 }
 
 // A Status says how the mirror fares.
@@ -77,24 +77,27 @@ func (m *Mirror) Rebuild() {
 func (m *Mirror) Run(ctx context.Context) {
 	ticker := time.NewTicker(checkInterval)
 	defer ticker.Stop()
-	always := make(chan struct{})
-	close(always)
-	for more := false; ctx.Err() == nil; {
+	alwaysReady := make(chan struct{})
+	close(alwaysReady)
+	more := false
+	for ctx.Err() == nil {
 		ready := m.feed.Ready()
 		if more {
-			ready = always
+			ready = alwaysReady
 		} else if m.Status().Err != nil {
 			ready = nil // retry at the ticker's pace, not the flood's
 		}
 		select {
 		case <-ready:
 		case <-ticker.C:
-			_, _ = m.step() // a new sample may not be written yet
-			m.check()
+			_, _ = m.syncOnce() // a new sample may not be written yet
+			m.checkKernel()
 		case <-ctx.Done():
 		}
-		more, _ = m.step() // kept in Status
-		more = m.resample() || more
+		more, _ = m.syncOnce() // kept in Status
+		if m.resample() {
+			more = true
+		}
 	}
 	_ = m.Sync() // kept in Status
 	m.mu.Lock()
@@ -105,7 +108,7 @@ func (m *Mirror) Run(ctx context.Context) {
 // Sync returns once the kernel holds all that the ledger held when it was called.
 func (m *Mirror) Sync() error {
 	for {
-		if more, err := m.step(); err != nil || !more {
+		if more, err := m.syncOnce(); err != nil || !more {
 			return err
 		}
 	}
@@ -114,21 +117,22 @@ func (m *Mirror) Sync() error {
 // SyncBans returns once the kernel holds the bans that were entered before the call.
 // Unlike Sync it waits neither for a large removal, nor for older bans to be written anew.
 func (m *Mirror) SyncBans() error {
-	_, err := m.step()
+	_, err := m.syncOnce()
 	return err
 }
 
-// step writes all new bans, and a bounded part of any other work. It reports whether more of that is left.
-func (m *Mirror) step() (more bool, err error) {
+// syncOnce writes all new bans, and a bounded part of any other work. It reports whether more of that is left.
+func (m *Mirror) syncOnce() (more bool, err error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	status, guard := m.Status(), m.ledger.Guard()
+	status := m.Status()
+	guard := m.ledger.Guard()
 	if m.ruleset != nil && m.isOutdatedLocked(guard) {
 		m.discardLocked()
 	}
-	whole := m.isWholeLocked()
+	wasComplete := m.isCompleteLocked()
 	more, err = m.writeLocked(guard)
-	if err != nil && whole { // someone may have changed the table
+	if err != nil && wasComplete { // someone may have changed the table
 		status.Failures++
 		m.discardLocked()
 		more, err = m.writeLocked(guard)
@@ -136,10 +140,11 @@ func (m *Mirror) step() (more bool, err error) {
 	if err != nil {
 		status.Err = fmt.Errorf("writing nftables table inet %s: %w", table.Name, err)
 		status.Failures++
-		m.wipe = true
+		m.deleteTable = true
 		m.discardLocked()
 	} else if m.unwritten == nil {
-		status.Err, m.wipe = nil, false
+		status.Err = nil
+		m.deleteTable = false
 	}
 	m.status.Store(&status)
 	if err != nil {
@@ -148,42 +153,44 @@ func (m *Mirror) step() (more bool, err error) {
 	return more, nil
 }
 
-func (m *Mirror) isWholeLocked() bool { return m.ruleset != nil && m.unwritten == nil }
+func (m *Mirror) isCompleteLocked() bool { return m.ruleset != nil && m.unwritten == nil }
 
 func (m *Mirror) isOutdatedLocked(guard banner.Guard) bool {
-	overgrown := m.isWholeLocked() && m.ruleset.rules > 2*m.ruleset.firstRules+spareRules
-	return overgrown || m.ruleset.nat64 != m.nat64.Load() || m.empty != m.suspended.Load() || !slices.Equal(guard.Prefixes(), m.protected)
+	tooManyRules := m.isCompleteLocked() && m.ruleset.rules > 2*m.ruleset.initialRules+spareRules
+	settingsChanged := m.ruleset.nat64 != m.nat64.Load() || m.builtSuspended != m.suspended.Load()
+	return tooManyRules || settingsChanged || !slices.Equal(guard.Prefixes(), m.protected)
 }
 
 // writeLocked fills a new ruleset beside the old one and then removes that, so no ban lapses.
 func (m *Mirror) writeLocked(guard banner.Guard) (more bool, err error) {
 	if m.ruleset == nil {
-		if err := m.beginLocked(guard); err != nil {
+		if err := m.startRulesetLocked(guard); err != nil {
 			return false, err
 		}
 	}
 	filling := m.unwritten != nil
 	var page []banner.Change
-	if filling && !m.empty {
+	if filling && !m.builtSuspended {
 		page = m.unwritten.Next()
 	}
 	// Taken after the page, these are at least as new as that.
 	changes, more := m.feed.TakeSome(maxElements)
-	if !m.empty {
+	if !m.builtSuspended {
 		list := editList{}
 		list.addChanges(changes, filling, guard, m.now())
-		list.addChanges(without(page, changes), false, guard, m.now())
+		list.addChanges(withoutClientsOf(page, changes), false, guard, m.now())
 		err = m.ruleset.write(list)
 	}
 	if err == nil && filling && len(page) == 0 {
-		m.unwritten, m.ruleset.firstRules = nil, m.ruleset.rules
-		err = m.ruleset.removeOthers()
+		m.unwritten = nil
+		m.ruleset.initialRules = m.ruleset.rules
+		err = m.ruleset.removeOldGenerations()
 	}
 	return more || m.unwritten != nil, err
 }
 
-// without deletes from changes the clients that others name.
-func without(changes, others []banner.Change) []banner.Change {
+// withoutClientsOf deletes from changes the clients that others name.
+func withoutClientsOf(changes, others []banner.Change) []banner.Change {
 	if len(changes) == 0 || len(others) == 0 {
 		return changes
 	}
@@ -194,31 +201,33 @@ func without(changes, others []banner.Change) []banner.Change {
 	return slices.DeleteFunc(changes, func(c banner.Change) bool { return named[c.Client] })
 }
 
-// beginLocked makes a ruleset with all that is spared, which must be there before any wider ban.
-func (m *Mirror) beginLocked(guard banner.Guard) (err error) {
-	if m.ruleset, err = createRuleset(m.wipe, m.now); err != nil {
+// startRulesetLocked makes a ruleset with all that is spared, which must be there before any wider ban.
+func (m *Mirror) startRulesetLocked(guard banner.Guard) (err error) {
+	if m.ruleset, err = createRuleset(m.deleteTable, m.now); err != nil {
 		return err
 	}
-	m.protected, m.ruleset.nat64, m.empty = guard.Prefixes(), m.nat64.Load(), m.suspended.Load()
+	m.protected = guard.Prefixes()
+	m.ruleset.nat64 = m.nat64.Load()
+	m.builtSuspended = m.suspended.Load()
 	m.unwritten = m.ledger.Walk()
 	spared := editList{}
 	for _, prefix := range m.protected {
 		spared.add(edit{set: setOf(prefix, protect, ""), addr: prefix.Addr(), permanent: true})
 	}
-	if !m.empty {
-		var exempt []banner.Change
+	if !m.builtSuspended {
+		var exemptions []banner.Change
 		for _, exemption := range m.ledger.Exemptions() {
-			exempt = append(exempt, banner.Change{Client: exemption.Client, After: []banner.Record{exemption}})
+			exemptions = append(exemptions, banner.Change{Client: exemption.Client, After: []banner.Record{exemption}})
 		}
-		spared.addChanges(exempt, false, guard, m.now())
+		spared.addChanges(exemptions, false, guard, m.now())
 	}
 	return m.ruleset.write(spared)
 }
 
-func (m *Mirror) check() {
+func (m *Mirror) checkKernel() {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if !m.isWholeLocked() {
+	if !m.isCompleteLocked() {
 		return
 	}
 	if !m.ruleset.intact() {

@@ -29,7 +29,7 @@ type kernelSet struct {
 	stale, resampling bool
 }
 
-func (s *kernelSet) remember(addr netip.Addr, until time.Time, permanent bool) {
+func (s *kernelSet) updateSample(addr netip.Addr, until time.Time, permanent bool) {
 	if permanent {
 		until = time.Now().AddDate(100, 0, 0)
 	}
@@ -42,7 +42,8 @@ func (s *kernelSet) remember(addr netip.Addr, until time.Time, permanent bool) {
 // beginResampling reports whether any set has lost its sample.
 func (r *ruleset) beginResampling() (needed bool) {
 	for _, set := range r.sets {
-		set.resampling, set.stale = set.stale, false
+		set.resampling = set.stale
+		set.stale = false
 		needed = needed || set.resampling
 	}
 	return needed
@@ -51,14 +52,17 @@ func (r *ruleset) beginResampling() (needed bool) {
 // resample finds new samples for those sets. The ledger's changes must be written before the next probe.
 func (r *ruleset) resample(page []banner.Change, guard banner.Guard) {
 	skew := time.Since(r.now())
-	var found []edit
+	var edits []edit
 	for _, change := range page {
-		found = elements(found[:0], change.After)
-		for _, e := range found {
-			if set := r.sets[e.set]; set != nil && set.resampling && e.until.Add(skew).After(set.sampleUntil) {
-				if _, protected := guard.Protects(change.Client); !protected {
-					set.remember(e.addr, e.until.Add(skew), e.permanent)
-				}
+		edits = appendElements(edits[:0], change.After)
+		for _, e := range edits {
+			set := r.sets[e.set]
+			until := e.until.Add(skew)
+			if set == nil || !set.resampling || !until.After(set.sampleUntil) {
+				continue
+			}
+			if _, protected := guard.Protects(change.Client); !protected {
+				set.updateSample(e.addr, until, e.permanent)
 			}
 		}
 	}
@@ -87,7 +91,7 @@ func (r *ruleset) intact() bool {
 			continue
 		}
 		probes++
-		if !r.holdsSample(set) {
+		if !r.hasSample(set) {
 			return false
 		}
 	}
@@ -97,7 +101,7 @@ func (r *ruleset) intact() bool {
 func (r *ruleset) tableState() (handle uint64, dormant bool, err error) {
 	request := netlink.NewAttributeEncoder()
 	request.String(unix.NFTA_TABLE_NAME, table.Name)
-	reply, err := r.ask(unix.NFT_MSG_GETTABLE, request)
+	reply, err := r.query(unix.NFT_MSG_GETTABLE, request)
 	if err != nil {
 		return 0, false, err
 	}
@@ -112,7 +116,7 @@ func (r *ruleset) tableState() (handle uint64, dormant bool, err error) {
 	return handle, dormant, reply.Err()
 }
 
-func (r *ruleset) holdsSample(set *kernelSet) bool {
+func (r *ruleset) hasSample(set *kernelSet) bool {
 	request := netlink.NewAttributeEncoder()
 	request.String(unix.NFTA_SET_ELEM_LIST_TABLE, table.Name)
 	request.String(unix.NFTA_SET_ELEM_LIST_SET, set.Name)
@@ -126,19 +130,19 @@ func (r *ruleset) holdsSample(set *kernelSet) bool {
 		})
 		return nil
 	})
-	_, err := r.ask(unix.NFT_MSG_GETSETELEM, request)
+	_, err := r.query(unix.NFT_MSG_GETSETELEM, request)
 	return err == nil
 }
 
-// ask sends a query that the nftables library does not offer.
-func (r *ruleset) ask(query netlink.HeaderType, request *netlink.AttributeEncoder) (*netlink.AttributeDecoder, error) {
+// query sends a query that the nftables library does not offer.
+func (r *ruleset) query(messageType netlink.HeaderType, request *netlink.AttributeEncoder) (*netlink.AttributeDecoder, error) {
 	attributes, err := request.Encode()
 	if err != nil {
 		return nil, err
 	}
 	header := []byte{byte(table.Family), unix.NFNETLINK_V0, 0, 0}
-	replies, err := r.probe.Execute(netlink.Message{
-		Header: netlink.Header{Type: unix.NFNL_SUBSYS_NFTABLES<<8 | query, Flags: netlink.Request},
+	replies, err := r.queryConn.Execute(netlink.Message{
+		Header: netlink.Header{Type: unix.NFNL_SUBSYS_NFTABLES<<8 | messageType, Flags: netlink.Request},
 		Data:   append(header, attributes...),
 	})
 	if err != nil {

@@ -19,14 +19,14 @@ import (
 	"github.com/edgeban/edgeban/detector"
 )
 
-// setName has a set's role, the length of its prefixes, and for bans its chain of ports and their generation.
-var setName = regexp.MustCompile(`^(banned|exempt)[46]_(\d+)(?:_(ports\d+))?(_g\d+)$`)
+// setNamePattern has a set's role, the length of its prefixes, and for bans its chain of ports and their generation.
+var setNamePattern = regexp.MustCompile(`^(banned|exempt)[46]_(\d+)(?:_(ports\d+))?(_g\d+)$`)
 
 // Recover returns the drops and exemptions that the kernel holds, for a ledger that has lost some. It must be
 // called before a Mirror writes. The records say only whom they concern, on which ports, and when.
-// Listing a set takes time in the square of its size, so it gives up after patience, and returns what it has.
-func Recover(now time.Time, patience time.Duration) (records []banner.Record, err error) {
-	deadline := time.Now().Add(patience)
+// Listing a set takes time in the square of its size, so it gives up after timeout, and returns what it has.
+func Recover(now time.Time, timeout time.Duration) (records []banner.Record, err error) {
+	deadline := time.Now().Add(timeout)
 	conn, err := nftables.New(nftables.WithSockOptions(func(c *netlink.Conn) error { return c.SetDeadline(deadline) }))
 	if err != nil {
 		return nil, err
@@ -37,35 +37,39 @@ func Recover(now time.Time, patience time.Duration) (records []banner.Record, er
 	}
 	sets, err := conn.GetSets(table)
 	for _, set := range sets {
-		found, failure := recoverSet(conn, set, now)
+		found, setErr := recoverSet(conn, set, now)
 		records = append(records, found...)
-		if failure != nil && err == nil {
-			err = fmt.Errorf("listing the set %s: %w", set.Name, failure)
+		if setErr != nil && err == nil {
+			err = fmt.Errorf("listing the set %s: %w", set.Name, setErr)
 		}
 	}
 	return records, err
 }
 
 func recoverSet(conn *nftables.Conn, set *nftables.Set, now time.Time) (records []banner.Record, err error) {
-	name := setName.FindStringSubmatch(set.Name)
-	if name == nil {
+	match := setNamePattern.FindStringSubmatch(set.Name)
+	if match == nil {
 		return nil, nil
 	}
+	roleName, prefixLength, chain, generation := match[1], match[2], match[3], match[4]
 	record := banner.Record{Kind: banner.Exemption}
-	if name[1] == "banned" {
-		record.Kind, record.Enforce = banner.Ban, banner.Drop
-		if record.Ports, err = portsOf(conn, name[3]+name[4]); err != nil {
+	if roleName == roleNames[ban] {
+		record.Kind = banner.Ban
+		record.Enforce = banner.Drop
+		if record.Ports, err = portsOf(conn, chain+generation); err != nil {
 			return nil, err
 		}
 	}
-	bits, _ := strconv.Atoi(name[2]) // a wrong number makes invalid prefixes
+	bits, _ := strconv.Atoi(prefixLength) // a wrong number makes invalid prefixes
 	elements, err := conn.GetSetElements(set)
 	for _, e := range elements {
 		addr, _ := netip.AddrFromSlice(e.Key)
 		record.Client = netip.PrefixFrom(addr, bits)
-		record.At, record.Until = now.Add(e.Expires-e.Timeout), now.Add(e.Expires)
+		record.At = now.Add(e.Expires - e.Timeout)
+		record.Until = now.Add(e.Expires)
 		if e.Timeout == 0 {
-			record.At, record.Until = now, now.Add(detector.Forever)
+			record.At = now
+			record.Until = now.Add(detector.Forever)
 		}
 		if record.Client.IsValid() && !nat64Range.Contains(addr) {
 			records = append(records, record)

@@ -27,7 +27,7 @@ const hookPriority = -310
 const (
 	// These bound a batch. The kernel answers each message and echoes each rule, and many answers overflow the socket.
 	maxMessages, maxRules = 32, 8
-	// spareRules is how many more rules than twice the first a generation may gather. Those of ended bans stay until the next.
+	// spareRules is how many more rules than twice its initial ones a generation may gather. Those of ended bans stay until the next.
 	spareRules = 4000
 )
 
@@ -40,7 +40,7 @@ const (
 // A bystander's packet therefore costs one hash lookup for each ban set.
 type ruleset struct {
 	conn       *nftables.Conn
-	probe      *netlink.Conn
+	queryConn  *netlink.Conn
 	now        func() time.Time
 	handle     uint64 // the kernel's number for the table, which a reload changes
 	suffix     string // the generation, at the end of every name
@@ -50,22 +50,22 @@ type ruleset struct {
 	ports      map[banner.Ports]*nftables.Chain
 	sets       map[setKey]*kernelSet
 	ruleCounts map[*nftables.Chain]int
-	// rules counts all that were added, and firstRules those that the ledger needed when the generation was made.
-	rules, firstRules int
+	// rules counts all that were added, and initialRules those that the ledger needed when the generation was made.
+	rules, initialRules int
 }
 
 // createRuleset adds an empty generation. The result must be closed even after an error, unless it is nil.
-func createRuleset(wipe bool, now func() time.Time) (*ruleset, error) {
+func createRuleset(deleteTable bool, now func() time.Time) (*ruleset, error) {
 	conn, err := nftables.New(nftables.AsLasting())
 	if err != nil {
 		return nil, err
 	}
 	r := &ruleset{conn: conn, now: now, ports: map[banner.Ports]*nftables.Chain{}, sets: map[setKey]*kernelSet{}, ruleCounts: map[*nftables.Chain]int{}}
-	if r.probe, err = netlink.Dial(unix.NETLINK_NETFILTER, nil); err != nil {
+	if r.queryConn, err = netlink.Dial(unix.NETLINK_NETFILTER, nil); err != nil {
 		return r, err
 	}
 	conn.AddTable(table)
-	if wipe {
+	if deleteTable {
 		conn.DelTable(table)
 		conn.AddTable(table)
 	}
@@ -96,30 +96,47 @@ func createRuleset(wipe bool, now func() time.Time) (*ruleset, error) {
 
 func (r *ruleset) close() {
 	_ = r.conn.CloseLasting() // nothing is buffered
-	if r.probe != nil {
-		_ = r.probe.Close()
+	if r.queryConn != nil {
+		_ = r.queryConn.Close()
 	}
 }
+
+// An addressFamily has what differs between the sets and rules of IPv4 and IPv6.
+type addressFamily struct {
+	protocol     byte
+	version      int
+	keyType      nftables.SetDatatype
+	sourceOffset uint32 // of the source address in the IP header
+}
+
+var (
+	ipv4 = addressFamily{unix.NFPROTO_IPV4, 4, nftables.TypeIPAddr, 12}
+	ipv6 = addressFamily{unix.NFPROTO_IPV6, 6, nftables.TypeIP6Addr, 8}
+
+	roleNames = [...]string{protect: "protected", exempt: "exempt", ban: "banned"}
+)
 
 // set returns the set for key, creating it and its rule on first use.
 func (r *ruleset) set(key setKey) (*kernelSet, error) {
 	if set := r.sets[key]; set != nil {
 		return set, nil
 	}
-	family, version, keyType, sourceOffset := byte(unix.NFPROTO_IPV4), 4, nftables.TypeIPAddr, uint32(12)
+	family := ipv4
 	if key.ipv6 {
-		family, version, keyType, sourceOffset = unix.NFPROTO_IPV6, 6, nftables.TypeIP6Addr, 8
+		family = ipv6
 	}
 	// The library's own allocation of ids is not safe for concurrent use.
-	set := &kernelSet{Set: &nftables.Set{Table: table, ID: uint32(len(r.sets) + 1), KeyType: keyType, HasTimeout: true}}
-	chain, verdict := r.verdict, &expr.Verdict{Kind: expr.VerdictAccept}
-	name := fmt.Sprintf("%s%d_%d", [...]string{protect: "protected", exempt: "exempt", ban: "banned"}[key.role], version, key.bits)
+	set := &kernelSet{Set: &nftables.Set{Table: table, ID: uint32(len(r.sets) + 1), KeyType: family.keyType, HasTimeout: true}}
+	chain := r.verdict
+	verdict := &expr.Verdict{Kind: expr.VerdictAccept}
+	name := fmt.Sprintf("%s%d_%d", roleNames[key.role], family.version, key.bits)
 	if key.role == ban {
 		ports, err := r.portsChain(key.ports)
 		if err != nil {
 			return nil, err
 		}
-		chain, verdict = r.prerouting, jump(ports)
+		chain = r.prerouting
+		verdict = jump(ports)
 		name += "_" + strings.TrimSuffix(ports.Name, r.suffix)
 	}
 	set.Name = name + r.suffix
@@ -128,11 +145,11 @@ func (r *ruleset) set(key setKey) (*kernelSet, error) {
 	}
 	r.sets[key] = set
 
-	width := keyType.Bytes
+	width := family.keyType.Bytes
 	rule := []expr.Any{
 		&expr.Meta{Key: expr.MetaKeyNFPROTO, Register: 1},
-		&expr.Cmp{Op: expr.CmpOpEq, Register: 1, Data: []byte{family}},
-		&expr.Payload{DestRegister: 1, Base: expr.PayloadBaseNetworkHeader, Offset: sourceOffset, Len: width},
+		&expr.Cmp{Op: expr.CmpOpEq, Register: 1, Data: []byte{family.protocol}},
+		&expr.Payload{DestRegister: 1, Base: expr.PayloadBaseNetworkHeader, Offset: family.sourceOffset, Len: width},
 	}
 	if allBits := int(width) * 8; key.bits < allBits {
 		rule = append(rule, &expr.Bitwise{SourceRegister: 1, DestRegister: 1, Len: width, Mask: net.CIDRMask(key.bits, allBits), Xor: make([]byte, width)})
@@ -174,7 +191,8 @@ func jump(to *nftables.Chain) *expr.Verdict {
 }
 
 func (r *ruleset) addChain(chain *nftables.Chain) *nftables.Chain {
-	chain.Table, chain.Name = table, chain.Name+r.suffix
+	chain.Table = table
+	chain.Name += r.suffix
 	r.ruleCounts[chain] = 0
 	return r.conn.AddChain(chain)
 }
@@ -201,8 +219,8 @@ func (r *ruleset) chains() ([]*nftables.Chain, error) {
 	return ours, err
 }
 
-// removeOthers deletes what our table holds besides this generation.
-func (r *ruleset) removeOthers() error {
+// removeOldGenerations deletes what our table holds besides this generation.
+func (r *ruleset) removeOldGenerations() error {
 	chains, err := r.chains()
 	if err != nil {
 		return err

@@ -28,7 +28,7 @@ func (r *ruleset) write(list editList) error {
 	if r.nat64 {
 		list.addNAT64()
 	}
-	for _, key := range list.order() {
+	for _, key := range list.sortedKeys() {
 		set, err := r.set(key.set)
 		if err != nil {
 			return err
@@ -43,7 +43,8 @@ func (r *ruleset) write(list editList) error {
 }
 
 func (r *ruleset) writeChunk(set *kernelSet, chunk []edit, replaces bool) error {
-	now, monotonic := r.now(), time.Now()
+	now := r.now()
+	monotonic := time.Now()
 	var old []nftables.SetElement
 	wanted := make([]nftables.SetElement, 0, len(chunk))
 	for _, e := range chunk {
@@ -54,7 +55,7 @@ func (r *ruleset) writeChunk(set *kernelSet, chunk []edit, replaces bool) error 
 		if isWanted {
 			wanted = append(wanted, element)
 		}
-		set.remember(e.addr, monotonic.Add(e.until.Sub(now)), e.permanent)
+		set.updateSample(e.addr, monotonic.Add(e.until.Sub(now)), e.permanent)
 	}
 	var err error
 	if replaces {
