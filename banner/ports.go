@@ -114,13 +114,15 @@ func (p Ports) Contains(port uint16) bool {
 	return false
 }
 
-// overlaps reports whether two sets share a port. The first cases spare requests the parsing of other.
-func (p Ports) overlaps(other Ports) bool {
+// overlaps reports whether two sets share a port. It is small enough to be inlined, since for most requests the sets are equal.
+func (p Ports) overlaps(other Ports) bool { return p == other || p.overlapsUnequal(other) }
+
+func (p Ports) overlapsUnequal(other Ports) bool {
 	switch other {
 	case AllPorts:
 		return true
 	case WebPorts:
-		return p == WebPorts || p.Contains(80) || p.Contains(443)
+		return p.Contains(80) || p.Contains(443)
 	}
 	for first, last := range p.Ranges() {
 		for otherFirst, otherLast := range other.Ranges() {
