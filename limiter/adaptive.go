@@ -74,10 +74,13 @@ func (g *governor) admit(x *exchange) *refusal {
 	x.vacate = func() {
 		g.mu.Lock()
 		defer g.mu.Unlock()
-		if g.underWay--; x.passedOn.IsZero() {
+		g.underWay--
+		if x.passedOn.IsZero() {
 			return
 		}
-		g.answers, g.admittedAmongst, g.latency = g.answers+1, g.admittedAmongst+amongst, g.latency+min(time.Since(x.passedOn), maxSlowness*g.target)
+		g.answers += 1
+		g.admittedAmongst += amongst
+		g.latency += min(time.Since(x.passedOn), maxSlowness*g.target)
 		if x.Status >= http.StatusInternalServerError {
 			g.failures++
 		}

@@ -41,7 +41,8 @@ func TestEveryAlgorithmAgreesWithItsNaiveTwinAndNamesTheExactWait(t *testing.T) 
 			if algorithm == TokenBucket {
 				z.Burst = 4
 			}
-			memory, shared := newRig(t, nil).zones(z), newRig(t, startRedis(t)).zones(z)
+			memory := newRig(t, nil).zones(z)
+			shared := newRig(t, startRedis(t)).zones(z)
 			ask := func(r *rig) verdict {
 				x := newExchange(r.Limiter, nil, new(http.Request))
 				x.route = r.router.Load().fallback

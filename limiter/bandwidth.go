@@ -34,7 +34,8 @@ func (x *exchange) writePaced(text []byte) (written int, err error) {
 			return written, x.Request.Context().Err()
 		}
 		n, err := x.write(chunk)
-		if written += n; err != nil {
+		written += n
+		if err != nil {
 			return written, err
 		}
 	}

@@ -65,13 +65,16 @@ func (b builder) route(settings Route) *route {
 	}
 	b.addZones(r)
 	if r.Lockout != nil {
-		r.lockouts, r.limits, r.outlasts = b.lockoutsOf(r), append(r.limits, checkLockouts), true
+		r.lockouts = b.lockoutsOf(r)
+		r.limits = append(r.limits, checkLockouts)
+		r.outlasts = true
 	}
 	if !r.DryRun && (r.Lockout != nil && r.Lockout.ChallengeAfter+r.Lockout.ChallengeAllAfter > 0 || r.Bots != nil && r.Bots.Challenged) {
 		r.limits = append(r.limits, challenges{r.Challenge, b.table("(answers)", once)}.check)
 	}
 	if !r.DryRun && r.LatencyTarget > 0 {
-		r.limits, r.outlasts = append(r.limits, b.governor(r).admit), true
+		r.limits = append(r.limits, b.governor(r).admit)
+		r.outlasts = true
 	}
 	return r
 }
@@ -92,7 +95,8 @@ func (b builder) addZones(r *route) {
 		case z.key.has(fromToken) && len(r.AnonymousZones) > 0:
 			r.limits = append(r.limits, only(func(x *exchange) bool { return x.token != nil }, z))
 		default:
-			r.limits, r.zones = append(r.limits, z.claim), append(r.zones, z.claim)
+			r.limits = append(r.limits, z.claim)
+			r.zones = append(r.zones, z.claim)
 		}
 		if size := settings.rule().size; size > 0 && !settings.DryRun && !r.DryRun {
 			r.size = min(size, cmp.Or(r.size, size))

@@ -167,7 +167,8 @@ func (c challenges) ask(secret string, now time.Time, message string) *refusal {
 	t := &task{Provider: cmp.Or(c.Provider, Altcha), Header: answerHeader, SiteKey: c.SiteKey, How: "Send the token from the provider's widget in the header."}
 	if t.Provider == Altcha {
 		var err error
-		if t.Altcha, err = setWork(secret, cmp.Or(c.Difficulty, 200_000), now); err != nil {
+		t.Altcha, err = setWork(secret, cmp.Or(c.Difficulty, 200_000), now)
+		if err != nil {
 			return unavailable()
 		}
 		t.How = "Find the number up to maxnumber for which the SHA-256 of salt and number, in hex, is challenge. " +

@@ -60,7 +60,9 @@ func (x *exchange) settleAddress() *refusal {
 	later := slices.Clone(x.claims[x.addressClaims:])
 	x.claims = x.claims[:x.addressClaims]
 	refused := x.settle()
-	x.settled, x.claims, x.addressClaims = x.claims, later, 0
+	x.settled = x.claims
+	x.claims = later
+	x.addressClaims = 0
 	return refused
 }
 
@@ -92,7 +94,8 @@ func (x *exchange) chargeInMemory(chosen func(*claim) bool) bool {
 			c.verdict = verdict{wait: 1, remaining: -1} // no room to remember it
 			return false
 		}
-		if held.n = max(held.n, c.floor); chosen(c) && c.wait == 0 {
+		held.n = max(held.n, c.floor)
+		if chosen(c) && c.wait == 0 {
 			held, c.verdict = c.take(held, now)
 			c.asked = true
 		}
@@ -132,7 +135,8 @@ func (x *exchange) recallRefusalsLocked(now int64) {
 			continue
 		}
 		if b := c.table.buckets[c.id]; b != nil && b.refusal != nil && b.refusal.rule == c.rule && now < b.refusal.until {
-			c.verdict, c.asked = verdict{wait: b.refusal.until - now, reset: b.refusal.reset - now}, true
+			c.verdict = verdict{wait: b.refusal.until - now, reset: b.refusal.reset - now}
+			c.asked = true
 		}
 	}
 }
@@ -149,7 +153,9 @@ func (x *exchange) giveBack(chosen func(*claim) bool) {
 		if !c.charged || !chosen(c) || b == nil {
 			continue
 		}
-		if b.count, c.charged = c.giveBack(b.count), false; c.kind == connections && b.n == 0 {
+		b.count = c.giveBack(b.count)
+		c.charged = false
+		if c.kind == connections && b.n == 0 {
 			delete(c.table.buckets, c.id)
 		}
 	}
@@ -167,7 +173,8 @@ func (x *exchange) chargeInRedis() error {
 	call := &call{script: algorithmsScript}
 	for i := range x.claims {
 		if c := &x.claims[i]; c.shared && c.wait == 0 {
-			shared, call.keys = append(shared, c), append(call.keys, c.table.redisKey(c.id))
+			shared = append(shared, c)
+			call.keys = append(call.keys, c.table.redisKey(c.id))
 			call.args = append(call.args, int(c.kind), c.size, c.span, c.dry, x.wordFor(c))
 		}
 	}
@@ -185,7 +192,8 @@ func (x *exchange) chargeInRedis() error {
 	defer l.mu.Unlock()
 	now := l.now()
 	for i, c := range shared {
-		c.verdict, c.asked = verdict{reply[3*i], reply[3*i+1], reply[3*i+2]}, true
+		c.verdict = verdict{reply[3*i], reply[3*i+1], reply[3*i+2]}
+		c.asked = true
 		if c.wait > 0 && c.kind != connections {
 			c.note(now).refusal = &knownRefusal{c.rule, now + c.wait, now + c.reset}
 		}
@@ -208,7 +216,8 @@ func (x *exchange) refusalByClaims() *refusal {
 		if c.refuses() && (refusing == nil || c.wait > refusing.wait) {
 			refusing = c
 		}
-		switch earned = earned || c.earned && c.refuses(); {
+		earned = earned || c.earned && c.refuses()
+		switch {
 		case c.asked && c.kind == quota:
 			x.noteUsage(c, passed)
 		case c.asked && !c.dry && c.kind <= connections && (tightest == nil || c.tighterThan(tightest)):

@@ -86,7 +86,9 @@ func (k *apiKeys) claim(x *exchange) *refusal {
 	}
 	if tier.Quota > 0 {
 		until := tier.periodEnd(time.UnixMicro(l.now()))
-		c.rule, c.table, c.id = rule{quota, int64(tier.Quota), until.UnixMicro()}, k.quotas, hash(x.consumer.Name, until.Format(time.DateOnly), map[bool]string{true: "month"}[tier.Monthly])
+		c.rule = rule{quota, int64(tier.Quota), until.UnixMicro()}
+		c.table = k.quotas
+		c.id = hash(x.consumer.Name, until.Format(time.DateOnly), map[bool]string{true: "month"}[tier.Monthly])
 		if known := l.Usage(x.consumer.Name); known.Until.Equal(until) {
 			c.floor = known.Requests
 		}
@@ -98,7 +100,8 @@ func (k *apiKeys) claim(x *exchange) *refusal {
 func (t Tier) periodEnd(now time.Time) time.Time {
 	year, month, day := now.UTC().Date()
 	if t.Monthly {
-		month, day = month+1, 0
+		month += 1
+		day = 0
 	}
 	return time.Date(year, month, day+1, 0, 0, 0, 0, time.UTC)
 }

@@ -58,7 +58,9 @@ type exchangeKey struct{}
 
 func newExchange(l *Limiter, w http.ResponseWriter, r *http.Request) *exchange {
 	x := &exchange{ResponseWriter: w, limiter: l}
-	x.Request, x.Client, x.claims = r, l.options.Identify(r), x.claimStore[:0]
+	x.Request = r
+	x.Client = l.options.Identify(r)
+	x.claims = x.claimStore[:0]
 	return x
 }
 
@@ -67,7 +69,8 @@ func (x *exchange) screen(wrapped http.Handler) *refusal {
 	delete(x.Request.Header, consumerHeader)
 	router := x.limiter.router.Load()
 	certain := router.choose(x)
-	x.Route, x.gauge = x.route.Name, gauge{limit: x.route.size, remaining: x.route.size}
+	x.Route = x.route.Name
+	x.gauge = gauge{limit: x.route.size, remaining: x.route.size}
 	switch {
 	case x.Client.BannedFor > 0:
 		return &refusal{status: http.StatusTooManyRequests, code: Banned, message: "This address is banned for now.", wait: x.Client.BannedFor}
@@ -121,9 +124,12 @@ func (x *exchange) pass(guards []guard) *refusal {
 }
 
 func (x *exchange) refuse(r *refusal) {
-	x.Code, x.Zone, x.Earned = r.code, r.zone, r.earned && !x.route.DryRun
+	x.Code = r.code
+	x.Zone = r.zone
+	x.Earned = r.earned && !x.route.DryRun
 	if r.status == http.StatusTooManyRequests {
-		x.gauge.remaining, x.gauge.reset = 0, max(x.gauge.reset, r.wait)
+		x.gauge.remaining = 0
+		x.gauge.reset = max(x.gauge.reset, r.wait)
 	}
 	if r.task != nil && strings.Contains(x.Request.Header.Get("Accept"), "text/html") {
 		r.task.writePage(x, x.Request)
@@ -139,7 +145,8 @@ func (x *exchange) readBody() *refusal {
 		return x.bodyRefusal
 	}
 	var err error
-	if x.bodyRead = true; r.ContentLength <= maxBody {
+	x.bodyRead = true
+	if r.ContentLength <= maxBody {
 		x.body, err = io.ReadAll(io.LimitReader(r.Body, maxBody+1))
 		r.Body = readCloser{io.MultiReader(bytes.NewReader(x.body), r.Body), r.Body}
 	}

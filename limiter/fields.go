@@ -24,7 +24,8 @@ var (
 // fieldValues finds a field wherever an application might: most merge the query with the body.
 func (x *exchange) fieldValues(name string) ([]string, *refusal) {
 	values, refused := x.queryValues(name)
-	if refused = cmp.Or(refused, x.readBody()); refused != nil || len(x.body) == 0 {
+	refused = cmp.Or(refused, x.readBody())
+	if refused != nil || len(x.body) == 0 {
 		return values, refused
 	}
 	more, err := bodyValues(x.Request.Header, x.body, name)
@@ -83,7 +84,8 @@ var nameSpellings = strings.NewReplacer(".", "_", " ", "_", "[", "_", "]", "")
 // It refuses name[], which some take for a list and some for the value.
 func namesField(given, name string) (bool, error) {
 	given, _, _ = strings.Cut(strings.TrimLeft(given, " []"), "\x00")
-	if name = nameSpellings.Replace(name); len(given) < len(name) {
+	name = nameSpellings.Replace(name)
+	if len(given) < len(name) {
 		return false, nil
 	}
 	for i := range min(len(given), 4*len(name)) {
@@ -106,7 +108,8 @@ func formValues(form, name string) (values []string, err error) {
 				continue
 			}
 			// Frameworks disagree on whether a semicolon parts fields.
-			if value, err = url.QueryUnescape(value); err != nil || piece != pair {
+			value, err = url.QueryUnescape(value)
+			if err != nil || piece != pair {
 				return nil, errMalformed
 			}
 			values = append(values, value)
@@ -158,7 +161,8 @@ func multipartValues(body []byte, boundary, name string) (values []string, err e
 var extendedName = regexp.MustCompile(`(?i);\s*name\*`)
 
 func jsonValues(body []byte, name string) ([]string, error) {
-	if body = bytes.TrimPrefix(body, []byte("\uFEFF")); !json.Valid(body) {
+	body = bytes.TrimPrefix(body, []byte("\uFEFF"))
+	if !json.Valid(body) {
 		return nil, errMalformed
 	}
 	return jsonWalk(body, strings.FieldsFunc(name, func(r rune) bool { return strings.ContainsRune(".[]", r) }))

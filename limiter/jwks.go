@@ -100,7 +100,9 @@ func (s *keySet) fetch() {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.tried, s.err = time.Now(), err; err == nil {
+	s.tried = time.Now()
+	s.err = err
+	if err == nil {
 		s.keys, s.fetched = keys, s.tried
 	}
 	close(s.fetching)

@@ -103,8 +103,10 @@ func (k key) of(x *exchange) (_ id, account bool, _ *refusal) {
 		if refused != nil {
 			return id{}, false, refused
 		}
-		if values = append(values, value); p.name != "" {
-			account, missing = true, missing || value == ""
+		values = append(values, value)
+		if p.name != "" {
+			account = true
+			missing = missing || value == ""
 		}
 	}
 	return hash(values...), account && !missing, nil
@@ -148,7 +150,8 @@ func (p part) of(x *exchange) (value string, refused *refusal) {
 		if p.digits && strings.ContainsFunc(norm.NFKC.String(text), notInNumber) {
 			return "", badRequest(MalformedRequest, "The "+string(p.source)+" "+p.name+" is no phone number.")
 		}
-		if text = p.normalise(text); i > 0 && text != value {
+		text = p.normalise(text)
+		if i > 0 && text != value {
 			return "", badRequest(AmbiguousRequest, "The "+string(p.source)+" "+p.name+" is given twice, with different values.")
 		}
 		value = text

@@ -96,7 +96,8 @@ func New(options Options) *Limiter {
 	if options.Clock == nil {
 		options.Clock = time.Now
 	}
-	l, began := &Limiter{options: options, started: options.Clock(), usage: map[string]Usage{}, usageChanged: map[string]bool{}}, time.Now()
+	l := &Limiter{options: options, started: options.Clock(), usage: map[string]Usage{}, usageChanged: map[string]bool{}}
+	began := time.Now()
 	l.now = func() int64 { return l.started.UnixMicro() + time.Since(began).Microseconds() }
 	for _, u := range options.Usage {
 		l.usage[u.Consumer] = u

@@ -60,7 +60,8 @@ func validateCounting(texts []Key, policy detector.Policy) error {
 	var keys []key
 	for _, text := range texts {
 		parsed, err := text.parse()
-		switch err = cmp.Or(err, policy.Validate()); {
+		err = cmp.Or(err, policy.Validate())
+		switch {
 		case err != nil:
 			return err
 		case policy.Ladder[len(policy.Ladder)-1].Strikes > maxFailures:
@@ -107,7 +108,8 @@ func (b builder) lockoutsBy(keys []Key, prefix string, template lockout) (all []
 		}
 		k.lockoutState = cmp.Or(b.Limiter.lockouts[name], &lockoutState{detector.New[id](k.policy, maxKeys), newTable(name, b.options.Prefix+"lock:"+name+":")})
 		k.detector.SetPolicy(k.policy)
-		b.lockouts[name], all = k.lockoutState, append(all, k)
+		b.lockouts[name] = k.lockoutState
+		all = append(all, k)
 	}
 	return all
 }
@@ -171,7 +173,8 @@ func (x *exchange) refusalByLocks(onlyConfirmed bool) (refused *refusal) {
 			refused = &refusal{status: http.StatusTooManyRequests, code: LockedOut, message: "Too many failed attempts. Try again later.", zone: "lockout"}
 			x.gauge.limit = cmp.Or(x.gauge.limit, int64(a.policy.Ladder[0].Strikes))
 		}
-		refused.wait, refused.earned = max(refused.wait, a.Until.Sub(time.UnixMicro(now))), refused.earned || a.key.ipAlone()
+		refused.wait = max(refused.wait, a.Until.Sub(time.UnixMicro(now)))
+		refused.earned = refused.earned || a.key.ipAlone()
 		refused.own = refused.own || a.key.has(fromIP)
 	}
 	return refused
@@ -209,7 +212,8 @@ func (l *Limiter) Unlock(values ...string) (routes []string, err error) {
 	for _, r := range l.router.Load().routes {
 		for _, k := range r.lockouts {
 			if id, fits := k.key.with(values); fits {
-				attempts, owners = append(attempts, attempt{lockout: k, id: id}), append(owners, r.Name)
+				attempts = append(attempts, attempt{lockout: k, id: id})
+				owners = append(owners, r.Name)
 			}
 		}
 	}

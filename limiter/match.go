@@ -42,11 +42,13 @@ func (m Match) parse() (patterns []pattern, err error) {
 	for word := range strings.FieldsFuncSeq(string(m), func(r rune) bool { return strings.ContainsRune(" \t\r\n,|", r) }) {
 		before, path, hasPath := strings.Cut(word, "/")
 		if complete && before != "" {
-			if host = ""; !hasPath {
+			host = ""
+			if !hasPath {
 				methods = nil
 			}
 		}
-		switch complete = hasPath; {
+		complete = hasPath
+		switch {
 		case before == "":
 		case !hasPath && methodPattern.MatchString(word):
 			methods = append(methods, strings.ToUpper(word))
@@ -56,7 +58,8 @@ func (m Match) parse() (patterns []pattern, err error) {
 			host = normalHost(before)
 		}
 		if hasPath {
-			if patterns, err = appendPatterns(patterns, methods, host, "/"+path); err != nil {
+			patterns, err = appendPatterns(patterns, methods, host, "/"+path)
+			if err != nil {
 				return nil, err
 			}
 		}
@@ -75,11 +78,13 @@ func appendPatterns(patterns []pattern, methods []string, host, path string) ([]
 	if placeholder.MatchString(path) {
 		err = fmt.Errorf("%q would match only itself: write * for a segment that varies", path)
 	}
-	written, path := path, string(pathmatch.AppendNormal(nil, []byte(path)))
+	written := path
+	path = string(pathmatch.AppendNormal(nil, []byte(path)))
 	for _, method := range methods {
 		rank := len(strings.ReplaceAll(strings.TrimSuffix(path, "/*"), "*", ""))
 		for _, narrower := range []bool{!strings.HasSuffix(path, "*"), host != "", host != "" && host[0] != '*', method != "", method == http.MethodHead} {
-			if rank *= 2; narrower {
+			rank *= 2
+			if narrower {
 				rank++
 			}
 		}

@@ -30,7 +30,8 @@ func (t *task) writePage(w http.ResponseWriter, r *http.Request) {
 	p := page{service: services[t.Provider], SiteKey: t.SiteKey, Cookies: answerCookies, Reload: r.Method == http.MethodGet}
 	if t.Altcha != nil {
 		puzzle, _ := json.Marshal(t.Altcha) // it holds only text and a number
-		p.Puzzle, p.Widget = string(puzzle), template.JS(widget)
+		p.Puzzle = string(puzzle)
+		p.Widget = template.JS(widget)
 	}
 	w.Header().Set("Content-Type", "text/html; charset=utf-8")
 	w.Header().Set("Cache-Control", "no-store")

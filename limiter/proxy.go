@@ -71,7 +71,8 @@ func NewProxy(upstream Upstream) (http.Handler, error) {
 		if x, wrapped := r.Context().Value(exchangeKey{}).(*exchange); wrapped && x.route.outlasts {
 			ctx, cancel := context.WithCancel(context.WithoutCancel(r.Context()))
 			defer cancel()
-			x.answered, r = func() { context.AfterFunc(x.Request.Context(), cancel) }, r.WithContext(ctx)
+			x.answered = func() { context.AfterFunc(x.Request.Context(), cancel) }
+			r = r.WithContext(ctx)
 		}
 		proxy.ServeHTTP(w, r)
 	}), nil
@@ -113,7 +114,9 @@ func nameClient(r *httputil.ProxyRequest, passed []string) {
 	if !wrapped {
 		x = &exchange{Event: Event{Client: identifyPeer(r.In)}}
 	}
-	client, addr, header := x.Client, []string(nil), r.Out.Header
+	client := x.Client
+	addr := []string(nil)
+	header := r.Out.Header
 	if client.Addr.IsValid() {
 		addr = []string{client.Addr.String()}
 	}
@@ -136,7 +139,8 @@ func nameClient(r *httputil.ProxyRequest, passed []string) {
 		scheme = said
 	}
 	header["X-Real-Ip"], header["X-Forwarded-For"] = addr, addr
-	header["X-Forwarded-Host"], header["X-Forwarded-Proto"] = []string{r.In.Host}, []string{scheme}
+	header["X-Forwarded-Host"] = []string{r.In.Host}
+	header["X-Forwarded-Proto"] = []string{scheme}
 	for _, name := range passed {
 		if values := r.In.Header.Values(name); client.Proxied && len(values) > 0 {
 			header[http.CanonicalHeaderKey(name)] = values

@@ -77,11 +77,13 @@ func (k *link) send(batch []*call) (next []*call) {
 	err := k.exchange(batch, redisPatience-time.Since(batch[0].began))
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	if k.err = err; err != nil {
+	k.err = err
+	if err != nil {
 		for _, c := range k.waiting {
 			c.reply = redis.NewCmdResult(nil, err)
 		}
-		batch, k.waiting = append(batch, k.waiting...), nil
+		batch = append(batch, k.waiting...)
+		k.waiting = nil
 		go k.probe()
 	}
 	for _, c := range batch {

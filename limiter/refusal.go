@@ -81,7 +81,8 @@ func (r *refusal) write(w http.ResponseWriter, docs string) {
 	body := refusalBody{Error: http.StatusText(r.status), Message: r.message, Code: r.code, RetryAfter: r.retryAfter(), Docs: docs, Challenge: r.task}
 	header := w.Header()
 	values := []string{"application/json", "no-store", strconv.FormatInt(body.RetryAfter, 10)}
-	if header["Content-Type"], header["Cache-Control"] = values[:1:1], values[1:2:2]; body.RetryAfter > 0 {
+	header["Content-Type"], header["Cache-Control"] = values[:1:1], values[1:2:2]
+	if body.RetryAfter > 0 {
 		header["Retry-After"] = values[2:]
 	}
 	if r.status == http.StatusUnauthorized {

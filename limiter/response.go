@@ -64,7 +64,8 @@ func (x *exchange) WriteHeader(status int) {
 }
 
 func (x *exchange) Write(text []byte) (int, error) {
-	if x.conclude(http.StatusOK); x.pacers != nil && x.Code == "" {
+	x.conclude(http.StatusOK)
+	if x.pacers != nil && x.Code == "" {
 		return x.writePaced(text)
 	}
 	return x.write(text)

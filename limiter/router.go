@@ -25,7 +25,8 @@ func (b builder) router(routes []Route) *router {
 	built := &router{}
 	for _, settings := range routes {
 		r := b.route(settings)
-		if built.routes = append(built.routes, r); len(r.Match) == 0 {
+		built.routes = append(built.routes, r)
+		if len(r.Match) == 0 {
 			built.fallback = r
 			continue
 		}
@@ -65,7 +66,8 @@ func (t *router) choose(x *exchange) (certain bool) {
 		paths = append(paths, pathmatch.AppendUnresolved(nil, []byte(target)), pathmatch.AppendNormal(nil, []byte(asBrowsersDo)))
 	}
 	methods := t.appendOverrides(append(make([]string, 0, 2), r.Method), x, host, paths[0])
-	if x.route = unrouted; len(methods) > maxMethods {
+	x.route = unrouted
+	if len(methods) > maxMethods {
 		return false
 	}
 	for _, method := range methods {

@@ -59,7 +59,8 @@ func (b *pacedBody) Read(buffer []byte) (int, error) {
 	b.mu.Unlock()
 	// A chunked body returns only once the buffer or the chunk is full.
 	n, err := b.ReadCloser.Read(buffer[:min(len(buffer), int(bodyPatience/bytePatience))])
-	if b.patience = min(b.patience-time.Since(began)+time.Duration(n)*bytePatience, bodyPatience); err != nil {
+	b.patience = min(b.patience-time.Since(began)+time.Duration(n)*bytePatience, bodyPatience)
+	if err != nil {
 		b.letGo()
 	}
 	if os.IsTimeout(err) {

@@ -17,7 +17,9 @@ func challengedBy(t *testing.T, challenge Challenge, zones ...Zone) (r *rig, cal
 		fmt.Fprint(w, r.PostFormValue("response"))
 	}))
 	t.Cleanup(provider.Close)
-	challenge.SiteKey, challenge.Secret, challenge.VerifyURL = "key", "secret", provider.URL
+	challenge.SiteKey = "key"
+	challenge.Secret = "secret"
+	challenge.VerifyURL = provider.URL
 	return newRig(t, nil).routes(Route{Name: "all", Zones: zones, Challenge: challenge, Bots: &Bots{UserAgent: regexp.MustCompile(""), Challenged: true}}), calls
 }
 

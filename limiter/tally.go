@@ -97,7 +97,8 @@ func (l *Limiter) adoptTallies(attempts []attempt, reply []int64, failed bool) (
 		for _, stamp := range reply[5 : 5+reply[4]] {
 			a.detector.Hear(a.id, local(min(stamp, redisNow)), 1)
 		}
-		if reply = reply[5+reply[4]:]; failed {
+		reply = reply[5+reply[4]:]
+		if failed {
 			if v, locked := a.fail(a.id, now); locked {
 				length := v.Until.Sub(now)
 				args := []any{redisNow + length.Milliseconds(), v.Rung, v.Top, v.Offences, (length + a.policy.Memory(v.Offences)).Milliseconds()}

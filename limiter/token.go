@@ -109,7 +109,8 @@ func (t *tokens) verify(x *exchange) *refusal {
 	if text != "" {
 		x.token, err = t.open(text, x.limiter.options.Clock())
 	}
-	switch x.unverified = errors.Is(err, errNoKeys); {
+	x.unverified = errors.Is(err, errNoKeys)
+	switch {
 	case !t.Required && len(t.Claims) == 0:
 		return nil
 	case x.unverified:
@@ -133,7 +134,8 @@ func (t *tokens) open(text string, now time.Time) (claimSet, error) {
 	}
 	keys := []jose.JSONWebKey{{Key: t.Secret}}
 	if t.keys != nil {
-		if keys, err = t.keys.find(token.Headers[0]); err != nil {
+		keys, err = t.keys.find(token.Headers[0])
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -48,7 +48,8 @@ func (l *Limiter) challengeSecret() (string, error) {
 	if l.secret == "" {
 		l.secret = rand.Text()
 	}
-	secret, fresh := l.secret, l.now()-l.secretRead < secretMemory.Microseconds()
+	secret := l.secret
+	fresh := l.now()-l.secretRead < secretMemory.Microseconds()
 	l.mu.Unlock()
 	if l.redis == nil || fresh {
 		return secret, nil

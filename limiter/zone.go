@@ -122,12 +122,14 @@ func (b builder) zone(settings Zone, owner *route) *zone {
 		return claim{rule: r, table: b.table(z.name, r.kind), shared: b.redis != nil && !settings.Local, dry: z.dry, earned: z.key.ipAlone()}
 	}
 	if r := settings.rule(); r.size > 0 {
-		if z.claims = []claim{claimBy(r)}; settings.Delay != nil {
+		z.claims = []claim{claimBy(r)}
+		if settings.Delay != nil {
 			z.claims[0].patience = int64(min(*settings.Delay, settings.Burst)+1) * r.span
 		}
 	}
 	if settings.Connections > 0 {
-		z.claims, owner.outlasts = append(z.claims, claimBy(rule{connections, int64(settings.Connections), leaseTime.Microseconds()})), true
+		z.claims = append(z.claims, claimBy(rule{connections, int64(settings.Connections), leaseTime.Microseconds()}))
+		owner.outlasts = true
 	}
 	if settings.Bandwidth > 0 && !z.dry {
 		z.pacer = &pacer{claimBy(rule{kind: pace, size: 1}), settings.Bandwidth}
@@ -143,7 +145,8 @@ func (z *zone) claim(x *exchange) *refusal {
 		return nil
 	}
 	for _, c := range z.claims {
-		if c.id = id; !x.has(func(other *claim) bool { return other.table == c.table }) {
+		c.id = id
+		if !x.has(func(other *claim) bool { return other.table == c.table }) {
 			x.claims = append(x.claims, c)
 		}
 	}

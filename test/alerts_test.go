@@ -85,7 +85,8 @@ func (in *inbox) awaitSilence() {
 
 func TestAFloodOnThreeHostsIsOneAlertAndOneResolution(t *testing.T) {
 	network, redis := newRedis(t)
-	in, hosts := newInbox(t, network), newFleet(network, 3, redis.Settings(), alerting("window = 10s")).awaitConnected()
+	in := newInbox(t, network)
+	hosts := newFleet(network, 3, redis.Settings(), alerting("window = 10s")).awaitConnected()
 	for _, d := range hosts {
 		d.Host.Nginx(d.Dir, lab.NginxOptions{HTTP: "access_log DIR/access.log; server { listen 80; return 429; }"})
 	}
@@ -117,7 +118,8 @@ func TestAFloodOnThreeHostsIsOneAlertAndOneResolution(t *testing.T) {
 
 func TestAnotherHostTakesOverAlerts(t *testing.T) {
 	network, redis := newRedis(t)
-	in, hosts := newInbox(t, network), newFleet(network, 3, redis.Settings(), alerting("")).awaitConnected()
+	in := newInbox(t, network)
+	hosts := newFleet(network, 3, redis.Settings(), alerting("")).awaitConnected()
 	for _, d := range hosts[1:] {
 		lab.Must(t, os.Remove(d.Path("error.log")))
 	}
@@ -251,7 +253,8 @@ func TestSlackAndAlertmanagerTakeAlerts(t *testing.T) {
 
 func TestAHostThatCannotReachTheReceiverHandsAlertsOver(t *testing.T) {
 	network, redis := newRedis(t)
-	in, hosts := newInbox(t, network), newFleet(network, 2, redis.Settings(), alerting("")).awaitConnected()
+	in := newInbox(t, network)
+	hosts := newFleet(network, 2, redis.Settings(), alerting("")).awaitConnected()
 	hosts[0].Host.Run("ip", "route", "add", "unreachable", inboxAddr)
 	lab.Must(t, os.Remove(hosts[1].Path("error.log")))
 	equal(t, "the sender", in.await("firing LogUnreadable")[0].Node, "edge-192.0.2.2")
@@ -259,7 +262,8 @@ func TestAHostThatCannotReachTheReceiverHandsAlertsOver(t *testing.T) {
 
 func TestSpikesEndAndBeginWhileRedisIsDown(t *testing.T) {
 	network, redis := newRedis(t)
-	in, hosts := newInbox(t, network), newFleet(network, 2, redis.Settings(), alerting("ban_floor = 1\ndisable = EdgebanRedisLost")).awaitConnected()
+	in := newInbox(t, network)
+	hosts := newFleet(network, 2, redis.Settings(), alerting("ban_floor = 1\ndisable = EdgebanRedisLost")).awaitConnected()
 	hosts[1].Log(lab.AccessLines(30, abuserAddr, 429))
 	in.await("firing BanSpike")
 	time.Sleep(2 * time.Second) // for the other host to hear of it

@@ -18,7 +18,8 @@ func TestNoConfigurationFollowsAStockNginx(t *testing.T) {
 	d := &lab.Daemon{Host: edge, Dir: lab.Dir(t)}
 	d.Configure(lab.Files{".keep": ""})
 	d.Start()
-	abuser, bystander := network.Client(abuserAddr), network.Client(bystanderAddr)
+	abuser := network.Client(abuserAddr)
+	bystander := network.Client(bystanderAddr)
 
 	bystander.Flood(1+29, site4+"/limited")
 	abuser.Flood(1+30, site4+"/limited")
@@ -57,7 +58,8 @@ func TestErrorLinesCountOnlyWithAWitness(t *testing.T) {
 	d.Prefix = []string{"env", "TZ=Pacific/Auckland"} // not the zone of the error log's stamps
 	d.Start()
 	edge.Nginx(d.Dir, lab.NginxOptions{HTTP: "access_log DIR/access.log combined buffer=64k flush=1s;" + limitedSite})
-	framer, abuser := network.Client("203.0.113.66"), network.Client(abuserAddr)
+	framer := network.Client("203.0.113.66")
+	abuser := network.Client(abuserAddr)
 
 	planted := "\n" + time.Now().Format("2006/01/02 15:04:05") + ` [error] 1#1: *1 limiting requests, excess: 9.0 by zone "strict", client: ` +
 		bystanderAddr + ", server: x\n" + lab.AccessLines(1, bystanderAddr, 429)

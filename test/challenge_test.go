@@ -43,7 +43,8 @@ func (f fleet) login(from *lab.Client, host int, password string, headers ...str
 
 func TestAStrangersFailuresChallengeTheOwnerButDoNotLockHerOut(t *testing.T) {
 	network, redis, hosts := newProxies(t, lab.LoginApp, proxying(challengedLogin))
-	stranger, owner := network.Client(abuserAddr), network.Client(bystanderAddr)
+	stranger := network.Client(abuserAddr)
+	owner := network.Client(bystanderAddr)
 	for i, want := range []int{401, 401, 401, 403, 403} {
 		equal(t, "a guess", hosts.login(stranger, i, "guess").Status, want)
 	}
@@ -105,7 +106,8 @@ func TestProvidersAreAskedThroughSiteverify(t *testing.T) {
 			fmt.Fprintf(w, `{"success": %v}`, r.PostFormValue("secret") == "s3cret" && r.PostFormValue("remoteip") == bystanderAddr && r.PostFormValue("response") != "wrong")
 		}))
 	}
-	visitor, human := network.Client(bystanderAddr), "Accept-Language: en"
+	visitor := network.Client(bystanderAddr)
+	human := "Accept-Language: en"
 	for name, class := range providers {
 		equal(t, "a person", hosts.statuses(visitor, 1, "/"+name, human), "200")
 		contains(t, visitor.Get(hosts.url(0, "/"+name), "Accept: text/html").Body, `class="`+class+`" data-sitekey="site-1"`)

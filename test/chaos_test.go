@@ -45,7 +45,8 @@ func startFlood(t *testing.T, log, first string) *flood {
 			_, err = file.WriteString(lab.AccessLinesAt(now, 100, bystanderAddr, 200) + lab.AccessLinesAt(now, 30, addr.String(), 429))
 			if errors.Join(err, file.Close()) == nil {
 				f.mu.Lock()
-				f.abusers, addr = append(f.abusers, addr.String()), addr.Next()
+				f.abusers = append(f.abusers, addr.String())
+				addr = addr.Next()
 				f.mu.Unlock()
 			}
 		}
@@ -82,7 +83,9 @@ func awaitInKernel(t *testing.T, host *lab.Host, addrs ...string) {
 func TestAHundredKillsLoseNoBan(t *testing.T) {
 	_, edge := newEdge(t)
 	d := edge.Edgeban(nil)
-	f, random, byHand := startFlood(t, d.Path("access.log"), "198.18.0.1"), rand.New(rand.NewPCG(5, 6)), netip.MustParseAddr("198.19.0.0")
+	f := startFlood(t, d.Path("access.log"), "198.18.0.1")
+	random := rand.New(rand.NewPCG(5, 6))
+	byHand := netip.MustParseAddr("198.19.0.0")
 	var owed []string
 	for round := range 100 {
 		if round%20 == 0 {
@@ -146,7 +149,9 @@ func TestTheKernelAndTheJailsFollowAClockThatIsStepped(t *testing.T) {
 	network, edge := newEdge(t)
 	d := edge.Install(nil)
 	d.SetClock(0)
-	f, short, long := startFlood(t, d.Start().Path("access.log"), "198.18.0.1"), network.Client(abuserAddr), network.Client(thirdAddr)
+	f := startFlood(t, d.Start().Path("access.log"), "198.18.0.1")
+	short := network.Client(abuserAddr)
+	long := network.Client(thirdAddr)
 	d.Run("ban", abuserAddr, "--for", "30m")
 	d.Run("ban", thirdAddr, "--for", "3h")
 	step := func(offset time.Duration, want string) {
@@ -178,11 +183,13 @@ func TestTheKernelAndTheJailsFollowAClockThatIsStepped(t *testing.T) {
 
 func TestBansComeBackFromAFirewallThatIsFlushedAndReloadedInALoop(t *testing.T) {
 	network, edge := newEdge(t)
-	d, bystander := edge.Edgeban(nil), network.Client(bystanderAddr)
+	d := edge.Edgeban(nil)
+	bystander := network.Client(bystanderAddr)
 	d.Run("ban", thirdAddr)
 	lab.Write(t, d.Path("saved.nft"), "flush ruleset\n"+edge.Run("nft", "list ruleset"))
 	d.Run("unban", thirdAddr)
-	f, random := startFlood(t, d.Path("access.log"), "198.18.0.1"), rand.New(rand.NewPCG(7, 8))
+	f := startFlood(t, d.Path("access.log"), "198.18.0.1")
+	random := rand.New(rand.NewPCG(7, 8))
 	for round := range 41 {
 		edge.Execute("", [][]string{{"nft", "-f", d.Path("saved.nft")}, {"nft", "flush ruleset"}, {"nft", "flush table inet edgeban"}, {"nft", "delete table inet edgeban"}}[round%4]...)
 		time.Sleep(time.Duration(random.Int64N(int64(200 * time.Millisecond))))
@@ -219,7 +226,9 @@ func TestReloadsInALoopLoseNoStrikeAndNoRequest(t *testing.T) {
 	network, edge := newEdge(t)
 	edge.Serve(appAddr, mirror)
 	d := edge.Edgeban(proxying("[zone few]\nrate = 1r/h\nburst = 49\n[route default]\nzones = few"))
-	f, visitor, answers := startFlood(t, d.Path("access.log"), "198.18.0.1"), network.Client(thirdAddr), ""
+	f := startFlood(t, d.Path("access.log"), "198.18.0.1")
+	visitor := network.Client(thirdAddr)
+	answers := ""
 	for round := range 60 {
 		d.Configure(lab.Files{"edgeban.local": fmt.Sprint("[clients]\nallow = 203.0.114.", round), "jail.local": []string{"", "[nginx-404]\nenabled = true\nlogpath = DIR/access.log", "[wrong"}[round%3]})
 		d.Signal(unix.SIGHUP)
@@ -239,7 +248,8 @@ func TestALogFolderIsRemovedAndMadeAgain(t *testing.T) {
 	f := startFlood(t, d.Start().Path("logs/site.log"), "198.18.0.1")
 	for round := range 5 {
 		awaitInKernel(t, edge, f.awaitMore(t, 10))
-		if lab.Must(t, os.RemoveAll(d.Path("logs"))); round == 0 {
+		lab.Must(t, os.RemoveAll(d.Path("logs")))
+		if round == 0 {
 			d.AwaitProblem(health.LogMissing)
 		}
 		lab.Write(t, d.Path("logs/site.log"), "")

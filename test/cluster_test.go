@@ -58,7 +58,8 @@ func (f fleet) awaitSameBans(t *testing.T) {
 
 func TestBansUnbansAndExemptionsReachEveryHost(t *testing.T) {
 	network, redis := newRedis(t)
-	hosts, abuser := newFleet(network, 3, redis.Settings()).awaitConnected(), network.Client(abuserAddr)
+	hosts := newFleet(network, 3, redis.Settings()).awaitConnected()
+	abuser := network.Client(abuserAddr)
 	hosts[0].Log(lab.AccessLines(30, abuserAddr, 429))
 	hosts.awaitBanned(abuserAddr)
 	hosts.awaitSameBans(t)

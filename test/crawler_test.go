@@ -37,7 +37,10 @@ func serveNames(t *testing.T, host *lab.Host, records map[string]string) (questi
 				answer.Body = &dnsmessage.AResource{A: netip.MustParseAddr(record).As4()}
 			}
 			questions.Add(1)
-			m.Response, m.RecursionAvailable, m.Answers, m.Additionals = true, true, []dnsmessage.Resource{answer}, nil
+			m.Response = true
+			m.RecursionAvailable = true
+			m.Answers = []dnsmessage.Resource{answer}
+			m.Additionals = nil
 			packed, _ := m.Pack()
 			_, _ = conn.WriteTo(packed, from)
 		}

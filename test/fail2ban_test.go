@@ -43,7 +43,8 @@ func readSamples(t *testing.T, name string) map[string][]sample {
 				for key, value := range set {
 					options = append(options, key+`="`+value+`"`)
 				}
-				if slices.Sort(options); set["logtype"] != "journal" && set["logtype"] != "short" {
+				slices.Sort(options)
+				if set["logtype"] != "journal" && set["logtype"] != "short" {
 					modes = append(modes, "["+strings.Join(options, ",")+"]")
 				}
 			}
@@ -52,7 +53,8 @@ func readSamples(t *testing.T, name string) map[string][]sample {
 			lab.Must(t, json.Unmarshal([]byte(text), next))
 		} else if next != nil && line != "" && line[0] != '#' {
 			for _, mode := range modes {
-				if next.line = line; next.Constraint == "" {
+				next.line = line
+				if next.Constraint == "" {
 					samples[mode] = append(samples[mode], *next)
 				}
 			}
@@ -113,7 +115,8 @@ func TestFail2bansFiltersOnItsOwnSamples(t *testing.T) {
 		works := true
 		for mode, samples := range readSamples(t, name) {
 			missed, unsupported := trySamples(t, name+".conf"+mode, samples)
-			if works = works && !unsupported; missed > 0 {
+			works = works && !unsupported
+			if missed > 0 {
 				t.Errorf("%s%s misses %d samples", name, mode, missed)
 			}
 		}

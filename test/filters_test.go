@@ -104,14 +104,16 @@ func linesFor(t *testing.T, from *lab.Host, log string, requests []string) (line
 
 func TestBuiltInFiltersMatchTheirSamplesAndWhatNginxLogsToday(t *testing.T) {
 	network, edge := newEdge(t)
-	nginx, visitor := edge.Nginx(lab.Dir(t), lab.NginxOptions{Main: "load_module /usr/lib/nginx/modules/ngx_http_modsecurity_module.so;", HTTP: filteredSite}), network.Host(abuserAddr)
+	nginx := edge.Nginx(lab.Dir(t), lab.NginxOptions{Main: "load_module /usr/lib/nginx/modules/ngx_http_modsecurity_module.so;", HTTP: filteredSite})
+	visitor := network.Host(abuserAddr)
 	lab.Write(t, path.Join(nginx.Dir, "passwords"), "sam:{PLAIN}right\n")
 	files, err := fs.Glob(filters.FS, "filter.d/*.conf")
 	lab.Must(t, err)
 	equal(t, "filters with cases", len(filterCases), len(files))
 	for name, c := range filterCases {
 		for kind, requests := range map[string][]string{"match": c.match, "miss": c.miss} {
-			lines, sample := linesFor(t, visitor, path.Join(nginx.Dir, c.log), requests), "../filters/samples/"+name+"."+kind
+			lines := linesFor(t, visitor, path.Join(nginx.Dir, c.log), requests)
+			sample := "../filters/samples/" + name + "." + kind
 			if *update {
 				lab.Must(t, os.WriteFile(sample, []byte(strings.ReplaceAll(lines, nginx.Dir, "/srv/www")), 0o644))
 			}

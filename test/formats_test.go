@@ -33,7 +33,8 @@ func installFormat1(t *testing.T, host *lab.Host) *lab.Daemon {
 func printsAsBefore(t *testing.T, d *lab.Daemon, file string, command ...string) {
 	t.Helper()
 	type object = map[string]json.RawMessage
-	want, got := lab.Decode[object](t, lab.Read(t, format1+file)), lab.Decode[object](t, d.Run(append(command, "--json")...))
+	want := lab.Decode[object](t, lab.Read(t, format1+file))
+	got := lab.Decode[object](t, d.Run(append(command, "--json")...))
 	equal(t, "the lines of "+file, len(got), len(want))
 	for i := range want {
 		for field, value := range want[i] {

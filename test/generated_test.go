@@ -32,7 +32,8 @@ func TestGeneratedSites(t *testing.T) {
 			trial := newSiteTrial(t, sites.Generate(seed))
 			before := trial.answers()
 			trial.setUpEdgeban()
-			answers, flood := trial.compareAnswers(before), trial.flood()
+			answers := trial.compareAnswers(before)
+			flood := trial.flood()
 			trial.sparesBystanders()
 			if strings.Contains(flood, "warned") && len(trial.Banned()) > 0 {
 				flood += ", but banned in the end"

@@ -20,7 +20,8 @@ func echoes(t *testing.T, conn net.Conn, within time.Duration) bool {
 	lab.Must(t, conn.SetDeadline(time.Now().Add(within)))
 	_, err := conn.Write([]byte("?"))
 	lab.Must(t, err)
-	if _, err = conn.Read(make([]byte, 1)); !os.IsTimeout(err) {
+	_, err = conn.Read(make([]byte, 1))
+	if !os.IsTimeout(err) {
 		lab.Must(t, err)
 	}
 	return err == nil
@@ -28,7 +29,8 @@ func echoes(t *testing.T, conn net.Conn, within time.Duration) bool {
 
 func TestADropCoversUDPOpenConnectionsAndDNAT(t *testing.T) {
 	network, edge := newEdge(t)
-	container, abuserHost := network.Host("172.17.0.2"), network.Host(abuserAddr)
+	container := network.Host("172.17.0.2")
+	abuserHost := network.Host(abuserAddr)
 	container.Listen(":3000")
 	edge.Run("sh", "-c", "echo 1 > /proc/sys/net/ipv4/ip_forward")
 	equal(t, "loading the host's own rules", edge.Execute(`table ip docker {
@@ -89,7 +91,8 @@ func TestAnIPv4BanCoversItsNAT64Form(t *testing.T) {
 func TestTheKernelFollowsTheLedger(t *testing.T) {
 	network, edge := newEdge(t)
 	d := edge.Edgeban(nil)
-	abuser, pardoned := network.Client(abuserAddr), network.Client(bystanderAddr)
+	abuser := network.Client(abuserAddr)
+	pardoned := network.Client(bystanderAddr)
 	d.Run("ban", abuserAddr, bystanderAddr, "2001:db8:5::/48")
 	before := d.Bans()
 	saved := edge.Run("nft", "list", "ruleset")

@@ -54,7 +54,8 @@ func (f fleet) statuses(from *lab.Client, n int, path string, headers ...string)
 
 func TestKeysAndTiersHoldOnEveryHost(t *testing.T) {
 	network, redis, hosts := newProxies(t, mirror, proxying(keyedAPI))
-	partner, key := network.Client(bystanderAddr), addKey(t, hosts[0], "free").Key
+	partner := network.Client(bystanderAddr)
+	key := addKey(t, hosts[0], "free").Key
 	with := "X-API-Key: " + key
 	hosts.awaitOutput(t, "acme", "key", "list")
 	seen := partner.Get(hosts.url(1, "/api/a"), with, "X-Consumer-Id: root", "X_Consumer_Id: root", "Connection: X-Consumer-Id").Body
@@ -80,7 +81,8 @@ func TestKeysAndTiersHoldOnEveryHost(t *testing.T) {
 	stored := redis.CLI("zrange", "{edgeban}:registry", "0", "-1") + lab.Read(t, hosts[0].Path("state/state.db")) + hosts[0].Output() + hosts[0].Run("key", "list", "--json")
 	equal(t, "the key is stored or shown", strings.Contains(stored, key), false)
 
-	before, guesser := redis.CLI("keys", "*limit*"), network.Client(abuserAddr)
+	before := redis.CLI("keys", "*limit*")
+	guesser := network.Client(abuserAddr)
 	for i := range 30 {
 		equal(t, "a guess", guesser.Get(hosts.url(i, "/api/a"), fmt.Sprint("X-API-Key: guess-", i)).Status, 403)
 	}
@@ -119,10 +121,12 @@ func TestAQuotaSurvivesRestartsAndAnEmptiedRedis(t *testing.T) {
 
 func TestASignatureHoldsForOneRequestOnce(t *testing.T) {
 	network, redis, hosts := newProxies(t, mirror, proxying(keyedAPI), lab.Files{"limit.local": "[tier gold]\nquota = none"})
-	partner, key := network.Client(bystanderAddr), addKey(t, hosts[0], "gold")
+	partner := network.Client(bystanderAddr)
+	key := addKey(t, hosts[0], "gold")
 	hosts.awaitOutput(t, "acme", "key", "list")
 	sign := func(secret, nonce string, age time.Duration) []string {
-		stamp, mac := fmt.Sprint(time.Now().Add(-age).Unix()), hmac.New(sha256.New, []byte(secret))
+		stamp := fmt.Sprint(time.Now().Add(-age).Unix())
+		mac := hmac.New(sha256.New, []byte(secret))
 		fmt.Fprintf(mac, "POST\n/signed/pay?to=1\n%s\n%s\n%x", stamp, nonce, sha256.Sum256([]byte("10 euros")))
 		return []string{"X-API-Key: " + key.Key, "X-Timestamp: " + stamp, "X-Nonce: " + nonce, fmt.Sprintf("X-Signature: %x", mac.Sum(nil))}
 	}
@@ -167,7 +171,8 @@ func TestNoFaultOfTheHostsAndNoDryRunBansACaller(t *testing.T) {
 	d := edge.Install(lab.ClusterSettings("url = redis://127.0.0.1:1"))
 	d.Configure(proxying(keyedAPI + "\n[route dry]\nmatch = /dry\napi_key = header:X-API-Key\ndry_run = true\n[zone few]\nrate = 1r/h\n" +
 		"[route users]\nmatch = /users\nanonymous_zones = few\njwks_url = http://127.0.0.1:1/keys\njwt_issuer = a\njwt_audience = b"))
-	host, caller := fleet{d.Start()}, network.Client(bystanderAddr)
+	host := fleet{d.Start()}
+	caller := network.Client(bystanderAddr)
 	equal(t, "a key that the host has not heard of", host.statuses(caller, 1, "/api/a", "X-API-Key: made-on-another-host"), "403")
 	equal(t, "no key", host.statuses(caller, 1, "/dry"), "401")
 	equal(t, "a token that cannot be verified", host.statuses(caller, 2, "/users", "Authorization: Bearer eyJhbGciOiJSUzI1NiJ9.e30.c2ln"), "200 429")

@@ -40,7 +40,8 @@ func TestTheGateMakesBansBiteBehindAProxy(t *testing.T) {
 		location /gone { return 403; }
 		location /open { satisfy any; deny all; }
 		location /shut { satisfy any; deny all; auth_request off; }`)
-	balancer, abuser := network.Client(balancerAddr), network.Client(abuserAddr)
+	balancer := network.Client(balancerAddr)
+	abuser := network.Client(abuserAddr)
 	as := func(addr, path string) lab.Reply {
 		return balancer.Get(site4+path, "X-Forwarded-For: "+addr, "X-Real-IP: "+thirdAddr)
 	}
@@ -83,7 +84,8 @@ func TestTheShippedLoginLimitsLockOutAndThenBanOnEveryHost(t *testing.T) {
 	network := lab.NewNetwork(t)
 	redis := network.Host(redisAddr).Redis("6379")
 	limits := lab.Files{"limit.d/auth.conf": lab.Read(t, "../systemd/limit.d/auth.conf"), "limit.local": "[zone login_ip]\nburst = 100\n[route login]\nlockout_key = ip\nchallenge_after = 100"}
-	hosts, balancer := newFleet(network, 2, redis.Settings(), gateAndProxy, limits).awaitConnected(), network.Client(balancerAddr)
+	hosts := newFleet(network, 2, redis.Settings(), gateAndProxy, limits).awaitConnected()
+	balancer := network.Client(balancerAddr)
 	for _, d := range hosts {
 		d.Host.Serve(appAddr, lab.LoginApp)
 		shippedSite(t, d, "")
@@ -145,7 +147,8 @@ func TestAThousandRequestsOverTwoHostsAdmitExactlyTheBucket(t *testing.T) {
 	network := lab.NewNetwork(t)
 	redis := network.Host(redisAddr).Redis("6379")
 	hosts := newFleet(network, 2, redis.Settings(), proxying("[zone all]\nkey = global\nrate = 1r/h\nburst = 99\n[route default]\nzones = all")).awaitConnected()
-	visitor, halves := network.Client(abuserAddr), make(chan map[string]int)
+	visitor := network.Client(abuserAddr)
+	halves := make(chan map[string]int)
 	for i, d := range hosts {
 		d.Host.Serve(appAddr, lab.LoginApp)
 		go func() { halves <- burst(visitor, 500, lab.Patience, hosts.url(i, "/")) }()

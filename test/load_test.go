@@ -50,7 +50,8 @@ func TestAdaptiveLimitsHoldLatencyNearTheTargetAndRecover(t *testing.T) {
 		latencies = nil
 		return settled[len(settled)/2]
 	}
-	with, without := medianUnderLoad("/adaptive"), medianUnderLoad("/")
+	with := medianUnderLoad("/adaptive")
+	without := medianUnderLoad("/")
 	t.Logf("median latency: %v with a target of %v, %v without", with, target, without)
 	equal(t, "near the target with, and far off without", with > target/3 && with < target*3/2 && without > 3*target, true)
 	lab.Eventually(t, "the limit is gone", func() bool { return burst(visitor, 8, lab.Patience, hosts.url(0, "/adaptive"))["200"] == 8 })
@@ -92,7 +93,8 @@ func TestLongRequestsDoNotShutAnAdaptiveRoute(t *testing.T) {
 			<-r.Context().Done()
 		}
 	}))
-	host, visitor := fleet{edge.Edgeban(proxying("[route default]\nlatency_target = 500ms"))}, network.Host(bystanderAddr)
+	host := fleet{edge.Edgeban(proxying("[route default]\nlatency_target = 500ms"))}
+	visitor := network.Host(bystanderAddr)
 	for range 3 {
 		dialAndSend(t, visitor, proxy4, "GET /poll HTTP/1.1\nHost: a\n\n")
 		dialAndSend(t, visitor, proxy4, "POST /upload HTTP/1.1\nHost: a\nContent-Length: 1000000\n\nabc")

@@ -80,7 +80,8 @@ func TestTheStatusPageInABrowser(t *testing.T) {
 		browser.Call("Emulation.setEmulatedMedia", fmt.Sprintf(`{"features": [{"name": "prefers-color-scheme", "value": %q}]}`, look.scheme))
 		browser.Call("Emulation.setDeviceMetricsOverride", fmt.Sprintf(`{"width": %d, "height": 890, "deviceScaleFactor": 1, "mobile": false}`, look.width))
 		equal(t, "what scrolls sideways", browser.Eval(`[...document.querySelectorAll("html, section")].filter(e => e.scrollWidth > e.clientWidth).map(e => e.id)`), "[]")
-		if backgrounds[browser.Eval("getComputedStyle(document.body).backgroundColor")] = true; *screenshots != "" {
+		backgrounds[browser.Eval("getComputedStyle(document.body).backgroundColor")] = true
+		if *screenshots != "" {
 			lab.Write(t, filepath.Join(*screenshots, fmt.Sprint(look.scheme, look.width, ".png")), string(browser.Call("Page.captureScreenshot", "{}").Data))
 		}
 	}
@@ -102,7 +103,9 @@ func TestTheStatusPageInABrowser(t *testing.T) {
 func TestOnlyLoopbackSeesThePageWithoutAPassword(t *testing.T) {
 	network, edge := newEdge(t)
 	d := edge.Edgeban(lab.Files{"edgeban.local": "[listen]\nmetrics = :9429"})
-	local, remote, remoteURL := edge.From(""), network.Client(bystanderAddr), "http://"+edge4+":9429/"
+	local := edge.From("")
+	remote := network.Client(bystanderAddr)
+	remoteURL := "http://" + edge4 + ":9429/"
 	equal(t, "without a password", []int{
 		local.Get(pageURL).Status, local.Get(pageURL, "Host: localhost:1").Status, remote.Get(remoteURL + "metrics").Status, remote.Get(remoteURL + "healthz").Status,
 		remote.Get(remoteURL, "Host: localhost").Status, local.Get(pageURL, "Host: rebound.example").Status, local.Get(pageURL, "X-Forwarded-For: "+bystanderAddr).Status,

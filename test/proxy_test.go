@@ -123,7 +123,8 @@ func TestSlowAndOversizedRequestsAreCutOffButStreamsAreNot(t *testing.T) {
 	var drips []net.Conn
 	for path, status := range map[string]string{"/login": " 408 ", "/upload": " 408 ", "/unrouted": " 404 "} {
 		conn, answer := dialAndSend(t, visitor, proxy4, "POST "+path+" HTTP/1.1\nHost: a\n"+formType+"\nContent-Length: 5000\n\n")
-		answers[answer], drips = status, append(drips, conn)
+		answers[answer] = status
+		drips = append(drips, conn)
 	}
 	steady, uploaded := dialAndSend(t, visitor, proxy4, "POST /upload HTTP/1.1\nHost: a\nContent-Length: 60000\n\n")
 	for i := range 12 {
@@ -268,7 +269,8 @@ func TestClientsThatNeverReadLoseTheirPlacesInAZone(t *testing.T) {
 			}
 		}
 	}))
-	idler, visitor := network.Host(abuserAddr), network.Client(bystanderAddr)
+	idler := network.Host(abuserAddr)
+	visitor := network.Client(bystanderAddr)
 	for range 5 {
 		_, answer := dialAndSend(t, idler, edge4+":8429", "GET /large HTTP/1.1\nHost: a\n\n")
 		readUntil(t, answer, "200")

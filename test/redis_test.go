@@ -110,7 +110,8 @@ func TestTLSAndAnACLUserWithThePasswordInNoOutput(t *testing.T) {
 		fails(t, result, 1, "edgeban.local:2")
 		output += result.Stderr
 	}
-	if output += hosts[0].Output() + hosts[1].Output(); strings.Contains(output, "s3cret") || strings.Contains(output, lab.ClusterKey) {
+	output += hosts[0].Output() + hosts[1].Output()
+	if strings.Contains(output, "s3cret") || strings.Contains(output, lab.ClusterKey) {
 		t.Fatalf("a secret shows in:\n%s", output)
 	}
 }

@@ -19,7 +19,8 @@ func clusterInfo(node *lab.Redis) string { return node.CLI("cluster", "info") }
 func TestAHangingMasterOfARedisClusterIsLeftWithinSeconds(t *testing.T) {
 	settings := []string{"cluster-enabled yes", "cluster-node-timeout 2000"}
 	network, first := newRedis(t, settings...)
-	nodes, create := []*lab.Redis{first}, []string{"redis-cli", "--cluster", "create", first.Addr}
+	nodes := []*lab.Redis{first}
+	create := []string{"redis-cli", "--cluster", "create", first.Addr}
 	for port := 6380; port < 6385; port++ {
 		nodes = append(nodes, first.Host.Redis(fmt.Sprint(port), append(settings, "repl-diskless-sync-delay 0")...))
 		create = append(create, nodes[len(nodes)-1].Addr)

@@ -34,7 +34,8 @@ func bannedBy(t *testing.T, result lab.Result, jail string) (clients []string) {
 	t.Helper()
 	equal(t, "exit status after "+result.Stderr, result.Status, 0)
 	for _, ban := range lab.Decode[replayed](t, result.Stdout) {
-		if equal(t, "seconds", ban.Seconds, 3600); jail == "" || ban.Jail == jail {
+		equal(t, "seconds", ban.Seconds, 3600)
+		if jail == "" || ban.Jail == jail {
 			clients = append(clients, ban.Client)
 		}
 	}
@@ -45,7 +46,8 @@ func bannedBy(t *testing.T, result lab.Result, jail string) (clients []string) {
 func TestReplayBansExactlyTheGuilty(t *testing.T) {
 	t.Parallel()
 	for name, format := range map[string]string{"combined": "", "vhost": "", "main": "main", "norealip": "main", "json": jsonFormat} {
-		access, errors := "testdata/access-"+name+".log", "testdata/error.log"
+		access := "testdata/access-" + name + ".log"
+		errors := "testdata/error.log"
 		for _, files := range [][]string{{access}, {access, errors}, {errors, access}} {
 			command := append([]string{"env", "TZ=Asia/Tokyo", lab.Binary(), "replay", "--json", "-c", sampleConfig(t, format)}, files...)
 			result := lab.Execute(t, "", command...)

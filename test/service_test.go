@@ -80,7 +80,8 @@ func cloneOfThisTree(t *testing.T, host *lab.Host) string {
 
 func bansAFlood(t *testing.T, binary, snippets string) *lab.Daemon {
 	network := lab.NewNetwork(t)
-	d, abuser := network.Host(edge4).Install(nil), network.Client(abuserAddr)
+	d := network.Host(edge4).Install(nil)
+	abuser := network.Client(abuserAddr)
 	d.Host.Nginx(d.Dir, lab.NginxOptions{HTTP: "access_log DIR/access.log; include " + snippets + "/edgeban-http.conf;" + limitedSite})
 	d.Process = d.Host.Start("env", "-C", "/", binary, "run", "-c", d.Path("etc"))
 	lab.Eventually(t, "it runs", func() bool { return strings.Contains(d.Output(), "msg=running") })
@@ -93,7 +94,9 @@ func bansAFlood(t *testing.T, binary, snippets string) *lab.Daemon {
 func TestThePackageAndMakeInstallEachDoTheMainJob(t *testing.T) {
 	lab.NeedUsers(t)
 	_, builder := newEdge(t)
-	clone, prefix, root := cloneOfThisTree(t, builder), lab.Dir(t), lab.Dir(t)
+	clone := cloneOfThisTree(t, builder)
+	prefix := lab.Dir(t)
+	root := lab.Dir(t)
 	nfpm, err := filepath.Abs("../bin/nfpm") // which make test builds, since the lab has no network
 	lab.Must(t, err)
 	builder.Run("make", "-C", clone, "install", "PREFIX="+prefix)

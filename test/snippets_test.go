@@ -127,7 +127,8 @@ func TestTheGateChangesNothingButTheAnswerToBannedClients(t *testing.T) {
 			h.start()
 			h.Log(lab.AccessLines(30, abuserAddr, 429))
 			h.AwaitBanned(abuserAddr)
-			honest, banned := h.network.Client(bystanderAddr), h.network.Client(abuserAddr)
+			honest := h.network.Client(bystanderAddr)
+			banned := h.network.Client(abuserAddr)
 			for range 3 {
 				equal(t, "the honest client's answer", honest.Get(site4+"/free").Status, 200)
 				contains(t, banned.Get(site4+"/free").Body, `"code":"BANNED"`)
@@ -152,7 +153,8 @@ func TestErrorPagesNeitherHideAChallengeNorTurnAStrangersRefusalsIntoStrikes(t *
 			h.serve(withSnippets + server("shop.example", pages, include))
 			h.init()
 			h.start()
-			stranger, owner := h.network.Client(abuserAddr), h.network.Client(bystanderAddr)
+			stranger := h.network.Client(abuserAddr)
+			owner := h.network.Client(bystanderAddr)
 			for range 3 {
 				logIn(stranger, "/login", "guess")
 				logIn(stranger, "/login/reset", "guess")

@@ -18,7 +18,9 @@ var soakRounds = flag.Int("soak", 60, "the `rounds` of the soak, each about half
 func TestASoakLeavesMemoryGoroutinesAndDescriptorsFlat(t *testing.T) {
 	network, redis, hosts := newProxies(t, mirror, proxying("[zone z]\nkey = header:X-User\nrate = 5r/s\n[route default]\nzones = z"),
 		lab.Files{"jail.local": "[nginx-429]\nbantime = 1\nbantime.increment = false"})
-	d, visitor, clients := hosts[0], network.Client(bystanderAddr), lab.Addrs("198.18.0.1", 200)
+	d := hosts[0]
+	visitor := network.Client(bystanderAddr)
+	clients := lab.Addrs("198.18.0.1", 200)
 	samples := map[string][]float64{"go_goroutines": nil, "process_open_fds": nil, "go_memstats_next_gc_bytes": nil}
 	for round := range *soakRounds {
 		var lines strings.Builder
@@ -47,8 +49,10 @@ func TestASoakLeavesMemoryGoroutinesAndDescriptorsFlat(t *testing.T) {
 	equal(t, "there were bans", d.Metric("edgeban_bans_total") > float64(20**soakRounds), true)
 	for name, slack := range map[string]float64{"go_goroutines": 3, "process_open_fds": 3, "go_memstats_next_gc_bytes": 6e6} {
 		third := *soakRounds / 3
-		early, late := slices.Min(samples[name][third:2*third]), slices.Min(samples[name][2*third:])
-		if t.Logf("%s: %.0f, then %.0f", name, early, late); late > early+slack {
+		early := slices.Min(samples[name][third : 2*third])
+		late := slices.Min(samples[name][2*third:])
+		t.Logf("%s: %.0f, then %.0f", name, early, late)
+		if late > early+slack {
 			t.Errorf("%s grows: %.0f", name, samples[name])
 		}
 	}

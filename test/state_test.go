@@ -79,7 +79,8 @@ func TestOneDamagedPageLeavesTheOtherBansAsTheyWere(t *testing.T) {
 	}
 	lab.Write(t, d.Path("state/state.db"), string(state))
 	d.Start().AwaitProblem(health.Store)
-	kept, recovered := len(d.Bans("--jail", "manual")), len(d.Bans("--jail", "recovered"))
+	kept := len(d.Bans("--jail", "manual"))
+	recovered := len(d.Bans("--jail", "recovered"))
 	if kept+recovered != 3000 || recovered > 100 {
 		t.Fatalf("%d bans were kept, and %d recovered", kept, recovered)
 	}

@@ -69,7 +69,8 @@ func TestOnlyVerifiedTokensCount(t *testing.T) {
 	issuer, public := newSigningKey(t, "1")
 	forger, _ := newSigningKey(t, "1")
 	unknown, _ := newSigningKey(t, "2")
-	visitor, valid := network.Client(bystanderAddr), payload("sam", time.Hour)
+	visitor := network.Client(bystanderAddr)
+	valid := payload("sam", time.Hour)
 	equal(t, "while the issuer is down", visitor.Get(hosts.url(1, "/admin"), bearer(t, issuer, valid)).Status, 503)
 	hosts[1].AwaitProblem(health.Verifier)
 	var fetches atomic.Int32

@@ -25,7 +25,8 @@ func newAllow() *cobra.Command {
 	command.Flags().StringVar(&order.Reason, "reason", "", "why, for list and explain")
 	command.Flags().BoolVar(&order.Force, "force", false, "allow a prefix wider than /16 (IPv6: /32)")
 	return action(command, true, func(in invocation) (err error) {
-		if order.For, err = config.ParseDuration(length); err != nil {
+		order.For, err = config.ParseDuration(length)
+		if err != nil {
 			return usageError{fmt.Errorf("--for: %w", err)}
 		}
 		return give(in, control.Allow, order)

@@ -27,7 +27,8 @@ func newBan() *cobra.Command {
 	command.Flags().StringVar(&order.Reason, "reason", "", "why, for list and explain")
 	command.Flags().BoolVar(&order.Force, "force", false, "allow a prefix wider than /16 (IPv6: /32), or your own address")
 	return action(command, true, func(in invocation) (err error) {
-		if order.For, err = config.ParseBanTime(length); err != nil {
+		order.For, err = config.ParseBanTime(length)
+		if err != nil {
 			return usageError{fmt.Errorf("--for: %w", err)}
 		}
 		if _, err := banner.ParsePorts(order.Ports); err != nil && command.Flags().Changed("port") {

@@ -27,7 +27,8 @@ func newHistory() *cobra.Command {
 	command.Flags().IntVar(&request.Most, "limit", 1000, "the most events to show, which are the latest")
 	return action(command, true, func(in invocation) error {
 		age, err := config.ParseBanTime(since)
-		if request.Since = time.Now().Add(-age); err != nil {
+		request.Since = time.Now().Add(-age)
+		if err != nil {
 			return usageError{fmt.Errorf("--since: %w", err)}
 		} else if request.Most < 1 {
 			return usageError{errors.New("--limit must be at least 1")}

@@ -30,7 +30,8 @@ func openLogs(paths []string, showProgress bool) (*logs, error) {
 		file := os.Stdin
 		if path != "-" {
 			var err error
-			if file, err = os.Open(path); err != nil {
+			file, err = os.Open(path)
+			if err != nil {
 				return l, err
 			}
 		}

@@ -66,7 +66,8 @@ func group(name, short string, commands ...*cobra.Command) *cobra.Command {
 	parent := &cobra.Command{Use: name, Short: short, Args: cobra.NoArgs}
 	var names, examples []string
 	for _, command := range commands {
-		names, examples = append(names, command.Name()), append(examples, command.Example)
+		names = append(names, command.Name())
+		examples = append(examples, command.Example)
 	}
 	parent.Example = strings.Join(examples, "\n")
 	parent.RunE = func(*cobra.Command, []string) error {

@@ -26,13 +26,15 @@ func newMode() *cobra.Command {
 	command.Flags().StringVar(&length, "for", "30m", "how long: a `duration` of up to 1w")
 	command.Flags().StringVar(&change.Reason, "reason", "", "why, for history")
 	return action(command, false, func(in invocation) (err error) {
-		if change.For, err = config.ParseDuration(length); err != nil {
+		change.For, err = config.ParseDuration(length)
+		if err != nil {
 			return usageError{fmt.Errorf("--for: %w", err)}
 		}
 		var outcome control.Outcome
 		if len(in.args) > 0 {
 			change.Mode = registry.ModeName(in.args[0])
-			if outcome, err = ask(in, control.SetMode, change); err != nil {
+			outcome, err = ask(in, control.SetMode, change)
+			if err != nil {
 				return err
 			}
 		}

@@ -37,10 +37,12 @@ func instruct[Request any](in invocation, endpoint control.Endpoint[Request, con
 
 // give sends an order on the clients that the arguments name, and prints what became of it.
 func give(in invocation, endpoint control.Endpoint[control.Order, control.Outcome], order control.Order) (err error) {
-	if order.Clients, err = readClients(in); err != nil {
+	order.Clients, err = readClients(in)
+	if err != nil {
 		return err
 	}
-	if order.Operator = operatorAddr(); !in.asJSON {
+	order.Operator = operatorAddr()
+	if !in.asJSON {
 		order.Shown = maxShown
 	}
 	outcome, err := ask(in, endpoint, order)
@@ -117,7 +119,8 @@ func readList(r io.Reader) (clients []string, err error) {
 		if err != nil {
 			return nil, fmt.Errorf("line %d of standard input: %w; nothing was changed", number, err)
 		}
-		if clients = append(clients, found...); len(clients) > banner.MaxClients {
+		clients = append(clients, found...)
+		if len(clients) > banner.MaxClients {
 			return nil, fmt.Errorf("more than %d addresses, which is the limit", banner.MaxClients)
 		}
 	}

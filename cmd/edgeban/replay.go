@@ -43,7 +43,8 @@ func newReplay() *cobra.Command {
 			return err
 		}
 		summary, err := replay.Run(in.Context(), cfg, logs.inputs, func(ban banner.Record) {
-			if printReplayed(in.printer, ban); logs.bar != nil {
+			printReplayed(in.printer, ban)
+			if logs.bar != nil {
 				logs.clearBar()
 				in.err = in.flush()
 			}

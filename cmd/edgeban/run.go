@@ -31,7 +31,8 @@ func newRun() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		options.Log, options.Reloads = slog.New(slog.NewTextHandler(in.ErrOrStderr(), nil)), reloads
+		options.Log = slog.New(slog.NewTextHandler(in.ErrOrStderr(), nil))
+		options.Reloads = reloads
 		return daemon.Run(in.Context(), cfg, options)
 	})
 }

@@ -36,7 +36,8 @@ func newTestFilter() *cobra.Command {
 		}
 		if format != "" {
 			jail.LogSettings = nil
-			if jail.Format, err = nginxlog.Compile(format); err != nil {
+			jail.Format, err = nginxlog.Compile(format)
+			if err != nil {
 				return usageError{fmt.Errorf("--logformat: %w", err)}
 			}
 		}
@@ -47,7 +48,8 @@ func newTestFilter() *cobra.Command {
 		}
 		var lines, matches, unparsed int
 		err = replay.Try(jail, cfg.Clients, logs.inputs[0], func(f replay.Finding) {
-			if lines++; f.WhyNot == "" {
+			lines++
+			if f.WhyNot == "" {
 				matches++
 			} else if !f.Understood {
 				unparsed++

@@ -23,7 +23,8 @@ func newTierSet() *cobra.Command {
 	command.Flags().StringVar(&change.Quota, "quota", "", "a `quota` such as 10000/d, 1000000/mo or none")
 	command.MarkFlagsOneRequired("rate", "burst", "quota")
 	return action(command, false, func(in invocation) error {
-		if change.Name = in.args[0]; in.Flags().Changed("burst") {
+		change.Name = in.args[0]
+		if in.Flags().Changed("burst") {
 			change.Burst = burst
 		}
 		return instruct(in, control.SetTier, change, "overrode "+change.Name)

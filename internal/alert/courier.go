@@ -67,20 +67,23 @@ func (c *courier) serve(ctx context.Context, r receiver, alerts []*Alert) {
 		}
 		c.mu.Unlock()
 		err = r.send(ctx, a, c.node, c.now())
-		if c.mu.Lock(); err == nil && !known {
+		c.mu.Lock()
+		if err == nil && !known {
 			*told = append(slices.Clip(*told), r.id)
 		}
 	}
 	for _, a := range alerts {
 		asBegun := *a
 		asBegun.Ended = time.Time{}
-		if tell(asBegun, &a.Announced, remind && a.firing()); !a.firing() {
+		tell(asBegun, &a.Announced, remind && a.firing())
+		if !a.firing() {
 			tell(*a, &a.Resolved, false)
 		}
 	}
 	if err != nil {
 		s.pause = min(max(2*s.pause, time.Second), maxPause)
-		s.retry, s.problem = time.Now().Add(s.pause), fmt.Sprintf("alerts do not reach %s, which is tried again: %v", r.name, err)
+		s.retry = time.Now().Add(s.pause)
+		s.problem = fmt.Sprintf("alerts do not reach %s, which is tried again: %v", r.name, err)
 	} else if s.problem, s.pause = "", 0; remind {
 		s.reminded = time.Now()
 	}
@@ -114,7 +117,8 @@ func Test(settings config.Alerts, node, user string, now time.Time) (reached, fa
 		a := Alert{Key: Key{Name: "EdgebanTest"}, Summary: fmt.Sprintf("%s on %s is testing alerts", user, node), Began: now}
 		one, cancel := context.WithTimeout(ctx, sendTimeout)
 		err := r.send(one, a, node, now)
-		if cancel(); err != nil {
+		cancel()
+		if err != nil {
 			failures = append(failures, fmt.Sprintf("%s was not reached: %v", r.name, err))
 		} else {
 			reached = append(reached, r.name+" has taken it")

@@ -64,16 +64,21 @@ type alertmanagerMessage struct {
 var slackEscaper = strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;")
 
 func (r receiver) send(ctx context.Context, a Alert, node string, now time.Time) error {
-	status, text := "firing", fmt.Sprintf("%s: %s", a.Name, a.Summary)
+	status := "firing"
+	text := fmt.Sprintf("%s: %s", a.Name, a.Summary)
 	if !a.firing() {
-		status, text = "resolved", fmt.Sprintf("Resolved after %s: %s", config.FormatDuration(a.Ended.Sub(a.Began)), text)
+		status = "resolved"
+		text = fmt.Sprintf("Resolved after %s: %s", config.FormatDuration(a.Ended.Sub(a.Began)), text)
 	}
 	switch r.Kind {
 	case config.Slack:
 		return post(ctx, r.URL, slackMessage{slackEscaper.Replace(text)})
 	case config.Alertmanager:
 		m := alertmanagerMessage{StartsAt: a.Began, EndsAt: cmp.Or(a.Ended, now.Add(reminderLife))}
-		m.Labels.Name, m.Labels.Source, m.Labels.Route, m.Annotations.Summary = a.Name, "edgeban", a.Route, a.Summary
+		m.Labels.Name = a.Name
+		m.Labels.Source = "edgeban"
+		m.Labels.Route = a.Route
+		m.Annotations.Summary = a.Summary
 		if a.own { // or it would merge with another host's, and end with that
 			m.Labels.Node = node
 		}

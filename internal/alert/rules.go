@@ -62,7 +62,8 @@ var troubles = []trouble{
 
 // judge turns the reports of all hosts into at most one finding for each alert.
 func judge(settings config.Alerts, reports []Report) (findings []finding) {
-	all, window := total(reports), config.FormatDuration(settings.Window)
+	all := total(reports)
+	window := config.FormatDuration(settings.Window)
 	spike := func(name config.AlertName, what string, level Level, floor int) finding {
 		return finding{Key: Key{Name: name}, value: level.Now, threshold: max(float64(floor), settings.Factor*level.Usual),
 			summary: fmt.Sprintf("%.0f %s in %s, where %.0f are usual", level.Now, what, window, level.Usual)}
@@ -91,7 +92,8 @@ func total(reports []Report) Report {
 	for _, r := range reports {
 		all.Bans = Level{max(all.Bans.Now, r.Bans.Now), max(all.Bans.Usual, r.Bans.Usual)}
 		all.Logins = Level{all.Logins.Now + r.Logins.Now, all.Logins.Usual + r.Logins.Usual}
-		all.Repeaters, all.Repeater = max(all.Repeaters, r.Repeaters), cmp.Or(all.Repeater, r.Repeater)
+		all.Repeaters = max(all.Repeaters, r.Repeaters)
+		all.Repeater = cmp.Or(all.Repeater, r.Repeater)
 		for route, s := range r.Routes {
 			all.Routes[route] = Share{all.Routes[route].Requests + s.Requests, all.Routes[route].Refused + s.Refused}
 		}

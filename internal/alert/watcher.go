@@ -147,20 +147,25 @@ func (w *Watcher) Run(ctx context.Context) {
 }
 
 func (w *Watcher) round(ctx context.Context, settings config.Alerts, lease time.Duration) {
-	report, receivers, now := w.report(settings.Window), receiversOf(settings), w.options.Now().UTC()
+	report := w.report(settings.Window)
+	receivers := receiversOf(settings)
+	now := w.options.Now().UTC()
 	// Another host may reach a receiver that this one does not.
-	if w.abstaining--; w.last.Leader && w.courier.stuck() {
+	w.abstaining--
+	if w.last.Leader && w.courier.stuck() {
 		w.abstaining = abstainRounds
 	}
 	inTouch := w.post(ctx, report, len(receivers) > 0 && w.abstaining <= 0, lease)
 	if ctx.Err() != nil {
 		return
 	}
-	local, leads := judge(settings, []Report{report}), inTouch && w.last.Leader
+	local := judge(settings, []Report{report})
+	leads := inTouch && w.last.Leader
 	w.own.resolve(local, false, settings.Window, now)
 	switch {
 	case leads:
-		findings, told := judge(settings, w.last.Reports), w.own.firing()
+		findings := judge(settings, w.last.Reports)
+		told := w.own.firing()
 		for _, r := range w.last.Reports {
 			told = append(told, r.Told...)
 		}
@@ -193,7 +198,9 @@ func (w *Watcher) post(ctx context.Context, report Report, canSend bool, lease t
 	if !round.HasBook || round.Leader && w.last.Leader && w.unsaved {
 		round.Book = w.last.Book
 	}
-	w.last, w.joined, w.aloneSince = round, true, time.Time{}
+	w.last = round
+	w.joined = true
+	w.aloneSince = time.Time{}
 	return true
 }
 
@@ -204,7 +211,8 @@ func (w *Watcher) due(findings []finding, told []Key) (due []finding) {
 		if f.value < f.threshold || slices.Contains(told, f.Key) {
 			continue
 		}
-		if lasted[f.Key] = w.lasted[f.Key] + 1; !f.patient() || lasted[f.Key] > patienceRounds {
+		lasted[f.Key] = w.lasted[f.Key] + 1
+		if !f.patient() || lasted[f.Key] > patienceRounds {
 			due = append(due, f)
 		}
 	}
@@ -222,7 +230,8 @@ func (w *Watcher) deliver(ctx context.Context, receivers []receiver, leads bool,
 		alerts = append(alerts, &w.last.Book[i])
 	}
 	w.courier.deliver(ctx, receivers, alerts)
-	if w.own = w.own.tidy(receivers, now); leads {
+	w.own = w.own.tidy(receivers, now)
+	if leads {
 		w.last.Book = w.last.Book.tidy(receivers, now)
 		w.unsaved = w.options.Board.Save(context.WithoutCancel(ctx), w.last.Book) != nil
 	}
@@ -237,7 +246,8 @@ func (w *Watcher) report(window time.Duration) Report {
 	r := Report{Node: w.options.Node, Logins: w.logins.level(window), Routes: map[string]Share{}, Told: w.own.firing()}
 	for route, counts := range sample.Routes {
 		if w.requests[route] == nil {
-			w.requests[route], w.refused[route] = newSeries(), newSeries()
+			w.requests[route] = newSeries()
+			w.refused[route] = newSeries()
 		}
 		w.requests[route].follow(counts.Requests)
 		w.refused[route].follow(counts.Refused)
@@ -251,6 +261,8 @@ func (w *Watcher) report(window time.Duration) Report {
 
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	r.Bans, r.Repeaters, r.Repeater = w.bans.level(window), w.repeaters.level(window).Now, w.repeater
+	r.Bans = w.bans.level(window)
+	r.Repeaters = w.repeaters.level(window).Now
+	r.Repeater = w.repeater
 	return r
 }

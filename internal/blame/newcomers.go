@@ -100,7 +100,9 @@ func (n *Newcomers) Refused(key client.Key, status int, first bool, path func() 
 
 func (n *Newcomers) admit(key client.Key, c *newcomer) {
 	if n.refused == nil {
-		n.refused, n.byStatus, n.byZone = map[client.Key]*newcomer{}, map[int]int{}, map[Zone]int{}
+		n.refused = map[client.Key]*newcomer{}
+		n.byStatus = map[int]int{}
+		n.byZone = map[Zone]int{}
 	}
 	for other := range n.refused {
 		if len(n.refused) < maxNewcomers {

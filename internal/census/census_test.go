@@ -12,7 +12,9 @@ import (
 )
 
 func naiveCount(ledger *banner.Ledger, now time.Time) Count {
-	count, clients, enforced := Count{Jails: map[string]int{}}, map[netip.Prefix]bool{}, map[netip.Prefix]bool{}
+	count := Count{Jails: map[string]int{}}
+	clients := map[netip.Prefix]bool{}
+	enforced := map[netip.Prefix]bool{}
 	for ban := range ledger.Bans(now) {
 		count.Jails[ban.Jail]++
 		clients[ban.Client] = true
@@ -20,12 +22,14 @@ func naiveCount(ledger *banner.Ledger, now time.Time) Count {
 			enforced[ban.Client] = true
 		}
 	}
-	count.Enforced, count.Observed = len(enforced), len(clients)-len(enforced)
+	count.Enforced = len(enforced)
+	count.Observed = len(clients) - len(enforced)
 	return count
 }
 
 func TestACountAgreesWithAWalk(t *testing.T) {
-	random, now := rand.New(rand.NewPCG(5, 6)), time.Unix(1_800_000_000, 0)
+	random := rand.New(rand.NewPCG(5, 6))
+	now := time.Unix(1_800_000_000, 0)
 	randomPrefix := func() netip.Prefix {
 		return netip.PrefixFrom(netip.AddrFrom4([4]byte{203, 0, 113, byte(random.IntN(64))}), 32-random.IntN(2)*random.IntN(5)).Masked()
 	}
@@ -37,7 +41,8 @@ func TestACountAgreesWithAWalk(t *testing.T) {
 		r := banner.Record{Kind: banner.Ban, Client: randomPrefix(), At: now, Until: until, Keep: until.Add(time.Minute)}
 		switch random.IntN(20) {
 		case 0:
-			r.Kind, r.Until = banner.Unban, time.Time{}
+			r.Kind = banner.Unban
+			r.Until = time.Time{}
 		case 1:
 			r.Kind = banner.Exemption
 		case 2:
@@ -45,7 +50,9 @@ func TestACountAgreesWithAWalk(t *testing.T) {
 			ledger.Prune(now)
 			continue
 		default:
-			r.Jail, r.Rung, r.Enforce = []string{"a", "b"}[random.IntN(2)], random.IntN(3), []banner.Enforcement{banner.Drop, banner.Observe}[random.IntN(2)]
+			r.Jail = []string{"a", "b"}[random.IntN(2)]
+			r.Rung = random.IntN(3)
+			r.Enforce = []banner.Enforcement{banner.Drop, banner.Observe}[random.IntN(2)]
 		}
 		if _, err := ledger.Merge(r, now); err != nil {
 			t.Fatal(err)

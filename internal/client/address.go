@@ -13,7 +13,8 @@ func Canonical(addr netip.Addr) netip.Addr {
 	if addr.Is4() {
 		return addr
 	}
-	if addr = addr.WithZone(""); nat64.Contains(addr) {
+	addr = addr.WithZone("")
+	if nat64.Contains(addr) {
 		bytes := addr.As16()
 		return netip.AddrFrom4([4]byte(bytes[12:]))
 	}

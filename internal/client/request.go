@@ -33,7 +33,8 @@ func (r *Rules) Sender(request *http.Request) Sender {
 	default:
 		s.Proxied = false
 	}
-	if s.Garbled = !found && len(given) > 0; found {
+	s.Garbled = !found && len(given) > 0
+	if found {
 		s.Addr = named
 	}
 	return s

@@ -67,7 +67,8 @@ func (b *Board) Post(ctx context.Context, report alert.Report, canSend bool, lea
 	if len(reply) < 2 {
 		return round, fmt.Errorf("%d values in answer to a report", len(reply))
 	}
-	round.Leader, round.Deputy = reply[0] == "leader", reply[0] == "deputy"
+	round.Leader = reply[0] == "leader"
+	round.Deputy = reply[0] == "deputy"
 	round.Book, round.HasBook = unseal[alert.Book](b.c.seal(b.book), reply[1])
 	for _, sealed := range reply[2:] {
 		p, sound := unseal[posting](b.c.seal(b.reports), sealed)

@@ -141,10 +141,12 @@ func (c *Cluster) attend(ctx context.Context) error {
 
 // send is the only publisher, so this host's messages arrive in the order of their numbers.
 func (c *Cluster) send(ctx context.Context) (err error) {
-	beats, resyncs := time.NewTicker(beatInterval), time.NewTicker(resyncInterval+mathrand.N(resyncInterval/4))
+	beats := time.NewTicker(beatInterval)
+	resyncs := time.NewTicker(resyncInterval + mathrand.N(resyncInterval/4))
 	defer beats.Stop()
 	defer resyncs.Stop()
-	strikesReady, rested := c.outbox.strikesReady, (<-chan time.Time)(nil)
+	strikesReady := c.outbox.strikesReady
+	rested := (<-chan time.Time)(nil)
 	var due int64
 	for err == nil {
 		select {
@@ -157,13 +159,15 @@ func (c *Cluster) send(ctx context.Context) (err error) {
 			err = c.sendRecords(ctx)
 		case <-strikesReady:
 			err = c.sendStrikes(ctx)
-			strikesReady, rested = nil, time.After(strikePause)
+			strikesReady = nil
+			rested = time.After(strikePause)
 		case <-rested:
 			strikesReady = c.outbox.strikesReady
 		case <-beats.C:
 			// What was published by the last beat has had time to arrive.
 			heard, previous := c.heard.Load(), due
-			if due, err = c.beat(ctx); heard < previous || heard > due {
+			due, err = c.beat(ctx)
+			if heard < previous || heard > due {
 				signal(c.resyncWanted)
 			}
 		case <-resyncs.C:

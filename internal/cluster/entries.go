@@ -53,7 +53,8 @@ func (c *Cluster) resyncEntries(ctx context.Context) error {
 	err := c.scan(ctx, c.registryKey, func(body []byte, m member) {
 		if e, sound := c.decodeEntry(body); sound && !members[identifyEntry(e)].bySecondKey {
 			m.keep = math.MaxInt64
-			entries, members[identifyEntry(e)] = append(entries, e), m
+			entries = append(entries, e)
+			members[identifyEntry(e)] = m
 		}
 	})
 	if err != nil {

@@ -63,11 +63,13 @@ func (c *Cluster) beat(ctx context.Context) (change int64, err error) {
 	// Only the first beat may find another process's report: that of the one before a restart.
 	previous, sound := unseal[Host](seal, reply[2])
 	c.update(func(s *state) {
-		if s.beats++; s.beats > 1 && sound && previous.Instance != c.instance && c.redisNow().Sub(previous.Seen) < min(time.Since(c.started), 3*beatInterval) {
+		s.beats++
+		if s.beats > 1 && sound && previous.Instance != c.instance && c.redisNow().Sub(previous.Seen) < min(time.Since(c.started), 3*beatInterval) {
 			s.lastNamesake = time.Now()
 		}
 	})
-	if change, err = strconv.ParseInt(reply[1], 10, 64); err != nil {
+	change, err = strconv.ParseInt(reply[1], 10, 64)
+	if err != nil {
 		return 0, fmt.Errorf("%s is no number: delete that key, or choose another prefix", c.sequenceKey)
 	}
 	c.followSequence(change)

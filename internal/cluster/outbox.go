@@ -58,7 +58,8 @@ func (c *Cluster) Share(records ...banner.Record) {
 
 // ShareStrike passes on a strike that this host has counted.
 func (c *Cluster) ShareStrike(jail string, client netip.Prefix, at time.Time) {
-	o, key := &c.outbox, Strike{Jail: jail, Client: client, Unix: at.Unix()}
+	o := &c.outbox
+	key := Strike{Jail: jail, Client: client, Unix: at.Unix()}
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if len(o.strikes) >= maxQueuedStrikes && o.strikes[key] == 0 {
@@ -86,7 +87,8 @@ func (o *outbox) takeStrikes() (batch []Strike, total uint64) {
 		}
 		delete(o.strikes, strike)
 		strike.Count = count
-		batch, total = append(batch, strike), total+uint64(count)
+		batch = append(batch, strike)
+		total += uint64(count)
 	}
 	return batch, total
 }

@@ -81,13 +81,15 @@ func (c *Cluster) store(ctx context.Context, key string, items []item, publish b
 		var m message
 		args := []any{c.channel, ""}
 		for _, item := range chunk {
-			m.Records, args = append(m.Records, item.body), append(args, item.keep, seal.close(item.body))
+			m.Records = append(m.Records, item.body)
+			args = append(args, item.keep, seal.close(item.body))
 		}
 		if key == c.registryKey {
 			m.Entries, m.Records = m.Records, nil
 		}
 		if publish {
-			if args[1], err = c.sealMessage(m); err != nil {
+			args[1], err = c.sealMessage(m)
+			if err != nil {
 				return err
 			}
 		}
@@ -118,7 +120,10 @@ func (c *Cluster) sendStrikes(ctx context.Context) error {
 
 func (c *Cluster) sealMessage(m message) (string, error) {
 	c.sent++
-	m.Instance, m.Number, m.Sent, m.Offset = c.instance, c.sent, c.redisNow().UTC(), time.Duration(c.offset.Load())
+	m.Instance = c.instance
+	m.Number = c.sent
+	m.Sent = c.redisNow().UTC()
+	m.Offset = time.Duration(c.offset.Load())
 	body, err := json.Marshal(m)
 	return c.seal(c.channel).close(body), err
 }

@@ -38,7 +38,8 @@ func (c *Cluster) receive(ctx context.Context, subscription *redis.PubSub) error
 	for pinged := false; ; {
 		event, err := subscription.ReceiveTimeout(ctx, callTimeout)
 		quiet := os.IsTimeout(err) && !pinged
-		if pinged = quiet; quiet {
+		pinged = quiet
+		if quiet {
 			err = subscription.Ping(ctx)
 		}
 		if err != nil {
@@ -102,14 +103,17 @@ func (c *Cluster) apply(m message) {
 	}
 	c.merge(records)
 
-	skew, total := int64((time.Duration(c.offset.Load())-m.Offset).Round(time.Second)/time.Second), uint64(0)
+	skew := int64((time.Duration(c.offset.Load()) - m.Offset).Round(time.Second) / time.Second)
+	total := uint64(0)
 	strikes := m.Strikes[:0]
 	for _, strike := range m.Strikes {
-		if strike.Unix += skew; !strike.Client.IsValid() || strike.Count < 1 || strike.Unix < 0 || strike.Unix > 1<<32 {
+		strike.Unix += skew
+		if !strike.Client.IsValid() || strike.Count < 1 || strike.Unix < 0 || strike.Unix > 1<<32 {
 			c.refuse(Malformed)
 			continue
 		}
-		strikes, total = append(strikes, strike), total+uint64(strike.Count)
+		strikes = append(strikes, strike)
+		total += uint64(strike.Count)
 	}
 	if total > 0 {
 		c.OnStrikes(strikes)

@@ -28,7 +28,8 @@ func newListener(t *testing.T, keys ...string) *listener {
 		OnStrikes: func(strikes []Strike) { l.strikes += len(strikes) },
 		OnRecords: func(records []banner.Record) {
 			for _, r := range records {
-				if l.records++; r.Validate() != nil {
+				l.records++
+				if r.Validate() != nil {
 					t.Errorf("%+v is believed", r)
 				}
 			}
@@ -71,7 +72,8 @@ func FuzzOnlySignedAndValidMessagesAreBelieved(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, payload string) {
 		synctest.Test(t, func(t *testing.T) {
-			wary, trusting := newListener(t, fixtureKey), newListener(t)
+			wary := newListener(t, fixtureKey)
+			trusting := newListener(t)
 			time.Sleep(time.Until(fixtureTime))
 			wary.hear(payload)
 			trusting.hear(payload)

@@ -59,11 +59,13 @@ func (c *Cluster) resyncRecords(ctx context.Context) error {
 		return err
 	}
 	size = min(size, banner.MaxClients)
-	records, members := make([]banner.Record, 0, size), make(map[identity]member, size)
+	records := make([]banner.Record, 0, size)
+	members := make(map[identity]member, size)
 	err = c.scan(ctx, c.recordsKey, func(body []byte, m member) {
 		if r, sound := c.decodeRecord(body); sound && !members[identify(r)].bySecondKey {
 			m.keep = r.Keep.Unix()
-			records, members[identify(r)] = append(records, r), m
+			records = append(records, r)
+			members[identify(r)] = m
 		}
 	})
 	if err != nil {
@@ -83,7 +85,8 @@ func (c *Cluster) resyncRecords(ctx context.Context) error {
 		delete(members, id)
 	}
 	// Bans go last, so that a host which reads meanwhile enforces nothing void.
-	d.missing, d.resigned = append(d.missing, bans.missing...), append(d.resigned, bans.resigned...)
+	d.missing = append(d.missing, bans.missing...)
+	d.resigned = append(d.resigned, bans.resigned...)
 	for _, m := range members {
 		// Those that are spent by this host's clock are left to Redis's.
 		if complete && m.keep > now.Add(time.Minute).Unix() {
@@ -111,7 +114,8 @@ func (c *Cluster) scan(ctx context.Context, key string, take func(body []byte, m
 				take(body, member{sealed: pair[0], bySecondKey: bySecondKey})
 			}
 		}
-		if cursor = next; cursor == 0 {
+		cursor = next
+		if cursor == 0 {
 			return nil
 		}
 	}

@@ -78,8 +78,10 @@ func (c *Cluster) Status() Status {
 		Connected: s.connected, Signed: len(settings.Keys) > 0, Offset: time.Duration(c.offset.Load()).Round(time.Millisecond).Seconds(),
 		Resyncs: s.resyncs, StrikesSent: s.strikesSent, StrikesHeard: s.strikesHeard, Refused: maps.Clone(s.refused),
 	}
-	if status.Queued, status.StrikesDropped = c.outbox.status(); status.StrikesDropped > s.dropped {
-		s.dropped, s.lastDropped = status.StrikesDropped, time.Now()
+	status.Queued, status.StrikesDropped = c.outbox.status()
+	if status.StrikesDropped > s.dropped {
+		s.dropped = status.StrikesDropped
+		s.lastDropped = time.Now()
 	}
 	report := func(last time.Time, kind health.Kind, subject, message string) {
 		if time.Since(last) < noticeTime {

@@ -74,7 +74,8 @@ func readAlerts(s *section) Alerts {
 			a.Receivers = append(a.Receivers, Receiver{kind, address})
 		}
 	}
-	if read(s, "window", &a.Window, parseWindow); a.Window < 5*time.Second || a.Window > time.Hour {
+	read(s, "window", &a.Window, parseWindow)
+	if a.Window < 5*time.Second || a.Window > time.Hour {
 		s.mistake(s.at("window"), "window: write a duration from 5s to 1h")
 	}
 	read(s, "factor", &a.Factor, parsePositive)

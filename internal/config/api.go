@@ -43,7 +43,8 @@ func (l limits) readCallers(s *section, r *limiter.Route) {
 	signed, validity := false, time.Minute
 	read(s, "api_key", &r.APIKey, func(text string) (limiter.Key, error) { return limiter.Key(text), nil })
 	read(s, "signed", &signed, parseBool)
-	if read(s, "signature_validity", &validity, parseWindow); signed {
+	read(s, "signature_validity", &validity, parseWindow)
+	if signed {
 		r.Signed = validity
 	}
 	read(s, "anonymous_zones", &r.AnonymousZones, listOf(l.zone))

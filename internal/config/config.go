@@ -117,7 +117,8 @@ func load(dir string, withoutSecrets bool, only []string) (*Config, error) {
 	}
 	l.withoutSecrets = withoutSecrets
 	c := l.settings()
-	if c.Jails = l.jails(c, only); !withoutSecrets {
+	c.Jails = l.jails(c, only)
+	if !withoutSecrets {
 		c.Routes = l.routes(c)
 	}
 	c.Warnings, c.UsesCredentials = l.warnings, l.usesCredentials
@@ -153,7 +154,9 @@ func LoadFilter(dir, name string) (*Config, *Jail, error) {
 	}
 	l := &loader{dir: dir}
 	filter, found := l.filter(named, ini.Position{File: dir}, nil)
-	trial.Filter, trial.readsErrors, l.mistakes = filter, true, append(l.mistakes, found.unsupported...)
+	trial.Filter = filter
+	trial.readsErrors = true
+	l.mistakes = append(l.mistakes, found.unsupported...)
 	return c, &trial, l.err()
 }
 

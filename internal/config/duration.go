@@ -45,7 +45,8 @@ func ParseDuration(text string) (time.Duration, error) {
 		unit := unitOf(m[2])
 		product *= number * unit.Seconds()
 		if m[3] != "*" {
-			seconds, product = seconds+product, 1
+			seconds += product
+			product = 1
 		}
 		rest = rest[len(m[0]):]
 		// "1 000" is more likely a thousand than a sum.

@@ -71,11 +71,13 @@ func readFail2banKeys(s *section, j *Jail) (unsupported []Finding) {
 
 func readActions(s *section, j *Jail) (unsupported []Finding) {
 	key := "action"
-	if s.raw("banaction"); s.raw(key) == nil {
+	s.raw("banaction")
+	if s.raw(key) == nil {
 		key = "banaction"
 	}
 	var actions []invocation
-	if read(s, key, &actions, parseInvocations); s.raw(key) == nil {
+	read(s, key, &actions, parseInvocations)
+	if s.raw(key) == nil {
 		return nil
 	}
 	var ports []string

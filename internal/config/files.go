@@ -48,7 +48,8 @@ func (l *loader) addFile(doc *ini.Document, name string, including ...string) (f
 			l.mistake(ini.Position{File: path}, "this link points to "+target+", which does not exist")
 			return true
 		}
-		if text, err = filters.FS.ReadFile(name); err != nil {
+		text, err = filters.FS.ReadFile(name)
+		if err != nil {
 			return false
 		}
 		path = builtIn + name

@@ -61,7 +61,8 @@ func (r *reading) readFields() *jail.Filter {
 	filter, sound := jail.NewFilter(r.name), true
 	for _, own := range r.doc.Sections {
 		kind, alternative, _ := strings.Cut(own.Name, " ")
-		if kind = strings.ToLower(kind); kind == "includes" || kind == "init" || kind == "default" {
+		kind = strings.ToLower(kind)
+		if kind == "includes" || kind == "init" || kind == "default" {
 			continue
 		}
 		if (kind != "definition" || alternative != "") && (kind != "alternative" || alternative == "") {

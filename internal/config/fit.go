@@ -15,7 +15,8 @@ import (
 func completeJail(s *section, j *Jail, c *Config, unsupported []Finding) []Finding {
 	var found *reading
 	j.Filter, found = s.filter(j.filter, s.at("filter"), s)
-	if unsupported = append(unsupported, found.unsupported...); len(unsupported) > 0 {
+	unsupported = append(unsupported, found.unsupported...)
+	if len(unsupported) > 0 {
 		for i := range unsupported {
 			unsupported[i].Message += ". Leave that jail to fail2ban, and disable it here"
 		}

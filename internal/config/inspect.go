@@ -67,15 +67,18 @@ func showsHosts(path string) bool {
 
 // inspectLog takes the jail that counts the log's lines, or nil if the log is a witness.
 func (c *Config) inspectLog(path, pattern string, reader *Jail) (warning string) {
-	wants, anyText := func(kind nginxlog.Kind) bool { return kind == nginxlog.Access }, false
+	wants := func(kind nginxlog.Kind) bool { return kind == nginxlog.Access }
+	anyText := false
 	if reader != nil {
-		wants, anyText = reader.Reads, reader.Filter.Patterns != nil
+		wants = reader.Reads
+		anyText = reader.Filter.Patterns != nil
 	}
 	head, text, err := readEnds(path)
 	if err != nil {
 		return err.Error()
 	}
-	formats, kind := FormatsFor(c.Enabled(), path, []string{pattern}), c.Logs.For(path, []string{pattern}).Kind
+	formats := FormatsFor(c.Enabled(), path, []string{pattern})
+	kind := c.Logs.For(path, []string{pattern}).Kind
 	if kind == nginxlog.Text && !anyText {
 		return path + " has kind = text, which only a jail with a failregex reads"
 	}
@@ -93,7 +96,8 @@ func (c *Config) inspectLog(path, pattern string, reader *Jail) (warning string)
 		if nginxlog.ParseAccess(formats, raw, &line) == nil {
 			balance++
 		} else {
-			balance, sample = balance-1, raw
+			balance -= 1
+			sample = raw
 		}
 	}
 	switch {

@@ -100,11 +100,13 @@ func (l *loader) jails(c *Config, only []string) (jails []*Jail) {
 		s := &section{loader: l, own: own, defaults: defaults, scope: &scope{doc: doc, section: own.Name, fallbacks: jailFallbacks, used: map[string]bool{}}}
 		j := l.jail(s, c, only)
 		if j.Enabled && j.FilterName == "recidive" {
-			if recidive, j.Enabled = j, false; own.Value("bantime") == nil {
+			recidive, j.Enabled = j, false
+			if own.Value("bantime") == nil {
 				j.Policy.Ladder = []detector.Rung{{Duration: 7 * day}}
 			}
 		}
-		jails, names = append(jails, j), append(names, j.Name)
+		jails = append(jails, j)
+		names = append(names, j.Name)
 	}
 	if recidive != nil {
 		l.applyRecidive(recidive, doc.Section(recidive.Name).Position, jails)
@@ -153,11 +155,13 @@ func (l *loader) jail(s *section, c *Config, only []string) *Jail {
 	} else if j.Enabled && j.FilterName != "recidive" {
 		for _, f := range completeJail(s, j, c, unsupported) {
 			message := fmt.Sprintf("[%s] does not run: %s", j.Name, f.Message)
-			if l.warn(f.Position, message); len(only) > 0 {
+			l.warn(f.Position, message)
+			if len(only) > 0 {
 				l.mistake(f.Position, message)
 			}
 			if j.Enabled {
-				j.Enabled, c.Skipped = false, append(c.Skipped, SkippedJail{j.Name, f.Message})
+				j.Enabled = false
+				c.Skipped = append(c.Skipped, SkippedJail{j.Name, f.Message})
 			}
 		}
 	}
@@ -186,7 +190,8 @@ func readJail(s *section, j *Jail) {
 	read(s, "port", &j.Ports, banner.ParsePorts)
 	read(s, "enforce", &j.Enforce, oneOf(banner.Drop, banner.HTTP, banner.Observe))
 	j.Policy = readPolicy(s)
-	j.LogsAt, j.witnessesAt = s.at("logpath"), s.at("witness")
+	j.LogsAt = s.at("logpath")
+	j.witnessesAt = s.at("witness")
 }
 
 // variableGlobs leaves the mistakes in a variable to the jails that read it.
@@ -210,7 +215,9 @@ func parseFilterName(text string) (invocation, error) {
 }
 
 func completeLimiterJail(s *section, j *Jail, c *Config) {
-	j.Name, j.Logs, j.Witnesses = LimiterJail, nil, nil
+	j.Name = LimiterJail
+	j.Logs = nil
+	j.Witnesses = nil
 	j.Enabled = j.Enabled && c.Listen.Proxy != "" && !s.withoutSecrets
 	if _, port, err := net.SplitHostPort(c.Listen.Proxy); err == nil {
 		if ports, err := banner.ParsePorts(string(j.Ports) + "," + port); err == nil {

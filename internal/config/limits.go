@@ -70,7 +70,8 @@ func (l *loader) routes(c *Config) (routes []Route) {
 		if c.Listen.Proxy != "" && strings.HasSuffix(strings.TrimRight(route.Upstream.URL, "/"), c.Listen.Proxy) && !strings.HasPrefix(c.Listen.Proxy, ":") {
 			l.mistake(s.at("upstream"), "upstream: this is the proxy itself: name your application")
 		}
-		if routes = append(routes, route); len(l.mistakes) > 0 {
+		routes = append(routes, route)
+		if len(l.mistakes) > 0 {
 			continue
 		}
 		if err := limiter.Validate(append(valid, route.Route)); err != nil {
@@ -102,7 +103,8 @@ func (l limits) sort(doc *ini.Document, kinds ...string) map[string][]namedSecti
 	for _, own := range doc.Sections {
 		kind, name, _ := strings.Cut(own.Name, " ")
 		_, err := parseName(name)
-		switch kind = strings.ToLower(kind); {
+		kind = strings.ToLower(kind)
+		switch {
 		case own == l.defaults:
 		case !slices.Contains(kinds, kind):
 			l.mistake(own.Position, fmt.Sprintf("unknown kind of section [%s]: %s", own.Name, suggest(kind, kinds)))
@@ -116,7 +118,9 @@ func (l limits) sort(doc *ini.Document, kinds ...string) map[string][]namedSecti
 }
 
 func readZone(s namedSection) limiter.Zone {
-	z, shared, before := limiter.Zone{Name: s.name, Key: "ip"}, true, len(s.mistakes)
+	z := limiter.Zone{Name: s.name, Key: "ip"}
+	shared := true
+	before := len(s.mistakes)
 	read(s.section, "key", &z.Key, parseKey)
 	read(s.section, "rate", &z.Rate, ParseRate)
 	read(s.section, "burst", &z.Burst, between(0, 1e9))
@@ -164,7 +168,8 @@ func (l limits) readRoute(s namedSection) Route {
 
 func (l limits) zone(name string) (limiter.Zone, error) {
 	z, known := l.zones[strings.ToLower(name)]
-	if l.used[strings.ToLower(name)] = true; !known {
+	l.used[strings.ToLower(name)] = true
+	if !known {
 		return z, fmt.Errorf("there is no [zone %s]: %s", name, suggest(name, slices.Collect(maps.Keys(l.zones))))
 	}
 	return z, nil
@@ -178,12 +183,14 @@ func readLockout(s *section) *limiter.Lockout {
 	read(s, "challenge_after", &lockout.ChallengeAfter, between(0, 1000))
 	read(s, "challenge_all_after", &lockout.ChallengeAllAfter, between(0, 1000))
 	challengeKeys := lockout.Keys
-	if read(s, "challenge_key", &challengeKeys, parseKeys); lockout.ChallengeAfter > 0 {
+	read(s, "challenge_key", &challengeKeys, parseKeys)
+	if lockout.ChallengeAfter > 0 {
 		lockout.ChallengeKeys = challengeKeys
 	}
 	read(s, "failure_status", &lockout.Failure, jail.ParseStatuses)
 	read(s, "success_status", &lockout.Success, jail.ParseStatuses)
-	if readEscalation(s, &lockout.Policy, true); lockout.Policy.Escalation != nil {
+	readEscalation(s, &lockout.Policy, true)
+	if lockout.Policy.Escalation != nil {
 		lockout.Policy.Escalation.Max = cmp.Or(lockout.Policy.Escalation.Max, 7*day)
 	}
 	challenges := lockout.ChallengeAfter+lockout.ChallengeAllAfter > 0
@@ -191,7 +198,8 @@ func readLockout(s *section) *limiter.Lockout {
 		lockout.Policy.Ladder = []detector.Rung{{Strikes: 5, Duration: time.Minute}, {Strikes: 10, Duration: 15 * time.Minute}, {Strikes: 20, Duration: time.Hour}}
 	}
 	if lockout.Policy.Ladder == nil {
-		if lockout.Keys = nil; !challenges {
+		lockout.Keys = nil
+		if !challenges {
 			return nil
 		}
 	}
@@ -210,7 +218,8 @@ func parseKey(text string) (limiter.Key, error) {
 
 func parseMatches(text string) (matches []limiter.Match, err error) {
 	for line := range strings.SplitSeq(text, "\n") {
-		matches, err = append(matches, limiter.Match(line)), cmp.Or(err, limiter.Match(line).Validate())
+		matches = append(matches, limiter.Match(line))
+		err = cmp.Or(err, limiter.Match(line).Validate())
 	}
 	return matches, err
 }

@@ -56,7 +56,8 @@ func (l *loader) logs(doc *ini.Document) (logs Logs) {
 func readLog(s *section) (log Log) {
 	for n := 1; n == 1 || s.raw(FormatKey(n)) != nil; n++ {
 		var format *nginxlog.Format
-		if read(s, FormatKey(n), &format, nginxlog.Compile); format != nil {
+		read(s, FormatKey(n), &format, nginxlog.Compile)
+		if format != nil {
 			log.Formats = append(log.Formats, format)
 		}
 	}

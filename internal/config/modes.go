@@ -22,14 +22,16 @@ func (c *Config) Observing() *Config {
 func (c *Config) Tightened() *Config {
 	t := tightening(c.AttackFactor)
 	return c.with(func(j *Jail) { j.Policy.Ladder = t.ladder(j.Policy.Ladder) }, func(r *limiter.Route) {
-		r.Zones, r.AnonymousZones = t.zones(r.Zones), t.zones(r.AnonymousZones)
+		r.Zones = t.zones(r.Zones)
+		r.AnonymousZones = t.zones(r.AnonymousZones)
 		if r.Bots != nil {
 			r.Bots = new(*r.Bots)
 			r.Bots.Zones = t.zones(r.Bots.Zones)
 		}
 		if r.Lockout != nil {
 			r.Lockout = new(*r.Lockout)
-			r.Lockout.Policy.Ladder, r.Lockout.ChallengeAfter = t.ladder(r.Lockout.Policy.Ladder), t.failures(r.Lockout.ChallengeAfter)
+			r.Lockout.Policy.Ladder = t.ladder(r.Lockout.Policy.Ladder)
+			r.Lockout.ChallengeAfter = t.failures(r.Lockout.ChallengeAfter)
 			r.Lockout.ChallengeAllAfter = t.failures(r.Lockout.ChallengeAllAfter)
 		}
 	})
@@ -37,7 +39,8 @@ func (c *Config) Tightened() *Config {
 
 func (c *Config) with(changeJail func(*Jail), changeRoute func(*limiter.Route)) *Config {
 	changed := *c
-	changed.Jails, changed.Routes = slices.Clone(c.Jails), slices.Clone(c.Routes)
+	changed.Jails = slices.Clone(c.Jails)
+	changed.Routes = slices.Clone(c.Routes)
 	for i, j := range c.Jails {
 		changed.Jails[i] = new(*j)
 		changeJail(changed.Jails[i])
@@ -67,8 +70,10 @@ func (t tightening) ladder(ladder []detector.Rung) []detector.Rung {
 func (t tightening) zones(zones []limiter.Zone) []limiter.Zone {
 	zones = slices.Clone(zones)
 	for i, z := range zones {
-		if z.Connections = t.count(z.Connections); z.Algorithm == "" || z.Algorithm == limiter.TokenBucket {
-			z.Rate.Per, z.Burst = time.Duration(float64(z.Rate.Per)*float64(t)), t.count(z.Burst+1)-1
+		z.Connections = t.count(z.Connections)
+		if z.Algorithm == "" || z.Algorithm == limiter.TokenBucket {
+			z.Rate.Per = time.Duration(float64(z.Rate.Per) * float64(t))
+			z.Burst = t.count(z.Burst+1) - 1
 		} else {
 			z.Rate.Requests = t.count(z.Rate.Requests)
 		}

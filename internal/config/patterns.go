@@ -13,7 +13,10 @@ import (
 
 // readPatterns reads a filter in fail2ban's language, in which any other key is a variable.
 func (r *reading) readPatterns() *jail.Filter {
-	patterns, own, before, wantedAt := failregex.New(), r.scope("Definition", true), len(r.mistakes), r.wantedAt
+	patterns := failregex.New()
+	own := r.scope("Definition", true)
+	before := len(r.mistakes)
+	wantedAt := r.wantedAt
 	for _, key := range append([]string{"maxlines"}, failregex.Keys...) {
 		v := own.find([]string{"Init", "Definition", "DEFAULT"}, key, 1<<30)
 		if option, given := r.options[key]; given {
@@ -64,7 +67,8 @@ func (r *reading) addPatterns(patterns *failregex.Filter, v *ini.Value, variable
 			continue
 		}
 		for pattern := range strings.SplitSeq(text, "\n") {
-			if pattern = strings.TrimSpace(pattern); pattern != "" {
+			pattern = strings.TrimSpace(pattern)
+			if pattern != "" {
 				r.addPattern(patterns, v.Key, pattern, at)
 			}
 		}

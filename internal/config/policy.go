@@ -51,7 +51,8 @@ func ladderWins(s *section) bool {
 		}
 		return 0
 	}
-	ladder, single := rank("lockout"), max(rank("maxretry"), rank("bantime"))
+	ladder := rank("lockout")
+	single := max(rank("maxretry"), rank("bantime"))
 	if ladder == single {
 		s.mistake(s.at("lockout"), "lockout takes the place of maxretry and bantime: keep one or the other")
 	}
@@ -63,7 +64,8 @@ var spacedColon = regexp.MustCompile(`\s*:\s*`)
 func parseLadder(text string) ([]detector.Rung, error) {
 	ladder, err := listOf(func(item string) (rung detector.Rung, err error) {
 		strikes, duration, found := strings.Cut(item, ":")
-		if rung.Strikes, err = strconv.Atoi(strikes); err != nil || !found {
+		rung.Strikes, err = strconv.Atoi(strikes)
+		if err != nil || !found {
 			return rung, fmt.Errorf("%q is no rung: write strikes:duration, as in 5:1m 10:15m 20:1h", item)
 		}
 		rung.Duration, err = ParseBanTime(duration)

@@ -133,7 +133,8 @@ func parseRedisURL(text string) (Redis, error) {
 		if _, _, err := net.SplitHostPort(addr); err != nil {
 			return Redis{}, wrong
 		}
-		r.Addrs, r.Mode = r.Addrs+" "+addr, RedisCluster
+		r.Addrs = r.Addrs + " " + addr
+		r.Mode = RedisCluster
 	}
 	if master != "" {
 		r.Mode = RedisSentinel

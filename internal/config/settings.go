@@ -34,9 +34,11 @@ func (l *loader) settings() *Config {
 	daemon := &section{loader: l, own: doc.Section("daemon")}
 	read(daemon, "state_dir", &c.StateDir, parsePath)
 	read(daemon, "node", &c.Node, parseName)
-	c.History, c.AttackFactor = 90*day, 3
+	c.History = 90 * day
+	c.AttackFactor = 3
 	read(daemon, "history_retention", &c.History, parseWindow)
-	if read(daemon, "attack_factor", &c.AttackFactor, parsePositive); c.AttackFactor < 1 || c.AttackFactor > 100 {
+	read(daemon, "attack_factor", &c.AttackFactor, parsePositive)
+	if c.AttackFactor < 1 || c.AttackFactor > 100 {
 		l.mistake(daemon.at("attack_factor"), "attack_factor: thresholds are divided by it, so write a number from 1 to 100")
 	}
 	daemon.refuseUnknown()
@@ -79,7 +81,8 @@ func readClients(s *section) client.Policy {
 	// The proxies of all files add up, since one that a later file hid could be banned.
 	for v := range s.own.All("trusted_proxies") {
 		proxies, err := s.parseRanges(unquote(v.Text))
-		if policy.TrustedProxies = append(policy.TrustedProxies, proxies...); err != nil {
+		policy.TrustedProxies = append(policy.TrustedProxies, proxies...)
+		if err != nil {
 			s.refuse(v, err)
 		}
 	}
@@ -133,5 +136,7 @@ func (c *Config) Inherit(running *Config) {
 	if !c.Listen.ProxyTLS {
 		c.ProxyCertificates = running.ProxyCertificates
 	}
-	c.StateDir, c.Node, c.Listen = running.StateDir, running.Node, running.Listen
+	c.StateDir = running.StateDir
+	c.Node = running.Node
+	c.Listen = running.Listen
 }

@@ -50,7 +50,8 @@ func (s *scope) expand(text string, from *ini.Value) (string, error) {
 				return tag
 			}
 			value, found, failure := s.lookUp(strings.ToLower(name), s.section, 1<<30, 0, true)
-			if err = failure; found {
+			err = failure
+			if found {
 				return value
 			}
 			return tag
@@ -83,7 +84,8 @@ func (s *scope) variables(text, section string, layer, depth int) (_ string, err
 		}
 		name := strings.ToLower(reference[2 : len(reference)-2])
 		value, found, failure := s.lookUp(name, section, layer, depth+1, false)
-		if err = failure; !found && !strings.HasPrefix(name, "known/") {
+		err = failure
+		if !found && !strings.HasPrefix(name, "known/") {
 			err = cmp.Or(err, fmt.Errorf("%s is not defined: define it, or copy the file that [INCLUDES] names", reference))
 		}
 		return value
@@ -92,7 +94,8 @@ func (s *scope) variables(text, section string, layer, depth int) (_ string, err
 }
 
 func (s *scope) lookUp(name, section string, layer, depth int, asTag bool) (text string, found bool, err error) {
-	if s.budget--; depth > maxNesting || s.budget < 0 {
+	s.budget--
+	if depth > maxNesting || s.budget < 0 {
 		return "", false, errEndless
 	}
 	place, key, qualified := strings.Cut(name, "/")
@@ -104,7 +107,8 @@ func (s *scope) lookUp(name, section string, layer, depth int, asTag bool) (text
 		key = name
 	}
 	s.used[key] = true
-	places, before := []string{section, "Init", "DEFAULT"}, 1<<30
+	places := []string{section, "Init", "DEFAULT"}
+	before := 1 << 30
 	switch {
 	case name == "__name__":
 		return s.section, true, nil
@@ -119,11 +123,14 @@ func (s *scope) lookUp(name, section string, layer, depth int, asTag bool) (text
 		places = []string{"Init", section, "DEFAULT"}
 	}
 	if v := s.find(places, key, before); v != nil {
-		text, layer, found = v.Text, v.Layer, true
+		text = v.Text
+		layer = v.Layer
+		found = true
 	} else {
 		text, found = s.fallbacks[key]
 	}
-	if text, err = s.variables(text, section, layer, depth); len(text) > maxExpanded {
+	text, err = s.variables(text, section, layer, depth)
+	if len(text) > maxExpanded {
 		return "", false, errEndless
 	}
 	return text, found, err
@@ -164,7 +171,8 @@ func parseInvocations(text string) (all []invocation, err error) {
 		for _, option := range optionPattern.FindAllStringSubmatch(m[2], -1) {
 			i.options[strings.ToLower(option[1])] = strings.TrimSpace(option[2] + option[3] + option[4])
 		}
-		all, text = append(all, i), text[len(m[0]):]
+		all = append(all, i)
+		text = text[len(m[0]):]
 	}
 	return all, nil
 }

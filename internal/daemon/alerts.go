@@ -41,7 +41,8 @@ func (d *daemon) watch(r banner.Record, fresh bool) {
 	if r.Kind != banner.Ban || r.Enforce == banner.Observe || r.Jail == config.ManualJail {
 		return
 	}
-	ban, age := flood.Ban{Client: r.Client, Jail: r.Jail, Reason: r.Reason, At: r.At, Until: r.Until}, clock.Now().Sub(r.At)
+	ban := flood.Ban{Client: r.Client, Jail: r.Jail, Reason: r.Reason, At: r.At, Until: r.Until}
+	age := clock.Now().Sub(r.At)
 	if d.floods.IsNew(ban) {
 		d.watcher.CountBan(age)
 		if fresh {

@@ -20,7 +20,8 @@ func (statusCollector) Describe(chan<- *prometheus.Desc) {}
 func (c statusCollector) Collect(out chan<- prometheus.Metric) {
 	// labels are pairs of name and value.
 	emit := func(name, help string, value float64, labels ...string) {
-		kind, constant := prometheus.GaugeValue, prometheus.Labels{}
+		kind := prometheus.GaugeValue
+		constant := prometheus.Labels{}
 		if strings.HasSuffix(name, "_total") {
 			kind = prometheus.CounterValue
 		}

@@ -148,12 +148,14 @@ func (d *daemon) openState(dir string) (state *store.Store, contents store.Conte
 	if d.DryRun {
 		name = "dry-run.db" // so that what it would have banned is never enforced later
 	}
-	if err = os.MkdirAll(dir, 0o750); err == nil {
+	err = os.MkdirAll(dir, 0o750)
+	if err == nil {
 		state, contents, err = store.Open(filepath.Join(dir, name))
 	}
 	if errors.Is(err, os.ErrPermission) && d.DryRun {
 		d.Log.Warn("state_dir is not writable, so this dry run remembers nothing", "error", err)
-		if scratch, err = os.MkdirTemp("", "edgeban-"); err == nil {
+		scratch, err = os.MkdirTemp("", "edgeban-")
+		if err == nil {
 			state, contents, err = store.Open(filepath.Join(scratch, name))
 		}
 	}

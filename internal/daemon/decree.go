@@ -12,7 +12,10 @@ import (
 
 // stamp says who decided on an entry, when and why.
 func (d *daemon) stamp(e *registry.Entry, user, reason string) registry.Entry {
-	e.At, e.Node, e.User, e.Reason = clock.Now().UTC(), d.settings.Load().Node, user, safetext.Excerpt([]byte(reason))
+	e.At = clock.Now().UTC()
+	e.Node = d.settings.Load().Node
+	e.User = user
+	e.Reason = safetext.Excerpt([]byte(reason))
 	return *e
 }
 
@@ -31,7 +34,8 @@ func (d *daemon) decree(entries ...registry.Entry) (outcome control.Outcome) {
 func (d *daemon) onEntries(entries []registry.Entry) {
 	for _, e := range entries {
 		event := eventOfEntry(e)
-		if d.saver.AddEvents(event); len(entries) <= maxLogged {
+		d.saver.AddEvents(event)
+		if len(entries) <= maxLogged {
 			d.Log.Info(event.Action+" changed", "to", event.Subject, "node", e.Node, "user", e.User, "reason", e.Reason)
 		}
 	}
@@ -42,16 +46,22 @@ func eventOfEntry(e registry.Entry) store.Event {
 	event := store.Event{At: e.At, Node: e.Node, User: e.User, Reason: e.Reason}
 	switch {
 	case e.Mode != nil:
-		event.Action, event.Subject, event.Until = "mode", string(e.Mode.Name), e.Mode.Until
+		event.Action = "mode"
+		event.Subject = string(e.Mode.Name)
+		event.Until = e.Mode.Until
 	case e.Key != nil && e.Key.Revoked:
-		event.Action, event.Subject = "key", e.Key.Name+" revoked"
+		event.Action = "key"
+		event.Subject = e.Key.Name + " revoked"
 	case e.Key != nil:
-		event.Action, event.Subject = "key", e.Key.Name+" in tier "+e.Key.Tier
+		event.Action = "key"
+		event.Subject = e.Key.Name + " in tier " + e.Key.Tier
 	case e.Tier.Numbers == nil:
-		event.Action, event.Subject = "tier", e.Tier.Name+" as configured"
+		event.Action = "tier"
+		event.Subject = e.Tier.Name + " as configured"
 	default:
 		t := describeTier(*e.Tier.Numbers)
-		event.Action, event.Subject = "tier", fmt.Sprintf("%s with rate %s, burst %d, quota %s", e.Tier.Name, t.Rate, t.Burst, t.Quota)
+		event.Action = "tier"
+		event.Subject = fmt.Sprintf("%s with rate %s, burst %d, quota %s", e.Tier.Name, t.Rate, t.Burst, t.Quota)
 	}
 	return event
 }

@@ -12,7 +12,8 @@ import (
 // gateRoutes answers nginx's auth_request, which knows no 429: the snippet makes one of the 403.
 func (d *daemon) gateRoutes() *http.ServeMux {
 	mux := http.NewServeMux()
-	passed, refused := d.metrics.gate.WithLabelValues("allowed"), d.metrics.gate.WithLabelValues("refused")
+	passed := d.metrics.gate.WithLabelValues("allowed")
+	refused := d.metrics.gate.WithLabelValues("refused")
 	mux.HandleFunc("/check", func(w http.ResponseWriter, r *http.Request) {
 		addr, named := client.RealIP(r)
 		if !named {

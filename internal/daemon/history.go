@@ -12,7 +12,8 @@ import (
 
 func eventOfRecord(r banner.Record, route string) store.Event {
 	e := store.Event{At: r.At, Action: string(r.Kind), Client: client.Name(r.Client), Until: r.Until, Jail: r.Jail, Node: r.Node, User: r.User, Reason: r.Reason}
-	if e.Route = route; r.Enforce == banner.Observe {
+	e.Route = route
+	if r.Enforce == banner.Observe {
 		e.Action = string(banner.Observe)
 	}
 	return e

@@ -18,7 +18,9 @@ const (
 
 // keepHouse does the periodic work, and the reloads that a signal asks for.
 func (d *daemon) keepHouse(ctx context.Context) {
-	checks, vitals, sweeps := time.NewTicker(healthInterval), time.NewTicker(vitalsInterval), time.NewTicker(sweepInterval)
+	checks := time.NewTicker(healthInterval)
+	vitals := time.NewTicker(vitalsInterval)
+	sweeps := time.NewTicker(sweepInterval)
 	defer checks.Stop()
 	defer vitals.Stop()
 	defer sweeps.Stop()

@@ -39,7 +39,8 @@ func (d *daemon) findConsumer(text string) (limiter.Consumer, bool) {
 func (d *daemon) liveKeys() (byName map[string][]registry.Key, total int) {
 	byName = map[string][]registry.Key{}
 	for _, e := range d.registry.Entries() {
-		if total++; e.Key != nil && !e.Key.Revoked {
+		total++
+		if e.Key != nil && !e.Key.Revoked {
 			byName[e.Key.Name] = append(byName[e.Key.Name], *e.Key)
 		}
 	}
@@ -59,7 +60,8 @@ func (d *daemon) addKeys(user string, wanted []control.NewKey) (added control.Ke
 	for i, k := range wanted {
 		text := cmp.Or(k.Key, "eb_"+rand.Text())
 		e := registry.Entry{Key: registry.NewKey(k.Name, strings.ToLower(k.Tier), text)}
-		switch err = cmp.Or(d.checkTier(k.Tier), d.stamp(&e, user, "added").Validate()); {
+		err = cmp.Or(d.checkTier(k.Tier), d.stamp(&e, user, "added").Validate())
+		switch {
 		case err != nil:
 		case len(text) < minKeyLength || len(text) > maxKeyLength:
 			err = fmt.Errorf("a key has from %d to %d characters", minKeyLength, maxKeyLength)
@@ -73,7 +75,9 @@ func (d *daemon) addKeys(user string, wanted []control.NewKey) (added control.Ke
 		} else if err != nil {
 			return control.KeysAdded{}, err
 		}
-		live[k.Name], texts[text], entries = []registry.Key{*e.Key}, true, append(entries, e)
+		live[k.Name] = []registry.Key{*e.Key}
+		texts[text] = true
+		entries = append(entries, e)
 		added.Keys = append(added.Keys, control.NewKey{Name: k.Name, Tier: e.Key.Tier, Key: map[bool]string{true: text}[k.Key == ""], Secret: e.Key.Secret(text)})
 	}
 	added.Outcome = d.decree(entries...)
@@ -92,7 +96,8 @@ func (d *daemon) changeKey(user string, change control.KeyChange) (control.Outco
 	}
 	var entries []registry.Entry
 	for _, key := range live[change.Name] {
-		key.Tier, key.Revoked = cmp.Or(strings.ToLower(change.Tier), key.Tier), change.Revoke
+		key.Tier = cmp.Or(strings.ToLower(change.Tier), key.Tier)
+		key.Revoked = change.Revoke
 		entries = append(entries, d.stamp(&registry.Entry{Key: &key}, user, change.Reason))
 	}
 	return d.decree(entries...), nil

@@ -17,7 +17,8 @@ func (d *daemon) unlock(user string, values []string) (control.Unlocked, error) 
 	for i, value := range values {
 		if prefix, err := client.ParsePrefix(value); err == nil {
 			counted := d.settings.Load().rules.Prefix(prefix.Addr())
-			if values[i] = counted.String(); prefix.Bits() < counted.Bits() {
+			values[i] = counted.String()
+			if prefix.Bits() < counted.Bits() {
 				return control.Unlocked{}, fmt.Errorf("%s is several clients, and locks are stored hashed: name them one by one", value)
 			}
 		}

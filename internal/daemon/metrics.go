@@ -56,12 +56,14 @@ func (m *metrics) declare(cfg *config.Config) {
 	jails := []string{config.ManualJail}
 	m.bans.WithLabelValues(config.ManualJail, string(byOperator))
 	for _, j := range cfg.Enabled() {
-		if jails = append(jails, j.Name); j.Enforce == banner.Observe {
+		jails = append(jails, j.Name)
+		if j.Enforce == banner.Observe {
 			m.observed.WithLabelValues(j.Name)
 			continue
 		}
 		m.repeats.WithLabelValues(j.Name)
-		if m.bans.WithLabelValues(j.Name, string(byJail)); cfg.Redis != nil {
+		m.bans.WithLabelValues(j.Name, string(byJail))
+		if cfg.Redis != nil {
 			m.bans.WithLabelValues(j.Name, string(byCluster))
 		}
 	}

@@ -39,7 +39,8 @@ func (d *daemon) followMode() {
 // applyLocked puts settings in force, as the mode changes them.
 func (d *daemon) applyLocked(next *settings) {
 	cfg := next.Config
-	switch next.mode = d.registry.Mode(clock.Now()).Name; next.mode {
+	next.mode = d.registry.Mode(clock.Now()).Name
+	switch next.mode {
 	case registry.Attack:
 		cfg = cfg.Tightened()
 	case registry.Observe:

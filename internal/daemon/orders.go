@@ -96,7 +96,8 @@ func (d *daemon) ban(user string, request control.Order) (control.Outcome, error
 	}
 	o.template.Jail, o.template.Enforce = config.ManualJail, banner.Drop
 	sitePorts := d.settings.Load().Nginx.Ports
-	if o.template.Ports, err = banner.ParsePorts(cmp.Or(request.Ports, string(sitePorts))); err != nil {
+	o.template.Ports, err = banner.ParsePorts(cmp.Or(request.Ports, string(sitePorts)))
+	if err != nil {
 		return control.Outcome{}, err
 	}
 	if o.template.Ports != sitePorts && !d.hasRoomFor(o.template.Ports, o.now) {
@@ -177,7 +178,9 @@ func (d *daemon) allow(user string, request control.Order) (control.Outcome, err
 	for prefix := range o.eachClient {
 		if lifted, _ := o.bansOn(prefix); request.For > 0 {
 			unban := o.template
-			unban.Kind, unban.Until, unban.Keep = banner.Unban, time.Time{}, unban.At.Add(unbanMemory)
+			unban.Kind = banner.Unban
+			unban.Until = time.Time{}
+			unban.Keep = unban.At.Add(unbanMemory)
 			unban.Client = prefix
 			if lifted {
 				o.enter(unban, prefix, true)

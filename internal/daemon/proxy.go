@@ -30,7 +30,8 @@ func (d *daemon) configureLimiterLocked(cfg *config.Config) error {
 	proxies := map[config.Upstream]http.Handler{}
 	var routes []limiter.Route
 	for _, r := range cfg.Routes {
-		if r.Handler = cmp.Or(proxies[r.Upstream], d.proxies[r.Upstream]); r.Handler == nil {
+		r.Handler = cmp.Or(proxies[r.Upstream], d.proxies[r.Upstream])
+		if r.Handler == nil {
 			upstream := r.Upstream.Settings()
 			upstream.OnError = func(err error) {
 				d.notices.Note(health.Problem{Kind: health.Upstream, Subject: upstream.URL, Message: fmt.Sprintf(
@@ -42,7 +43,8 @@ func (d *daemon) configureLimiterLocked(cfg *config.Config) error {
 			}
 			r.Handler = toApplication(proxy, upstream.PassHeaders)
 		}
-		proxies[r.Upstream], r.DryRun = r.Handler, r.DryRun || d.DryRun
+		proxies[r.Upstream] = r.Handler
+		r.DryRun = r.DryRun || d.DryRun
 		routes = append(routes, r.Route)
 	}
 	d.proxies = proxies

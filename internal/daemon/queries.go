@@ -43,10 +43,12 @@ func (d *daemon) explain(text string) (control.Explanation, error) {
 	if err != nil {
 		return control.Explanation{}, err
 	}
-	now, counted := clock.Now(), d.settings.Load().rules.Prefix(asked.Addr())
+	now := clock.Now()
+	counted := d.settings.Load().rules.Prefix(asked.Addr())
 	e := control.Explanation{Client: client.Name(asked), Current: []control.Entry{}, Past: []control.Entry{}, LockoutKeys: d.lockoutKeys()}
 	if asked.Bits() >= counted.Bits() {
-		e.Client, e.Counts = client.Name(counted), d.pipeline.Counts(asked.Addr(), now)
+		e.Client = client.Name(counted)
+		e.Counts = d.pipeline.Counts(asked.Addr(), now)
 	}
 	e.Spared, _ = d.ledger.Spared(asked, now)
 
@@ -60,7 +62,8 @@ func (d *daemon) explain(text string) (control.Explanation, error) {
 		entry := control.EntryOf(r)
 		sameBan := func(later banner.Record) bool { return later.Client == r.Client && later.Jail == r.Jail }
 		if r.Kind == banner.Ban && !slices.ContainsFunc(records[:i], sameBan) {
-			if entry.Lines, err = d.saver.Evidence(store.BanKey{Client: r.Client, Jail: r.Jail}); err != nil {
+			entry.Lines, err = d.saver.Evidence(store.BanKey{Client: r.Client, Jail: r.Jail})
+			if err != nil {
 				entry.Lines = []string{"(the lines cannot be read: " + err.Error() + ")"}
 			}
 		}

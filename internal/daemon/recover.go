@@ -26,7 +26,9 @@ func (d *daemon) recoverFromKernel() string {
 	records = slices.DeleteFunc(records, d.knows)
 	for i := range records {
 		r := &records[i]
-		r.Keep, r.Node, r.Reason = r.Until.Add(endedMemory), d.settings.Load().Node, "recovered from the kernel"
+		r.Keep = r.Until.Add(endedMemory)
+		r.Node = d.settings.Load().Node
+		r.Reason = "recovered from the kernel"
 		if r.Kind == banner.Ban {
 			r.Jail = recoveredJail
 		}

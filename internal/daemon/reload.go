@@ -17,14 +17,17 @@ func (d *daemon) reload() (control.Outcome, error) {
 	defer d.reloading.Unlock()
 	next := *d.settings.Load()
 	cfg, err := config.Load(next.Dir)
-	if next.reloadErr = err; err != nil {
+	next.reloadErr = err
+	if err != nil {
 		d.settings.Store(&next)
 		d.Log.Error("reload refused; the old configuration keeps running", "error", err)
 		return control.Outcome{}, fmt.Errorf("%w\nthe old configuration keeps running", err)
 	}
 	previous := next.Config
 	cfg.Inherit(previous)
-	next.Config, next.rules, next.crawlers = cfg, client.NewRules(cfg.Clients, next.vitals), d.newVerifier(cfg)
+	next.Config = cfg
+	next.rules = client.NewRules(cfg.Clients, next.vitals)
+	next.crawlers = d.newVerifier(cfg)
 	d.ledger.SetGuard(next.rules)
 	d.applyLocked(&next)
 	d.tailer.SetPatterns(cfg.Patterns())
@@ -78,8 +81,10 @@ func (d *daemon) refreshVitals() {
 	d.reloading.Lock()
 	defer d.reloading.Unlock()
 	next := *d.settings.Load()
-	if next.vitalsErr = err; err == nil && !slices.Equal(vitals, next.vitals) {
-		next.vitals, next.rules = vitals, client.NewRules(next.Clients, vitals)
+	next.vitalsErr = err
+	if err == nil && !slices.Equal(vitals, next.vitals) {
+		next.vitals = vitals
+		next.rules = client.NewRules(next.Clients, vitals)
 		d.ledger.SetGuard(next.rules)
 		d.pipeline.SetRules(next.rules)
 	}

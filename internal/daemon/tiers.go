@@ -35,13 +35,15 @@ func (d *daemon) setTier(user string, change control.TierChange) (_ control.Outc
 	defer d.decreeing.Unlock()
 	override := &registry.Override{Name: strings.ToLower(change.Name)}
 	tier, _ := d.tier(override.Name)
-	if err = d.checkTier(change.Name); err == nil && change.Rate != "" {
+	err = d.checkTier(change.Name)
+	if err == nil && change.Rate != "" {
 		tier.Rate, err = config.ParseRate(change.Rate)
 	}
 	if err == nil && change.Quota != "" {
 		tier, err = config.WithQuota(tier, change.Quota)
 	}
-	if tier.Burst = *cmp.Or(change.Burst, &tier.Burst); !change.Reset {
+	tier.Burst = *cmp.Or(change.Burst, &tier.Burst)
+	if !change.Reset {
 		override.Numbers = &tier
 	}
 	if err = cmp.Or(err, tier.Validate()); err != nil {
@@ -54,7 +56,8 @@ func (d *daemon) listTiers(string, control.None) (tiers []control.TierStatus, _ 
 	for _, name := range d.tierNames() {
 		tier, _ := d.tier(name)
 		status := describeTier(tier)
-		status.Name, status.Overridden = name, d.registry.Override(name) != nil
+		status.Name = name
+		status.Overridden = d.registry.Override(name) != nil
 		tiers = append(tiers, status)
 	}
 	return tiers, nil

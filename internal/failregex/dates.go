@@ -73,7 +73,8 @@ func compileDates(source string) (patterns []datePattern, err error) {
 	case "", "{DEFAULT}":
 		rest = anyDate
 	case "EPOCH":
-		if rest = "(" + epoch + ")"; lead == "" {
+		rest = "(" + epoch + ")"
+		if lead == "" {
 			lead = `(?:^\[?|\baudit\()`
 		}
 	case "LEPOCH":
@@ -82,7 +83,8 @@ func compileDates(source string) (patterns []datePattern, err error) {
 		rest = tai64n
 	}
 	unbounded = unbounded || strings.Contains(rest, "**")
-	if rest = strings.ReplaceAll(rest, "**", ""); !plainGroup.MatchString(rest) {
+	rest = strings.ReplaceAll(rest, "**", "")
+	if !plainGroup.MatchString(rest) {
 		rest = "(" + rest + ")"
 	}
 	for _, variant := range variants(lead, rest) {

@@ -36,7 +36,8 @@ func (f *Filter) Add(key, pattern string) error {
 			f.dates, f.ownDates = nil, true
 		}
 		dates, err := compileDates(pattern)
-		f.dates, f.unbounded = append(f.dates, dates...), f.unbounded || len(dates) > 0 && !dates[0].bounded
+		f.dates = append(f.dates, dates...)
+		f.unbounded = f.unbounded || len(dates) > 0 && !dates[0].bounded
 		return err
 	}
 	t, err := compileTagged(pattern)
@@ -90,7 +91,8 @@ func (f *Filter) stamp(line []byte, known Stamp) Stamp {
 	} else if !f.ownDates {
 		return known
 	}
-	start, end := max(known.From-cutMargin, 0), min(known.To+cutMargin, len(line))
+	start := max(known.From-cutMargin, 0)
+	end := min(known.To+cutMargin, len(line))
 	if last := f.lastCut.Load(); last != nil && last.around == string(line[start:end]) {
 		return Stamp{From: start + last.from, To: start + last.to}
 	}

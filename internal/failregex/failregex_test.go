@@ -89,7 +89,8 @@ func FuzzThePrefilterPassesAllThatAPatternMatches(f *testing.F) {
 		}
 		filter.Risk()
 		m := filter.Match([]byte(line), failregex.Stamp{})
-		if m.Stamp.Time(time.UTC, time.Now()); m.WhyNot == "" && (!m.Addr.IsValid() || !filter.MayMatch([]byte(line))) {
+		m.Stamp.Time(time.UTC, time.Now())
+		if m.WhyNot == "" && (!m.Addr.IsValid() || !filter.MayMatch([]byte(line))) {
 			t.Fatalf("%q finds %s in %q, which the prefilter passes: %v", pattern, m.Addr, line, filter.MayMatch([]byte(line)))
 		}
 	})

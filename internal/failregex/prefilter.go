@@ -68,7 +68,8 @@ var commonWords = []string{"HTTP", "GET", "client", "server", "request", "host",
 func (c choice) rarity() int {
 	least := 20
 	for _, w := range c {
-		if least = min(least, len(w.text)); slices.Contains(commonWords, string(w.text)) {
+		least = min(least, len(w.text))
+		if slices.Contains(commonWords, string(w.text)) {
 			return 0
 		}
 	}

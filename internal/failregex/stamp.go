@@ -29,7 +29,8 @@ func findStamp(patterns []datePattern, line []byte) Stamp {
 			continue
 		}
 		if best == nil || m[2] < m[3] && (m[2] < best[2] || m[2] == best[2] && m[3] > best[3] || best[2] == best[3]) {
-			best, names = m, p.SubexpNames()
+			best = m
+			names = p.SubexpNames()
 		}
 		if best[2] == 0 && best[3] > 0 {
 			break // the others would have to begin with the same date

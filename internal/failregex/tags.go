@@ -62,7 +62,8 @@ func compileTagged(source string) (t *tagged, err error) {
 		return nil, err
 	}
 	t = &tagged{source: source}
-	if t.Regexp, err = CompilePlain(pattern); err != nil {
+	t.Regexp, err = CompilePlain(pattern)
+	if err != nil {
 		return nil, err
 	}
 	var ids []int

@@ -143,14 +143,16 @@ func (p *parser) line(at Position, line string) (mistake string) {
 		if p.value.Text != "" && p.value.continued == nil {
 			p.value.continued = []int{p.value.Line}
 		}
-		p.value.Text, p.value.continued = strings.TrimPrefix(p.value.Text+"\n"+content, "\n"), append(p.value.continued, at.Line)
+		p.value.Text = strings.TrimPrefix(p.value.Text+"\n"+content, "\n")
+		p.value.continued = append(p.value.continued, at.Line)
 		return ""
 	}
 	p.value, p.indent = nil, indent
 
 	if m := headingPattern.FindStringSubmatch(content); m != nil {
 		name := strings.Join(strings.Fields(m[1]), " ")
-		if p.section = p.document.Section(name); p.section == nil {
+		p.section = p.document.Section(name)
+		if p.section == nil {
 			p.section = &Section{Position: at, Name: name}
 			p.document.Sections = append(p.document.Sections, p.section)
 		}

@@ -73,7 +73,8 @@ func resolved(path string) string {
 
 func (c *comparison) compareZones() {
 	for _, zone := range c.Zones {
-		declaredShared, declaredOwn := slices.Contains(c.cfg.Nginx.SharedZones, zone.Name), slices.Contains(c.cfg.Nginx.AddressZones, zone.Name)
+		declaredShared := slices.Contains(c.cfg.Nginx.SharedZones, zone.Name)
+		declaredOwn := slices.Contains(c.cfg.Nginx.AddressZones, zone.Name)
 		operatorKnows := zone.Opaque && declaredOwn
 		switch {
 		case zone.Shared && !declaredShared && !operatorKnows:

@@ -66,7 +66,8 @@ func (s *service) apply(path string) (found bool) {
 }
 
 func (s service) ids() (uid int, gids []int) {
-	uid, gids = dynamicID, []int{dynamicID}
+	uid = dynamicID
+	gids = []int{dynamicID}
 	var groups []string
 	if account, err := user.Lookup(cmp.Or(s.user, "root")); err == nil {
 		uid, _ = strconv.Atoi(account.Uid) // a number on Linux

@@ -88,7 +88,8 @@ func acceptRegexes(patterns []string) (func([]byte) bool, error) {
 	compiled := make([]*failregex.Regexp, len(patterns))
 	for i, pattern := range patterns {
 		var err error
-		if compiled[i], err = failregex.CompilePlain(pattern); err != nil {
+		compiled[i], err = failregex.CompilePlain(pattern)
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -58,7 +58,8 @@ func (f *Filter) Set(alternative, key, value string) (err error) {
 	default:
 		var added condition
 		added, err = newCondition(name, field, value, asRegex)
-		if added.excludes = excludes; field.only == nginxlog.Error {
+		added.excludes = excludes
+		if field.only == nginxlog.Error {
 			f.Log = nginxlog.Error
 		}
 		c.conditions = append(c.conditions, added)

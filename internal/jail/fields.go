@@ -55,7 +55,8 @@ var hostVariables = []string{"host", "http_host", "server_name"}
 // host has no port and no final dot.
 func host(line *nginxlog.Line) (name []byte) {
 	for _, v := range hostVariables {
-		if name = line.Variable(v); len(name) > 0 {
+		name = line.Variable(v)
+		if len(name) > 0 {
 			break
 		}
 	}

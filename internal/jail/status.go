@@ -28,7 +28,8 @@ func ParseStatuses(text string) (statuses []int, err error) {
 	for _, item := range ini.List(text) {
 		from, to, isRange := strings.Cut(item, "-")
 		if class, isClass := strings.CutSuffix(strings.ToLower(item), "xx"); isClass {
-			from, to = class+"00", class+"99"
+			from = class + "00"
+			to = class + "99"
 		} else if !isRange {
 			to = from
 		}

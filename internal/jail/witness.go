@@ -53,7 +53,8 @@ func (w *Witness) Accuse(key client.Key, zone blame.Zone, at time.Time) (time.Ti
 	w.file()
 	u := w.lookup(key, at)
 	refused, paired := w.pair(&u.refusals, &u.accusations, waitingLine{uint32(at.Unix()), zone})
-	if w.store(key, u); !paired {
+	w.store(key, u)
+	if !paired {
 		w.accused = true
 	}
 	return refused.time(), paired

@@ -9,11 +9,15 @@ import (
 )
 
 func TestListingRefusalsChangesNoPairing(t *testing.T) {
-	random, now, pairs := rand.New(rand.NewPCG(3, 4)), time.Unix(1_800_000_000, 0), 0
+	random := rand.New(rand.NewPCG(3, 4))
+	now := time.Unix(1_800_000_000, 0)
+	pairs := 0
 	listing, filing := Witness{Depth: 4}, Witness{Depth: 4}
 	for step := range 20_000 {
 		now = now.Add(time.Duration(random.IntN(20)) * time.Second)
-		key, got, want := client.Key{byte(random.IntN(3))}, false, false
+		key := client.Key{byte(random.IntN(3))}
+		got := false
+		want := false
 		switch choice := random.IntN(100); {
 		case choice < 10:
 			_, got = listing.Accuse(key, 0, now)

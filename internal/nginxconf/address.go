@@ -29,7 +29,8 @@ func ParseAddress(text string, defaultPort uint16) Address {
 		port, _ := strconv.ParseUint(portText, 10, 16) // a variable makes it zero
 		a = Address{Host: host, Port: uint16(port)}
 	}
-	switch a.Host = strings.ToLower(a.Host); a.Host {
+	a.Host = strings.ToLower(a.Host)
+	switch a.Host {
 	case "*", "0.0.0.0", "::":
 		a.Host = ""
 	case "localhost":
@@ -95,7 +96,8 @@ type Target struct {
 // ParseTarget reads http://name/path, http://unix:/socket:/path, or either without the scheme.
 func ParseTarget(text string) (t Target) {
 	if scheme, rest, found := strings.Cut(text, "://"); found {
-		t.Scheme, text = strings.ToLower(scheme), rest
+		t.Scheme = strings.ToLower(scheme)
+		text = rest
 	}
 	if socket, is := strings.CutPrefix(text, "unix:"); is {
 		socket, t.Path, _ = strings.Cut(socket, ":")

@@ -61,7 +61,9 @@ func (d *Directive) locate(path string, skip func(*Directive) bool) (found *Dire
 		case modifier.IsRegex():
 			regexes = append(regexes, location)
 		case modifier.IsPrefix() && strings.HasPrefix(path, pattern) && len(pattern) > longest:
-			found, longest, triesRegexes = location, len(pattern), modifier == Prefix
+			found = location
+			longest = len(pattern)
+			triesRegexes = modifier == Prefix
 		}
 	}
 	if found != d {

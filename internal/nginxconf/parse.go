@@ -43,7 +43,8 @@ func Parse(text string) (*Config, error) {
 	if err := d.parseFile(c.Main, nil, d.mainFile, 0); err != nil {
 		return nil, err
 	}
-	if c.HTTP = c.Main.Setting("http"); c.HTTP == nil {
+	c.HTTP = c.Main.Setting("http")
+	if c.HTTP == nil {
 		return nil, errors.New("this nginx has no http block, so it serves no site")
 	}
 	c.indexVariables()
@@ -93,7 +94,8 @@ type scanner struct {
 
 func (s *scanner) next(pattern *regexp.Regexp) string {
 	token := pattern.FindString(s.rest)
-	s.rest, s.Line = s.rest[len(token):], s.Line+strings.Count(token, "\n")
+	s.rest = s.rest[len(token):]
+	s.Line += strings.Count(token, "\n")
 	return token
 }
 

@@ -46,7 +46,8 @@ type table struct {
 func variableName(text string) string { return strings.ToLower(strings.Trim(text, "${}")) }
 
 func (c *Config) indexVariables() {
-	c.tables, c.sets = map[string]*table{}, map[string][]*Directive{}
+	c.tables = map[string]*table{}
+	c.sets = map[string][]*Directive{}
 	for _, d := range slices.Concat(c.HTTP.Own("map"), c.HTTP.Own("geo"), c.HTTP.Own("split_clients")) {
 		if len(d.Args) > 0 {
 			c.tables[variableName(d.Args[len(d.Args)-1])] = newTable(d)
@@ -179,10 +180,12 @@ func (e *evaluation) assigned(name string) []string {
 		for _, set := range e.sets[name] {
 			switch {
 			case set.Parent == block:
-				values, inScope = e.text(set.Arg(1)), true
+				values = e.text(set.Arg(1))
+				inScope = true
 			case set.Parent.Name == "if" && set.Parent.Parent == block:
 				e.texts(set.Parent.Args) // for its inputs
-				values, inScope = append(values, e.text(set.Arg(1))...), true
+				values = append(values, e.text(set.Arg(1))...)
+				inScope = true
 			}
 		}
 	}

@@ -59,7 +59,10 @@ func (l *layout) parse(raw []byte, line *Line) error {
 	if len(line.spans) < len(l.tangles) {
 		line.spans = make([]span, len(l.tangles))
 	}
-	line.Raw, line.Kind, line.layout, line.hasPath = raw, Access, l, false
+	line.Raw = raw
+	line.Kind = Access
+	line.layout = l
+	line.hasPath = false
 	if !hasAt(raw, 0, l.lead) {
 		return ErrMismatch
 	}
@@ -71,11 +74,13 @@ func (l *layout) parse(raw []byte, line *Line) error {
 		case afterRun:
 			end += g.first.alphabet.run(raw[at:])
 		case atStop:
-			if end += bytes.IndexByte(raw[at:], g.stop); end < at {
+			end += bytes.IndexByte(raw[at:], g.stop)
+			if end < at {
 				return ErrMismatch
 			}
 		case elsewhere:
-			if end = g.end(raw, at); end < 0 {
+			end = g.end(raw, at)
+			if end < 0 {
 				return ErrMismatch
 			}
 		}
@@ -124,7 +129,8 @@ func escaped(text []byte) bool {
 
 // split finds the variables of a group within raw[start:end], from the right.
 func (g *group) split(raw []byte, start, end int, spans []span) bool {
-	if end -= len(g.suffix); end < start || !hasAt(raw, end, g.suffix) {
+	end -= len(g.suffix)
+	if end < start || !hasAt(raw, end, g.suffix) {
 		return false
 	}
 	for i := range g.backward {
@@ -134,7 +140,8 @@ func (g *group) split(raw []byte, start, end int, spans []span) bool {
 			from--
 		}
 		spans[v.slot] = span{from, end}
-		if end = from - len(v.after); end < start || !hasAt(raw, end, v.after) {
+		end = from - len(v.after)
+		if end < start || !hasAt(raw, end, v.after) {
 			return false
 		}
 	}
@@ -157,7 +164,8 @@ func hasAt(raw []byte, at int, literal string) bool {
 
 // readEssentials checks the address, and reads the status and the time.
 func (l *Line) readEssentials() (err error) {
-	if l.addr, err = l.field(l.layout.addr); err != nil {
+	l.addr, err = l.field(l.layout.addr)
+	if err != nil {
 		return err
 	}
 	if len(l.addr) < len("::") {
@@ -170,14 +178,16 @@ func (l *Line) readEssentials() (err error) {
 			return err
 		}
 		for _, digit := range status {
-			if digit -= '0'; digit > 9 {
+			digit -= '0'
+			if digit > 9 {
 				return ErrMismatch
 			}
 			l.Status = l.Status*10 + int(digit)
 		}
 	}
 	if l.layout.time < 0 {
-		l.Time, l.stamp = time.Time{}, l.stamp[:0]
+		l.Time = time.Time{}
+		l.stamp = l.stamp[:0]
 		return nil
 	}
 	stamp, err := l.field(l.layout.time)

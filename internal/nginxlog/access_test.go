@@ -127,7 +127,8 @@ func compileFramed(t testing.TB) (formats []*nginxlog.Format) {
 }
 
 func TestClientTextCannotMoveAField(t *testing.T) {
-	random, formats := rand.New(rand.NewPCG(7, 8)), compileFramed(t)
+	random := rand.New(rand.NewPCG(7, 8))
+	formats := compileFramed(t)
 	pieces := []string{" ", " ", `"`, `\`, "[", "]", " - ", " 429 ", "192.0.2.66", "[" + stamp + "]", `","ip":"`, `"s":429}`, "\n", "\xff", combined}
 	for range 5000 {
 		checkFraming(t, formats, func() (text string) {
@@ -187,7 +188,8 @@ func FuzzAnyFormatIsReadRightlyOrNotAtAll(f *testing.F) {
 		for _, choice := range choices[:min(len(choices), 24)] {
 			piece := pieces[int(choice)%len(pieces)]
 			if isVariable := piece[0] == '$'; !isVariable || !afterVariable { // nobody could part two that touch
-				text, afterVariable = text+piece, isVariable
+				text += piece
+				afterVariable = isVariable
 			}
 		}
 		format, err := nginxlog.Compile(map[bool]string{true: "escape=json "}[json] + "'" + text + "'")

@@ -23,7 +23,10 @@ func ParseError(raw []byte, line *Line) error {
 	if len(text) > 0 && text[0] == '*' {
 		_, text, _ = bytes.Cut(text, []byte(" "))
 	}
-	line.Raw, line.Kind, line.Status, line.hasPath = raw, Error, 0, false
+	line.Raw = raw
+	line.Kind = Error
+	line.Status = 0
+	line.hasPath = false
 	// The first mention is nginx's own; a Referer can add another.
 	line.message, line.context, _ = bytes.Cut(text, []byte(", client: "))
 	line.addr, _, _ = bytes.Cut(line.context, []byte(","))

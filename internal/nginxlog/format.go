@@ -123,7 +123,8 @@ func expand(source string) (text string, json bool, err error) {
 		source = source[len(m[0])-len(m[1]):]
 	}
 	if m := escapePattern.FindStringSubmatch(source); m != nil {
-		json, source = strings.EqualFold(m[1], "json"), source[len(m[0]):]
+		json = strings.EqualFold(m[1], "json")
+		source = source[len(m[0]):]
 		if !json && !strings.EqualFold(m[1], "default") {
 			return "", false, fmt.Errorf("with escape=%s a client can write whole false lines: log with escape=json or escape=default", m[1])
 		}

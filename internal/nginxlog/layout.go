@@ -53,7 +53,8 @@ const (
 
 func (g *group) chooseEnding(json bool) {
 	single := g.backward == nil && g.tangle == nil && g.suffix == ""
-	switch g.whole = single && g.first.alphabet.open; {
+	g.whole = single && g.first.alphabet.open
+	switch {
 	case g.first.width > 0:
 		g.ending = afterWidth
 	case g.stop == 0 || json && g.stop == '"' && (!single || g.first.alphabet.open):
@@ -94,7 +95,8 @@ func compileLayout(text string, json bool) (*layout, error) {
 	l.status, _ = l.firstOf("status")
 	l.protocol, _ = l.firstOf("request", "server_protocol")
 	l.time, l.timeVariable = l.firstOf("time_iso8601", "time_local", "msec")
-	if l.addr, _ = l.firstOf("remote_addr", "proxy_protocol_addr", "realip_remote_addr"); l.addr < 0 {
+	l.addr, _ = l.firstOf("remote_addr", "proxy_protocol_addr", "realip_remote_addr")
+	if l.addr < 0 {
 		return nil, errors.New("the format has no $remote_addr, and a header is only the client's word: add $remote_addr to the log_format")
 	}
 	return l, nil
@@ -124,14 +126,17 @@ func (l *layout) nextGroup(variables []variable) (g group, rest []variable) {
 		g.suffix = v.after
 		for i, b := range []byte(v.after) {
 			if !possible[b] {
-				g.suffix, g.stop, g.after = v.after[:i], b, v.after[i:]
+				g.suffix = v.after[:i]
+				g.stop = b
+				g.after = v.after[i:]
 				break
 			}
 		}
 	}
 	members := variables[:n]
 	for len(members) > 1 {
-		last, before := members[len(members)-1], members[len(members)-2].after
+		last := members[len(members)-1]
+		before := members[len(members)-2].after
 		if last.width == 0 && (before == "" || last.alphabet.holds[before[len(before)-1]]) {
 			break
 		}

@@ -175,9 +175,11 @@ func (l *Line) unescape(value []byte) []byte {
 		b, tail := rest[0], rest[1:]
 		// nginx writes only single bytes as escapes, in either mode.
 		if r, _, after, err := strconv.UnquoteChar(rest, '"'); b == '\\' && err == nil {
-			b, tail = byte(r), after
+			b = byte(r)
+			tail = after
 		}
-		l.unescaped, rest = append(l.unescaped, b), tail
+		l.unescaped = append(l.unescaped, b)
+		rest = tail
 	}
 	return l.unescaped
 }

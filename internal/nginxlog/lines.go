@@ -10,7 +10,8 @@ func Lines(text []byte) iter.Seq[[]byte] {
 	return func(yield func([]byte) bool) {
 		for len(text) > 0 {
 			var raw []byte
-			if raw, text = CutLine(text); len(raw) > 0 && !yield(raw) {
+			raw, text = CutLine(text)
+			if len(raw) > 0 && !yield(raw) {
 				return
 			}
 		}
@@ -21,14 +22,16 @@ func Lines(text []byte) iter.Seq[[]byte] {
 func CutLine(text []byte) (raw, rest []byte) {
 	raw = text
 	if end := bytes.IndexByte(text, '\n'); end >= 0 {
-		raw, rest = text[:end], text[end+1:]
+		raw = text[:end]
+		rest = text[end+1:]
 	}
 	if n := len(raw); n > 0 && raw[n-1] == '\r' {
 		raw = raw[:n-1]
 	}
 	// Only a line that begins oddly can be blank or marked.
 	if len(raw) > 0 && (raw[0] <= ' ' || raw[0] > '~') {
-		if raw = bytes.TrimPrefix(raw, []byte("\uFEFF")); len(bytes.TrimSpace(raw)) == 0 {
+		raw = bytes.TrimPrefix(raw, []byte("\uFEFF"))
+		if len(bytes.TrimSpace(raw)) == 0 {
 			raw = nil
 		}
 	}

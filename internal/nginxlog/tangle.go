@@ -42,7 +42,8 @@ func (t *tangle) find(text []byte, slot int) ([]byte, error) {
 	if short == nil {
 		return nil, ErrMismatch
 	}
-	long, i := t.longest.FindSubmatchIndex(text), 2*(slot-t.firstSlot+1)
+	long := t.longest.FindSubmatchIndex(text)
+	i := 2 * (slot - t.firstSlot + 1)
 	if short[i] != long[i] || short[i+1] != long[i+1] {
 		return nil, ErrAmbiguous
 	}

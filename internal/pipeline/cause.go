@@ -54,7 +54,8 @@ func (p *Pipeline) causeLocked(s *Source, now time.Time) cause {
 	if s.causeLine == s.lines {
 		return s.cause
 	}
-	s.causeLine, s.cause = s.lines, cause{}
+	s.causeLine = s.lines
+	s.cause = cause{}
 	switch {
 	case !s.parsed:
 	case s.kind == nginxlog.Error:
@@ -85,7 +86,9 @@ func (p *Pipeline) accessCauseLocked(s *Source, now time.Time) (c cause) {
 	if !found {
 		return c
 	}
-	key, status, at := p.keyOf(addr), s.line.Status, s.loggedAt(now)
+	key := p.keyOf(addr)
+	status := s.line.Status
+	at := s.loggedAt(now)
 	if s.mayPlant() {
 		p.excuses.Distrust(key, now)
 	}

@@ -28,9 +28,14 @@ type evidence struct {
 
 func (e *evidence) add(key client.Key, addr netip.Addr, at time.Time, line []byte) {
 	if e.next == len(e.keys) {
-		e.keys, e.addrs, e.stamps, e.lines = append(e.keys, key), append(e.addrs, addr), append(e.stamps, 0), append(e.lines, nil)
+		e.keys = append(e.keys, key)
+		e.addrs = append(e.addrs, addr)
+		e.stamps = append(e.stamps, 0)
+		e.lines = append(e.lines, nil)
 	}
-	e.keys[e.next], e.addrs[e.next], e.stamps[e.next] = key, addr, at.UnixNano()
+	e.keys[e.next] = key
+	e.addrs[e.next] = addr
+	e.stamps[e.next] = at.UnixNano()
 	e.lines[e.next] = append(e.lines[e.next][:0], line[:min(len(line), safetext.ExcerptLength+1)]...)
 	e.next = (e.next + 1) % evidenceLines
 }

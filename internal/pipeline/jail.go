@@ -43,8 +43,11 @@ type jailState struct {
 
 // forgetAll must be followed by configure.
 func (j *jailState) forgetAll(policy detector.Policy) {
-	j.detector, j.held = detector.New[client.Key](policy, maxClients), detector.New[client.Key](policy, maxClients)
-	j.witness, j.novelty, j.evicting = &jail.Witness{}, &jail.Novelty{}, notice{}
+	j.detector = detector.New[client.Key](policy, maxClients)
+	j.held = detector.New[client.Key](policy, maxClients)
+	j.witness = &jail.Witness{}
+	j.novelty = &jail.Novelty{}
+	j.evicting = notice{}
 }
 
 func (j *jailState) topStrikes() int { return j.Policy.Ladder[len(j.Policy.Ladder)-1].Strikes }
@@ -70,11 +73,14 @@ func (j *jailState) configure(settings *config.Jail) {
 	j.Jail = settings
 	j.detector.SetPolicy(settings.Policy)
 	j.held.SetPolicy(detector.Policy{Window: j.Policy.Window, Ladder: []detector.Rung{{Strikes: min(doubtFactor*j.topStrikes(), 100_000), Duration: time.Second}}})
-	if j.needs = nil; j.Filter != nil {
+	j.needs = nil
+	if j.Filter != nil {
 		j.needs = slices.DeleteFunc(j.Needs(), func(variables []string) bool { return variables[0] == "status" })
 	}
 	j.witness.Depth = j.topStrikes() * 2
-	j.novelty.Window, j.novelty.Depth, j.reasons = settings.Policy.Window, j.witness.Depth, nil
+	j.novelty.Window = settings.Policy.Window
+	j.novelty.Depth = j.witness.Depth
+	j.reasons = nil
 	for _, rung := range settings.Policy.Ladder {
 		j.reasons = append(j.reasons, fmt.Sprintf("%d strikes in %s", rung.Strikes, config.FormatDuration(settings.Policy.Window)))
 	}

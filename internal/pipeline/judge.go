@@ -46,7 +46,8 @@ func (p *Pipeline) countMatchLocked(s *Source, m match, why cause, now time.Time
 		j.evidence.add(key, addr, at, s.line.Raw)
 	}
 	if s.kind == nginxlog.Error && len(j.Witnesses) > 0 {
-		if at, counts = j.witness.Accuse(key, why.zone, at); !counts {
+		at, counts = j.witness.Accuse(key, why.zone, at)
+		if !counts {
 			if !standing.Banned() {
 				piledUp := j.witness.Waiting(key) >= min(unconfirmedAlarm, j.witness.Depth)
 				j.unconfirmed.add(addr, key, piledUp, now)
@@ -187,7 +188,8 @@ func (p *Pipeline) enterLocked(ban Ban, now time.Time) {
 	if s := p.ledger.Standing(ban.Client.Addr(), now); misdated(s, now) { // the ledger would take the ban for one that was lifted
 		ban.At = s.UnbannedAt.Add(time.Nanosecond)
 		if short := ban.At.Add(time.Second).Sub(ban.Until); short > 0 {
-			ban.Until, ban.Keep = ban.Until.Add(short), ban.Keep.Add(short)
+			ban.Until = ban.Until.Add(short)
+			ban.Keep = ban.Keep.Add(short)
 		}
 	}
 	news, err := p.ledger.Merge(ban.Record, now)

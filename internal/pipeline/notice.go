@@ -1,8 +1,6 @@
 package pipeline
 
-import (
-	"time"
-)
+import "time"
 
 // A notice remembers something that went wrong, so that it can be reported for a while.
 type notice struct {
@@ -19,7 +17,8 @@ func (n *notice) note(now time.Time) bool {
 	if fresh {
 		n.first = now
 	}
-	n.count, n.last = n.count+1, now
+	n.count += 1
+	n.last = now
 	return fresh
 }
 

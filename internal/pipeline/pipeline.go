@@ -109,9 +109,14 @@ func (p *Pipeline) Configure(cfg *config.Config, rules *client.Rules, now time.T
 		j.configure(settings)
 		jails = append(jails, j)
 	}
-	p.node, p.rules, p.jails = cfg.Node, rules, jails
-	p.nginx, p.logs, p.addressZones = cfg.Nginx, cfg.Logs, nil
-	p.hasGate, p.hasProxy = cfg.Listen.Gate != "", cfg.Listen.Proxy != ""
+	p.node = cfg.Node
+	p.rules = rules
+	p.jails = jails
+	p.nginx = cfg.Nginx
+	p.logs = cfg.Logs
+	p.addressZones = nil
+	p.hasGate = cfg.Listen.Gate != ""
+	p.hasProxy = cfg.Listen.Proxy != ""
 	for _, name := range cfg.Nginx.AddressZones {
 		p.addressZones = append(p.addressZones, blame.ZoneOf([]byte(name)))
 	}
@@ -150,7 +155,8 @@ func (p *Pipeline) Read(batch tailer.Batch, now time.Time) {
 	s.Load(batch, now)
 	for s.advance() {
 		if p.options.Enforced && s.parsed && !p.suspended {
-			if p.noticeLeakLocked(s, now); s.kind == nginxlog.Access && s.line.OverNAT64() {
+			p.noticeLeakLocked(s, now)
+			if s.kind == nginxlog.Access && s.line.OverNAT64() {
 				p.options.OnNAT64()
 			}
 		}

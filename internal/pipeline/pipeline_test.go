@@ -131,7 +131,8 @@ func TestRefusalsOfAnyKindOfProxyAreReported(t *testing.T) {
 }
 
 func TestOnlyAHostThatSawAStrikeDecides(t *testing.T) {
-	r, prefix := newRig(t, ""), netip.MustParsePrefix(abuser+"/32")
+	r := newRig(t, "")
+	prefix := netip.MustParsePrefix(abuser + "/32")
 	r.Hear("nginx-429", prefix, start, 40, start)
 	r.want("")
 	r.log(1, 429, time.Second)
@@ -162,7 +163,8 @@ func FuzzNoClientTextGetsAnotherBanned(f *testing.F) {
 	if err != nil {
 		f.Fatal(err)
 	}
-	rules, escaped := client.NewRules(cfg.Clients, nil), regexp.MustCompile(`[^ !#-\[\]-~]`)
+	rules := client.NewRules(cfg.Clients, nil)
+	escaped := regexp.MustCompile(`[^ !#-\[\]-~]`)
 	f.Fuzz(func(t *testing.T, header, target string) {
 		p := pipeline.New(rules, banner.New(rules), pipeline.Options{OnBan: func(ban pipeline.Ban) {
 			if client.Name(ban.Client) != "203.0.113.7" || ban.Jail != "careless" {
@@ -171,7 +173,8 @@ func FuzzNoClientTextGetsAnotherBanned(f *testing.F) {
 		}})
 		p.Configure(cfg, rules, time.Time{})
 		header = escaped.ReplaceAllString(header, `\x22`)
-		access, planted := accessLines(0, 0, 0), errorLines(1, `open() "/srv`+target+`" failed`)
+		access := accessLines(0, 0, 0)
+		planted := errorLines(1, `open() "/srv`+target+`" failed`)
 		access.Data = fmt.Appendf(nil, "203.0.113.7 - %s [%s] \"GET /%[1]s HTTP/1.1\" 200 1 \"%[1]s\" \"%[1]s\"\n", header, start.Format("02/Jan/2006:15:04:05 -0700"))
 		for _, batch := range []tailer.Batch{planted, access, planted} {
 			p.Read(batch, start)

@@ -88,7 +88,9 @@ const (
 
 func (s *Source) skip(lines int, why string) {
 	s.unparsed += uint64(lines)
-	s.evasive.count, s.evasive.last, s.evasive.detail = s.evasive.count+uint64(lines), time.Time{}, why
+	s.evasive.count += uint64(lines)
+	s.evasive.last = time.Time{}
+	s.evasive.detail = why
 }
 
 const (
@@ -97,16 +99,22 @@ const (
 )
 
 func (s *Source) assign(patterns []string, jails []*jailState) {
-	s.patterns, s.accessJails, s.errorJails, s.witnessed, s.anyText = patterns, nil, nil, nil, false
+	s.patterns = patterns
+	s.accessJails = nil
+	s.errorJails = nil
+	s.witnessed = nil
+	s.anyText = false
 	named := func(pattern string) bool { return slices.Contains(patterns, pattern) }
 	var readers []*config.Jail
 	for _, j := range jails {
-		counts, witnesses := slices.ContainsFunc(j.Logs, named), slices.ContainsFunc(j.Witnesses, named)
+		counts := slices.ContainsFunc(j.Logs, named)
+		witnesses := slices.ContainsFunc(j.Witnesses, named)
 		if counts && j.Reads(nginxlog.Error) {
 			s.errorJails = append(s.errorJails, j)
 		}
 		if counts && j.Reads(nginxlog.Access) {
-			s.accessJails, s.anyText = append(s.accessJails, j), s.anyText || j.Filter.Patterns != nil
+			s.accessJails = append(s.accessJails, j)
+			s.anyText = s.anyText || j.Filter.Patterns != nil
 		}
 		if witnesses {
 			s.witnessed = append(s.witnessed, j)
@@ -115,7 +123,8 @@ func (s *Source) assign(patterns []string, jails []*jailState) {
 			readers = append(readers, j.Jail)
 		}
 	}
-	s.formats, s.unread = config.FormatsFor(readers, s.path, patterns), len(readers) == 0
+	s.formats = config.FormatsFor(readers, s.path, patterns)
+	s.unread = len(readers) == 0
 	settings := s.pipeline.logs.For(s.path, patterns)
 	s.declareKind(settings)
 	s.settings = settings
@@ -126,8 +135,11 @@ func (s *Source) assign(patterns []string, jails []*jailState) {
 // Load takes the next lines of the log.
 func (s *Source) Load(batch tailer.Batch, now time.Time) {
 	s.decideKind(batch)
-	s.rest, s.backlog, s.loaded = batch.Data, batch.Backlog, now
-	if s.lines += uint64(batch.Dropped); batch.Dropped > 0 {
+	s.rest = batch.Data
+	s.backlog = batch.Backlog
+	s.loaded = now
+	s.lines += uint64(batch.Dropped)
+	if batch.Dropped > 0 {
 		s.skip(batch.Dropped, tooLong)
 	}
 }
@@ -160,7 +172,8 @@ func (s *Source) Kind() nginxlog.Kind { return s.kind }
 func (s *Source) advance() bool {
 	for len(s.rest) > 0 {
 		var raw []byte
-		if raw, s.rest = nginxlog.CutLine(s.rest); len(raw) == 0 {
+		raw, s.rest = nginxlog.CutLine(s.rest)
+		if len(raw) == 0 {
 			continue
 		}
 		s.lines++
@@ -169,7 +182,8 @@ func (s *Source) advance() bool {
 			continue
 		}
 		err := s.parse(raw)
-		if s.parsed = err == nil; s.parsed {
+		s.parsed = err == nil
+		if s.parsed {
 			s.misfit = max(s.misfit-1, -maxMisfit)
 			if s.kind == nginxlog.Access {
 				s.refusals.count(s.line.Status)

@@ -116,7 +116,8 @@ func (p *Pipeline) Counts(addr netip.Addr, now time.Time) []Count {
 		standing := j.detector.Standing(key, now)
 		c := Count{Jail: j.Name, Strikes: standing.Strikes, Window: config.FormatDuration(j.Policy.Window), Offences: standing.Offences, Ignored: j.ignores(addr)}
 		for _, rung := range j.Policy.Ladder {
-			if c.Needed = rung.Strikes; c.Needed > c.Strikes {
+			c.Needed = rung.Strikes
+			if c.Needed > c.Strikes {
 				break
 			}
 		}

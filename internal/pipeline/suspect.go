@@ -47,7 +47,8 @@ func (s *Source) client(rules *client.Rules) (addr netip.Addr, found bool) {
 // ClientOf finds who made the request of a line. Where that fails it returns the logged address.
 // If a pattern has named an address, that must be the peer's, or one that a trusted proxy gave.
 func ClientOf(line *nginxlog.Line, named netip.Addr, rules *client.Rules) (addr netip.Addr, found bool) {
-	peer, named := client.Canonical(line.Addr()), client.Canonical(named)
+	peer := client.Canonical(line.Addr())
+	named = client.Canonical(named)
 	switch {
 	case named.IsValid() && line.Kind == nginxlog.Error: // where either may be forged, and the witness decides
 		return named, true

@@ -26,7 +26,9 @@ func (u *unconfirmed) add(addr netip.Addr, key client.Key, piledUp bool, now tim
 		u.notice = notice{}
 	}
 	u.note(now)
-	u.accused, u.key, u.piledUp = addr, key, piledUp
+	u.accused = addr
+	u.key = key
+	u.piledUp = piledUp
 }
 
 func (u *unconfirmed) confirm(key client.Key) {

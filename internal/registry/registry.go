@@ -119,7 +119,8 @@ func (r *Registry) Merge(entries []Entry) (news []Entry) {
 	defer r.mu.Unlock()
 	for _, e := range entries {
 		if known, is := r.entries[e.ID()]; !is || e.overrules(known) {
-			r.entries[e.ID()], news = e, append(news, e)
+			r.entries[e.ID()] = e
+			news = append(news, e)
 		}
 	}
 	r.unsaved = append(r.unsaved, news...)

@@ -19,10 +19,12 @@ func TestRegistriesEndEqualInAnyOrderAndARevocationStands(t *testing.T) {
 		var entries []registry.Entry
 		revoked := map[string]bool{}
 		for range 12 {
-			text, e := pick("a", "b", "c"), registry.Entry{At: time.Unix(random.Int64N(3), 0), Node: pick("x", "y")}
+			text := pick("a", "b", "c")
+			e := registry.Entry{At: time.Unix(random.Int64N(3), 0), Node: pick("x", "y")}
 			e.Key = registry.NewKey(text, pick("free", "gold"), text)
 			e.Key.Revoked = random.IntN(8) == 0
-			entries, revoked[text] = append(entries, e), revoked[text] || e.Key.Revoked
+			entries = append(entries, e)
+			revoked[text] = revoked[text] || e.Key.Revoked
 		}
 		first := registry.New(entries)
 		entries = append(entries, entries[:4]...)

@@ -40,7 +40,8 @@ func NewInput(name string, r io.Reader) (*Input, error) {
 func (in *Input) Next() (tailer.Batch, error) {
 	_, _ = in.reader.Discard(in.taken) // they are in the buffer
 	text, err := in.reader.Peek(bufferSize)
-	if in.taken = len(text); len(text) == 0 && errors.Is(err, io.EOF) {
+	in.taken = len(text)
+	if len(text) == 0 && errors.Is(err, io.EOF) {
 		return tailer.Batch{}, io.EOF
 	}
 	batch := tailer.Batch{Path: in.Name, Backlog: true, Data: text}
@@ -58,7 +59,8 @@ func (in *Input) Next() (tailer.Batch, error) {
 	} else {
 		in.taken -= unfinished
 	}
-	if batch.Data = batch.Data[:whole]; err != nil {
+	batch.Data = batch.Data[:whole]
+	if err != nil {
 		return batch, fmt.Errorf("reading %s: %w", in.Name, err)
 	}
 	return batch, nil

@@ -66,7 +66,8 @@ func Run(ctx context.Context, cfg *config.Config, inputs []*Input, onBan func(ba
 	for _, c := range cursors {
 		c.source = p.Source(c.input.Name, cfg.Patterns())
 		c.source.Zone = zone
-		if c.source.Load(c.first, time.Now()); c.advance(ctx) {
+		c.source.Load(c.first, time.Now())
+		if c.advance(ctx) {
 			waiting = append(waiting, c)
 		}
 	}
@@ -75,7 +76,8 @@ func Run(ctx context.Context, cfg *config.Config, inputs []*Input, onBan func(ba
 	summary := Summary{Warnings: warnings}
 	status := p.Status(now)
 	for _, log := range status.Logs {
-		summary.Lines, summary.Unparsed = summary.Lines+log.Lines, summary.Unparsed+log.Unparsed
+		summary.Lines += log.Lines
+		summary.Unparsed += log.Unparsed
 	}
 	for _, j := range status.Jails {
 		summary.Jails = append(summary.Jails, JailSummary{j, bans[j.Name]})
@@ -179,7 +181,8 @@ func (q *queue) drain(ctx context.Context, p *pipeline.Pipeline) (now time.Time)
 			swept = agreed
 		}
 		now = c.time
-		if p.Judge(c.source, now); c.advance(ctx) {
+		p.Judge(c.source, now)
+		if c.advance(ctx) {
 			heap.Fix(q, 0)
 		} else {
 			heap.Pop(q)

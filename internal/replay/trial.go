@@ -41,7 +41,8 @@ func Try(j *config.Jail, policy client.Policy, input *Input, report func(Finding
 		for rest := batch.Data; len(rest) > 0; {
 			var raw []byte
 			number++
-			if raw, rest = nginxlog.CutLine(rest); len(raw) > 0 {
+			raw, rest = nginxlog.CutLine(rest)
+			if len(raw) > 0 {
 				report(t.examine(number, raw))
 			}
 		}
@@ -68,16 +69,20 @@ type trial struct {
 }
 
 func (t *trial) examine(number int, raw []byte) Finding {
-	f, zone := Finding{Number: number, Raw: raw, WhyNot: t.parse(raw)}, cmp.Or(t.jail.Zone, time.Local)
+	f := Finding{Number: number, Raw: raw, WhyNot: t.parse(raw)}
+	zone := cmp.Or(t.jail.Zone, time.Local)
 	parsed, patterns := f.WhyNot == "", t.jail.Filter.Patterns
 	var m failregex.Match
-	switch f.Understood = parsed || patterns != nil && t.kind != nginxlog.Error && f.WhyNot != tooLong; {
+	f.Understood = parsed || patterns != nil && t.kind != nginxlog.Error && f.WhyNot != tooLong
+	switch {
 	case !f.Understood:
 		return f
 	case patterns != nil:
 		t.line.Raw = raw
 		m = pipeline.MatchPatterns(patterns, &t.line, parsed)
-		f.WhyNot, f.Client, f.Time = m.WhyNot, m.Addr, m.Stamp.Time(zone, time.Now())
+		f.WhyNot = m.WhyNot
+		f.Client = m.Addr
+		f.Time = m.Stamp.Time(zone, time.Now())
 	case t.kind != t.jail.Filter.Log:
 		f.WhyNot = "the file is an " + string(t.kind) + " log, and the filter reads the " + string(t.jail.Filter.Log) + " log"
 	default:
@@ -86,11 +91,14 @@ func (t *trial) examine(number int, raw []byte) Finding {
 	if !parsed {
 		return f
 	}
-	if f.WhyNot = cmp.Or(t.jailsObjection(), f.WhyNot); f.WhyNot != "" {
+	f.WhyNot = cmp.Or(t.jailsObjection(), f.WhyNot)
+	if f.WhyNot != "" {
 		return f
 	}
 	addr, found := pipeline.ClientOf(&t.line, m.Addr, t.rules)
-	if f.Client, f.Time = addr, t.line.TimeIn(zone); !addr.IsValid() {
+	f.Client = addr
+	f.Time = t.line.TimeIn(zone)
+	if !addr.IsValid() {
 		f.WhyNot = "the line names no client address"
 	} else if !found && m.Addr.IsValid() && !t.rules.Trusts(addr) {
 		f.WhyNot = "the pattern finds " + m.Addr.String() + " in text from " + addr.String() + ", which is no trusted proxy"

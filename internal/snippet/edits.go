@@ -32,7 +32,8 @@ func (r route) edits(path string) (edits []Edit) {
 			edits = append(edits, replace(block.Pass(), path, includeRoute(block, passed)))
 			continue
 		}
-		try, name := block.Own("try_files")[0], named.Arg(0)+guardedSuffix
+		try := block.Own("try_files")[0]
+		name := named.Arg(0) + guardedSuffix
 		redirected := directive{Name: try.Name, Args: append(slices.Clone(try.Args[:len(try.Args)-1]), name)}
 		edits = append(edits, replace(try, path, redirected.Lines()))
 		if !slices.Contains(copied, named) && r.server.Locate(name, nil) == r.server {

@@ -35,7 +35,8 @@ func TestNoPrintedRouteLeadsToAnotherServersApplication(t *testing.T) {
 			t.Fatal(err)
 		}
 		plan := snippet.PlanRoute(s, "/login")
-		routes, skipped := shorten.Replace(strings.Join(plan.Routes, "\n")), strings.Join(plan.Skipped, "")
+		routes := shorten.Replace(strings.Join(plan.Routes, "\n"))
+		skipped := strings.Join(plan.Skipped, "")
 		if strings.ReplaceAll(routes, "\n", " ") != c.routes || !strings.Contains(skipped, c.skipped) || c.skipped == "" && skipped != "" {
 			t.Errorf("%s: got %q, and skipped %q", name, routes, skipped)
 		}

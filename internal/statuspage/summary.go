@@ -64,7 +64,8 @@ func (p *page) summarize(now time.Time) (s summary) {
 	for _, e := range slices.Backward(onePerFlood(events)) {
 		at := &s.Slots[min(max(e.At.Sub(since)/slotLength, 0), slots-1)]
 		if e.Action == string(banner.Ban) {
-			at.Enforced, bans = at.Enforced+1, append(bans, e)
+			at.Enforced += 1
+			bans = append(bans, e)
 		} else if at.Observed++; len(s.WouldBan) < rowsShown {
 			s.WouldBan = append(s.WouldBan, e)
 		}

@@ -114,7 +114,9 @@ type unpacker struct {
 
 // unpack returns records that are valid until the next call.
 func (u *unpacker) unpack(packed []byte) ([]banner.Record, error) {
-	u.rest, u.records, u.broken = packed, u.records[:0], false
+	u.rest = packed
+	u.records = u.records[:0]
+	u.broken = false
 	for len(u.rest) > 0 && !u.broken {
 		u.records = append(u.records, banner.Record{})
 		r := &u.records[len(u.records)-1]
@@ -139,7 +141,8 @@ func (u *unpacker) unpack(packed []byte) ([]banner.Record, error) {
 
 func (u *unpacker) number() int64 {
 	n, size := binary.Varint(u.rest)
-	u.rest, u.broken = u.rest[max(size, 0):], u.broken || size <= 0
+	u.rest = u.rest[max(size, 0):]
+	u.broken = u.broken || size <= 0
 	return n
 }
 

@@ -122,7 +122,8 @@ func (l *loader) finish() {
 	if l.fault == nil && !l.toRemake {
 		return
 	}
-	l.events, l.evidence = recoverEvents(l.history), map[BanKey][]string{}
+	l.events = recoverEvents(l.history)
+	l.evidence = map[BanKey][]string{}
 	for _, it := range l.evidenceKept {
 		var lines []string
 		if json.Unmarshal(it.value, &lines) == nil {

@@ -70,7 +70,9 @@ func readPages(file []byte) *pageReader {
 	if pages < m.pages {
 		r.lose(errors.New("its end is missing"))
 	}
-	r.claims, r.free, r.visited = make([]uint8, pages), make([]bool, pages), make([]bool, pages)
+	r.claims = make([]uint8, pages)
+	r.free = make([]bool, pages)
+	r.visited = make([]bool, pages)
 	knowsFree := r.readFreelist(m.freelist)
 	for _, bucket := range r.readRoot(m.root, bucketElement) {
 		r.buckets[string(bucket.key)] = r.readBucket(bucket.value)
@@ -110,7 +112,8 @@ func (r *pageReader) metaAt(offset uint64) (m meta, sound bool) {
 	sound = sums()
 	for bit := 0; !sound && bit < 8*metaSize; bit++ {
 		raw[bit/8] ^= 1 << (bit % 8)
-		if sound = sums(); sound {
+		sound = sums()
+		if sound {
 			r.note(errors.New("a bit of its header is flipped"))
 		} else {
 			raw[bit/8] ^= 1 << (bit % 8)

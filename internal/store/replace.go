@@ -22,9 +22,11 @@ func (s *Store) keepInPlace(everything func() Update) error {
 	case same && !s.broken.Load() && info.Size() == s.file.Size() && info.ModTime().Equal(s.file.ModTime()):
 		return nil
 	case same || s.broken.Load():
-		outcome, err = "was overwritten while edgeban ran, so it was stored anew at %s. Only the history and the lines of bans may have gaps", s.rebuild(everything())
+		outcome = "was overwritten while edgeban ran, so it was stored anew at %s. Only the history and the lines of bans may have gaps"
+		err = s.rebuild(everything())
 	default:
-		outcome, err = "was removed or replaced while edgeban ran, so it was stored anew at %s and nothing is lost", s.copyToPath()
+		outcome = "was removed or replaced while edgeban ran, so it was stored anew at %s and nothing is lost"
+		err = s.copyToPath()
 	}
 	if err != nil {
 		return fmt.Errorf("%s was removed or changed, and cannot be made again: %w", s.path, err)

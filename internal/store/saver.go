@@ -84,7 +84,8 @@ func supersede(failed, later []banner.Change) []banner.Change {
 func latest(batches [][]Event) [][]Event {
 	total := 0
 	for i, batch := range slices.Backward(batches) {
-		if total += len(batch); total >= maxEvents {
+		total += len(batch)
+		if total >= maxEvents {
 			return batches[i:]
 		}
 	}
@@ -189,7 +190,8 @@ func (s *Saver) Sync() error {
 	defer s.mu.Unlock()
 	s.err = err
 	if err == nil {
-		s.unsaved, s.savedAlerts = Update{}, cmp.Or(u.Alerts, s.savedAlerts)
+		s.unsaved = Update{}
+		s.savedAlerts = cmp.Or(u.Alerts, s.savedAlerts)
 		return nil
 	}
 	for ban, lines := range u.Evidence {
@@ -205,8 +207,10 @@ func (s *Saver) collectLocked(u *Update) {
 	u.Tail = s.savedTail.changeTo(s.Tail())
 	s.cut.Lock()
 	s.mu.Lock()
-	u.Evidence, s.evidence = s.evidence, map[BanKey][]string{}
-	u.Events, s.events = latest(append(u.Events, s.events...)), nil
+	u.Evidence = s.evidence
+	s.evidence = map[BanKey][]string{}
+	u.Events = latest(append(u.Events, s.events...))
+	s.events = nil
 	s.mu.Unlock()
 	changes, more := s.Ledger.TakeSome(removalsPerCommit)
 	s.cut.Unlock()
@@ -214,7 +218,9 @@ func (s *Saver) collectLocked(u *Update) {
 	s.behind.Store(more)
 
 	u.addUsage(s.Usage())
-	u.Entries, u.Forget, u.Alerts = append(u.Entries, s.Entries()...), s.Forget(), nil
+	u.Entries = append(u.Entries, s.Entries()...)
+	u.Forget = s.Forget()
+	u.Alerts = nil
 	if book := s.Alerts(); !reflect.DeepEqual(&book, s.savedAlerts) {
 		u.Alerts = &book
 	}
@@ -222,7 +228,8 @@ func (s *Saver) collectLocked(u *Update) {
 
 // everythingLocked leaves the places in the logs and the alerts to the next write.
 func (s *Saver) everythingLocked() Update {
-	s.savedTail, s.savedAlerts = savedTail{}, nil
+	s.savedTail = savedTail{}
+	s.savedAlerts = nil
 	s.unsaved.Changes = nil
 	entries, usage := s.Registry()
 	u := Update{Changes: s.Ledger.Restart(), Entries: entries}

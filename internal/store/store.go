@@ -119,7 +119,8 @@ func (s *Store) Write(u Update) error {
 
 func write(tx *bbolt.Tx, u Update) error {
 	slices.SortFunc(u.Changes, func(a, b banner.Change) int { return a.Client.Compare(b.Client) }) // bbolt is quick only with keys in order
-	ledger, evidence := tx.Bucket(ledgerBucket), tx.Bucket(evidenceBucket).Cursor()
+	ledger := tx.Bucket(ledgerBucket)
+	evidence := tx.Bucket(evidenceBucket).Cursor()
 	ledger.FillPercent = 0.9 // the default leaves pages half empty after a long run of keys
 	for _, change := range u.Changes {
 		if err := writeClient(ledger, evidence, clientKey(change.Client), change.After); err != nil {

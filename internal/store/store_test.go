@@ -124,7 +124,8 @@ func (f *flipTrial) open(damaged []byte, what string) (share float64, noticed bo
 func (f *flipTrial) flip(bits []int) (noticed int) {
 	least := 1.0
 	for _, bit := range bits {
-		damaged, what := bytes.Clone(f.sound), fmt.Sprintf("bit %d of byte %d of page %d", bit%8, bit/8%os.Getpagesize(), bit/8/os.Getpagesize())
+		damaged := bytes.Clone(f.sound)
+		what := fmt.Sprintf("bit %d of byte %d of page %d", bit%8, bit/8%os.Getpagesize(), bit/8/os.Getpagesize())
 		damaged[bit/8] ^= 1 << (bit % 8)
 		share, wasNoticed := f.open(damaged, what)
 		if share < 0.9 {
@@ -142,7 +143,8 @@ func (f *flipTrial) flip(bits []int) (noticed int) {
 var flips = flag.Int("flips", 150, "how many bits of a state to flip, one at a time")
 
 func TestAFlippedBitCostsLittleAndIsReported(t *testing.T) {
-	trial, random := newFlipTrial(t), rand.New(rand.NewPCG(9, 10))
+	trial := newFlipTrial(t)
+	random := rand.New(rand.NewPCG(9, 10))
 	used := len(bytes.TrimRight(trial.sound, "\x00"))
 	var anywhere, inHeaders []int
 	for range *flips {
@@ -157,18 +159,21 @@ func TestAFlippedBitCostsLittleAndIsReported(t *testing.T) {
 }
 
 func TestAFileThatIsCutShortOrHasALostPageOpens(t *testing.T) {
-	trial, random := newFlipTrial(t), rand.New(rand.NewPCG(11, 12))
+	trial := newFlipTrial(t)
+	random := rand.New(rand.NewPCG(11, 12))
 	for range 20 {
 		size := random.IntN(len(trial.sound))
 		trial.open(trial.sound[:size], fmt.Sprint("cut to ", size))
-		damaged, page := bytes.Clone(trial.sound), size/os.Getpagesize()
+		damaged := bytes.Clone(trial.sound)
+		page := size / os.Getpagesize()
 		clear(damaged[page*os.Getpagesize():][:os.Getpagesize()])
 		trial.open(damaged, fmt.Sprint("without page ", page))
 	}
 }
 
 func TestNoStateThatWasWrittenSoundlyIsTakenForDamaged(t *testing.T) {
-	path, random := filepath.Join(t.TempDir(), "state.db"), rand.New(rand.NewPCG(13, 14))
+	path := filepath.Join(t.TempDir(), "state.db")
+	random := rand.New(rand.NewPCG(13, 14))
 	s, _, err := Open(path)
 	must(t, err)
 	defer s.Close()
@@ -234,7 +239,8 @@ func TestEveryFieldOfARecordIsPacked(t *testing.T) {
 			t.Fatalf("no sample for %s", field.Name)
 		}
 	}
-	want, reader := []banner.Record{full, {Kind: banner.Unban, Client: netip.MustParsePrefix("0.0.0.0/0")}}, unpacker{texts: map[string]string{}}
+	want := []banner.Record{full, {Kind: banner.Unban, Client: netip.MustParsePrefix("0.0.0.0/0")}}
+	reader := unpacker{texts: map[string]string{}}
 	if got, err := reader.unpack(pack(want)); err != nil || !slices.Equal(got, want) {
 		t.Fatalf("got %v, %v; want %v", got, err, want)
 	}
@@ -243,7 +249,8 @@ func TestEveryFieldOfARecordIsPacked(t *testing.T) {
 func FuzzWhatUnpacksIsPackedTheSameAgain(f *testing.F) {
 	f.Add(pack([]banner.Record{{Kind: banner.Ban, Client: netip.MustParsePrefix("203.0.113.9/32"), At: time.Unix(1e9, 5), Jail: "a", Top: true}}))
 	f.Fuzz(func(t *testing.T, packed []byte) {
-		first, second := unpacker{texts: map[string]string{}}, unpacker{texts: map[string]string{}}
+		first := unpacker{texts: map[string]string{}}
+		second := unpacker{texts: map[string]string{}}
 		if records, err := first.unpack(packed); err == nil {
 			if again, err := second.unpack(pack(records)); err != nil || !bytes.Equal(pack(again), pack(records)) {
 				t.Fatalf("%v became %v (%v)", records, again, err)

@@ -34,7 +34,8 @@ func (s *Survey) chooseLogs() {
 			if !server.SeesClients() {
 				continue
 			}
-			answers, errorLines = append(answers, site.Events()...), append(errorLines, site.errorLine)
+			answers = append(answers, site.Events()...)
+			errorLines = append(errorLines, site.errorLine)
 			for _, limit := range site.Limits {
 				errorLines = append(errorLines, limit.ErrorLine)
 			}

@@ -163,7 +163,8 @@ var errorLevels = []string{"debug", "info", "notice", "warn", "error", "crit", "
 
 func (s *Survey) errorLine(site *Site, level string) (e Event) {
 	for _, d := range s.logDirectives(site.Directive, errorLog) {
-		w, least := Write{Directive: d, Log: s.log(d)}, slices.Index(errorLevels, "error")
+		w := Write{Directive: d, Log: s.log(d)}
+		least := slices.Index(errorLevels, "error")
 		if d.Arg(1) != "" {
 			least = slices.Index(errorLevels, d.Arg(1))
 		}

@@ -46,11 +46,13 @@ func (s *Survey) format(name string) *Format {
 func (f *Format) read(d *nginxconf.Directive) {
 	pieces, escape := d.From(1), ""
 	if strings.HasPrefix(d.Arg(1), "escape=") {
-		pieces, escape = d.From(2), d.Arg(1)+" "
+		pieces = d.From(2)
+		escape = d.Arg(1) + " "
 	}
 	text := strings.Join(pieces, "")
 	quote := func(text string) string { return escape + "'" + quoter.Replace(text) + "'" }
-	f.directive, f.Text = d, quote(text)
+	f.directive = d
+	f.Text = quote(text)
 
 	var err error
 	f.Compiled, err = nginxlog.Compile(f.Text)

@@ -115,7 +115,8 @@ func (site *Site) behind() (levels [][]hop) {
 			if seen[h] {
 				continue
 			}
-			seen[h], level = true, append(level, h)
+			seen[h] = true
+			level = append(level, h)
 			for _, inner := range h.to.Sites {
 				for _, onward := range inner.hops {
 					further = append(further, hop{onward.to, onward.namesClient && h.namesClient})
@@ -125,6 +126,7 @@ func (site *Site) behind() (levels [][]hop) {
 		if level == nil {
 			return levels
 		}
-		levels, next = append(levels, level), further
+		levels = append(levels, level)
+		next = further
 	}
 }

@@ -92,7 +92,8 @@ func (r Reading) countCopies(site *Site, behind [][]hop) {
 			for _, inner := range h.to.Sites {
 				for _, e := range inner.Events() {
 					logs := r.logsOf(e)
-					most, innerLogs = max(most, len(logs)), appendNew(innerLogs, logs...)
+					most = max(most, len(logs))
+					innerLogs = appendNew(innerLogs, logs...)
 				}
 			}
 		}

@@ -43,7 +43,8 @@ func (s *Survey) readServers() {
 		server := &Server{Directive: d, listens: d.Listens()}
 		for _, address := range server.listens {
 			if !address.IsLocal() {
-				server.Public, server.Ports = true, append(server.Ports, address.Port)
+				server.Public = true
+				server.Ports = append(server.Ports, address.Port)
 			}
 		}
 		for _, block := range siteBlocks(d) {

@@ -61,7 +61,8 @@ func (s *Survey) UnusualRefusals() (limits []Limit) {
 	for site := range s.Sites {
 		for _, limit := range site.Limits {
 			if status := limit.Refusal.Status; status >= 400 && !slices.Contains(known, status) {
-				known, limits = append(known, status), append(limits, limit)
+				known = append(known, status)
+				limits = append(limits, limit)
 			}
 		}
 	}

@@ -117,7 +117,8 @@ func (t *Tailer) settleAsCopyLocked(f *file, first Stamp, now time.Time) bool {
 		alike = true
 		other.stat(now)
 		if f.isPrefixOf(other) && (other.Doubt == "" || other.ID < f.ID) {
-			f.Doubt, f.NewFrom = suspect, later(f.NewFrom, secondAfter(other.modified))
+			f.Doubt = suspect
+			f.NewFrom = later(f.NewFrom, secondAfter(other.modified))
 			f.seek(f.size)
 			f.firstSkip, f.lastSkip = now, now
 			return true
@@ -147,7 +148,8 @@ func (f *file) mayRepeat(other *file, first Stamp, now time.Time) bool {
 
 // beginsAnew takes the stamp of the first line that has not been skipped.
 func (f *file) beginsAnew(first Stamp, now time.Time) bool {
-	paused, overdue := !f.lastSkip.IsZero() && now.Sub(f.lastSkip) > rewritePause, f.lastSkip.Sub(f.firstSkip) > rewriteTime
+	paused := !f.lastSkip.IsZero() && now.Sub(f.lastSkip) > rewritePause
+	overdue := f.lastSkip.Sub(f.firstSkip) > rewriteTime
 	if first.IsZero() {
 		return f.Doubt == fresh || paused || overdue
 	}

@@ -90,7 +90,9 @@ func openFile(path string, now time.Time) (*file, error) {
 		return nil, err
 	}
 	f := &file{handle: handle, id: idOf(info), foundEmpty: info.Size() == 0, lastRead: now}
-	f.Path, f.Inode, f.Found = path, f.id.inode, now.UTC()
+	f.Path = path
+	f.Inode = f.id.inode
+	f.Found = now.UTC()
 	f.Target, _ = filepath.EvalSymlinks(path) // without it, only the wake-ups are lost
 	f.folder = folderOf(path)
 	f.stat(now)
@@ -112,7 +114,9 @@ func (f *file) stat(now time.Time) (changed bool) {
 	}
 	stat := statOf(info)
 	changed = stat.Ctim != f.changed || stat.Size != f.size
-	f.size, f.changed, f.deleted = stat.Size, stat.Ctim, stat.Nlink == 0
+	f.size = stat.Size
+	f.changed = stat.Ctim
+	f.deleted = stat.Nlink == 0
 	if changed {
 		f.modified = info.ModTime().UTC()
 	}

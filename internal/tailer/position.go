@@ -92,7 +92,9 @@ func (f *file) seek(offset int64) {
 
 func (f *file) setOffset(offset int64, preceding []byte) {
 	tail := preceding[max(len(preceding)-sampleSize, 0):]
-	f.Offset, f.TailSize, f.TailSum = offset, len(tail), crc32.ChecksumIEEE(tail)
+	f.Offset = offset
+	f.TailSize = len(tail)
+	f.TailSum = crc32.ChecksumIEEE(tail)
 	if offset > 0 {
 		f.Written = later(f.Written, f.modified)
 	}
@@ -110,7 +112,8 @@ func (f *file) keepsHead(now time.Time) bool {
 	}
 	if n > len(f.head) {
 		f.head = slices.Clone(current[:n])
-		f.HeadSize, f.HeadSum = n, crc32.ChecksumIEEE(f.head)
+		f.HeadSize = n
+		f.HeadSum = crc32.ChecksumIEEE(f.head)
 	}
 	return true
 }

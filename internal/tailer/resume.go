@@ -99,7 +99,9 @@ func isUnreadable(p Position) bool {
 
 // goOnLocked makes f the file that p speaks of.
 func (t *Tailer) goOnLocked(f *file, p Position) {
-	f.ID, f.Doubt, f.NewFrom = p.ID, p.Doubt, p.NewFrom
+	f.ID = p.ID
+	f.Doubt = p.Doubt
+	f.NewFrom = p.NewFrom
 	f.seek(p.Offset)
 	if !p.Written.IsZero() {
 		f.Written = p.Written

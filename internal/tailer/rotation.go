@@ -115,17 +115,22 @@ func (t *Tailer) startOverLocked(f *file, now time.Time) {
 	if copied {
 		f.Doubt, f.NewFrom = t.doubtLocked(f.Path, t.lastCheck.Add(-checkInterval))
 	} else {
-		f.Doubt, f.NewFrom = suspect, secondAfter(t.lastWriteAtLocked(f.Path))
+		f.Doubt = suspect
+		f.NewFrom = secondAfter(t.lastWriteAtLocked(f.Path))
 	}
 	// nginx is not told of a truncation, so its buffer may hold lines from the second of the last write.
 	if f.Doubt == fresh {
-		begun, from := t.dateLines(f, wholeLines(f.head)), old.Written.Add(-slack).Truncate(time.Second)
+		begun := t.dateLines(f, wholeLines(f.head))
+		from := old.Written.Add(-slack).Truncate(time.Second)
 		if !begun.IsZero() && begun.Before(from) {
 			f.NewFrom = earlier(f.NewFrom, from)
 		}
 	}
-	f.head, f.backlogEnd, f.foundEmpty = nil, 0, false
-	f.firstSkip, f.lastSkip = time.Time{}, time.Time{}
+	f.head = nil
+	f.backlogEnd = 0
+	f.foundEmpty = false
+	f.firstSkip = time.Time{}
+	f.lastSkip = time.Time{}
 	f.due.Store(true)
 	t.files = append(t.files, f)
 }
@@ -178,7 +183,8 @@ func (t *Tailer) followBesideLocked(p Position, truncated fileID, folders listin
 }
 
 func (t *Tailer) followAmongLocked(p Position, entries []*entry, truncated fileID, now time.Time) *file {
-	stem, mayBeRenamed := stemOf(p.Target), truncated == fileID{}
+	stem := stemOf(p.Target)
+	mayBeRenamed := truncated == fileID{}
 	var candidates []string
 	for _, e := range entries {
 		related := strings.HasPrefix(filepath.Base(e.path), stem)
@@ -215,7 +221,11 @@ func (t *Tailer) followAsLocked(p Position, path string, mayBeShort bool, now ti
 		f.close()
 		return nil
 	}
-	f.Path, f.Target, f.Patterns, f.Rotated, f.folder = p.Path, p.Target, p.Patterns, true, folderOf(p.Path)
+	f.Path = p.Path
+	f.Target = p.Target
+	f.Patterns = p.Patterns
+	f.Rotated = true
+	f.folder = folderOf(p.Path)
 	if open >= 0 { // a pattern matches the copy too
 		t.files[open].close()
 		t.files = slices.Delete(t.files, open, open+1)

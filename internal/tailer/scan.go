@@ -124,10 +124,13 @@ func (t *Tailer) scanLocked(now time.Time) {
 
 func (f *file) moveTo(m *match) {
 	if m.path != f.Path {
-		f.formerPath, f.folder = f.Path, folderOf(m.path)
+		f.formerPath = f.Path
+		f.folder = folderOf(m.path)
 		f.Target, _ = filepath.EvalSymlinks(m.path) // without it, only the wake-ups are lost
 	}
-	f.Path, f.Patterns, f.Rotated = m.path, m.patterns, false
+	f.Path = m.path
+	f.Patterns = m.patterns
+	f.Rotated = false
 }
 
 func (t *Tailer) matchLocked() ([]*match, map[fileID]*match) {
@@ -147,7 +150,8 @@ func (t *Tailer) matchLocked() ([]*match, map[fileID]*match) {
 			m := byID[idOf(info)]
 			if m == nil {
 				m = &match{info: info, path: path}
-				matches, byID[idOf(info)] = append(matches, m), m
+				matches = append(matches, m)
+				byID[idOf(info)] = m
 			}
 			if !slices.Contains(m.patterns, pattern) {
 				m.patterns = append(m.patterns, pattern)
@@ -171,7 +175,9 @@ func (t *Tailer) openLocked(m *match, now time.Time) {
 	if expected {
 		start.Doubt, start.NewFrom = t.doubtLocked(m.path, cmp.Or(t.lastScan, now.Add(-slack)))
 	} else if m.info.Size() > 0 {
-		start.Doubt, start.Offset, start.Written = "", m.info.Size(), earlier(m.info.ModTime(), now)
+		start.Doubt = ""
+		start.Offset = m.info.Size()
+		start.Written = earlier(m.info.ModTime(), now)
 	}
 	f, err := openFile(m.path, now)
 	if err != nil {
@@ -185,7 +191,10 @@ func (t *Tailer) openLocked(m *match, now time.Time) {
 		f.close()
 		return
 	}
-	f.ID, f.Patterns, f.Doubt, f.NewFrom = start.ID, m.patterns, start.Doubt, start.NewFrom
+	f.ID = start.ID
+	f.Patterns = m.patterns
+	f.Doubt = start.Doubt
+	f.NewFrom = start.NewFrom
 	f.seek(start.Offset)
 	t.files = append(t.files, f)
 	if f.size > chunkSize { // more than nginx wrote since the last scan
@@ -205,7 +214,8 @@ func (t *Tailer) retireLocked(f *file, now time.Time) {
 	if !f.Rotated {
 		return
 	}
-	wanted, quiet := t.wantsLocked(f.Patterns), now.Sub(f.lastRead)
+	wanted := t.wantsLocked(f.Patterns)
+	quiet := now.Sub(f.lastRead)
 	unread := f.due.Load() && f.err == nil && f.Offset < f.size
 	if wanted && (quiet < drainTime || unread || quiet < reopenTime && t.awaitsReopenLocked(f)) {
 		return

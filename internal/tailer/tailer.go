@@ -135,7 +135,8 @@ func (t *Tailer) Run(ctx context.Context) {
 		case <-woken:
 		case <-poll.C:
 		case <-checks.C:
-			busy, rounds = rounds > busyWakeups || busy && rounds >= idlePolls, 0
+			busy = rounds > busyWakeups || busy && rounds >= idlePolls
+			rounds = 0
 			t.check()
 			t.arm(busy)
 		}
@@ -168,7 +169,8 @@ func (t *Tailer) readDue(busy bool) (read, more bool) {
 			read = t.readLocked(f, time.Now()) || read
 		}
 		if f.handle != nil && f.due.Load() {
-			more, behind = true, append(behind, f.Path)
+			more = true
+			behind = append(behind, f.Path)
 		}
 		t.mu.Unlock()
 	}

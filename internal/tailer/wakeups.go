@@ -39,7 +39,8 @@ func (w *wakeups) watch(files []*file) {
 		_ = watch.RemoveWatchCreate(target) // fails if the folder is gone, and its watch with it
 	}
 	w.forwarders.Wait()
-	w.files, w.targets = slices.Clone(files), nil
+	w.files = slices.Clone(files)
+	w.targets = nil
 
 	byTarget := map[string][]*file{}
 	for _, f := range files {

@@ -48,7 +48,8 @@ func appendPath(dst, target []byte, resolve bool) []byte {
 			dst = append(dst, c[0])
 		}
 	}
-	if dst = closeSegment(dst, root, segment, resolve); len(dst) == root {
+	dst = closeSegment(dst, root, segment, resolve)
+	if len(dst) == root {
 		dst = append(dst, '/')
 	}
 	return dst
@@ -57,7 +58,8 @@ func appendPath(dst, target []byte, resolve bool) []byte {
 // closeSegment finishes the segment whose slash is at path[start].
 func closeSegment(path []byte, root, start int, resolve bool) []byte {
 	name, _, _ := bytes.Cut(path[start+1:], []byte(";"))
-	switch name = bytes.TrimRight(name, " \t\r\n\x00"); {
+	name = bytes.TrimRight(name, " \t\r\n\x00")
+	switch {
 	case len(name) == 0 || string(name) == ".":
 		return path[:start]
 	case string(name) == ".." && resolve:

@@ -68,8 +68,12 @@ func perPacket(b *testing.B, from *lab.Host, to *lab.Host) float64 {
 }
 
 func BenchmarkAMillionBans(b *testing.B) {
-	network, addrs, r := lab.NewNetwork(b), clientAddrs(1_000_000), newResults(b)
-	full, empty, bare := network.Host(edgeAddr).Edgeban(nil), network.Host("192.0.2.2").Edgeban(nil), network.Host("192.0.2.3")
+	network := lab.NewNetwork(b)
+	addrs := clientAddrs(1_000_000)
+	r := newResults(b)
+	full := network.Host(edgeAddr).Edgeban(nil)
+	empty := network.Host("192.0.2.2").Edgeban(nil)
+	bare := network.Host("192.0.2.3")
 	r.add("install-cpu-s", banAll(b, full, addrs))
 	r.add("restore-cpu-s", restore(full))
 	for i := 0; i < len(addrs); i += len(addrs) / 10 {
@@ -83,7 +87,8 @@ func BenchmarkAMillionBans(b *testing.B) {
 			return err
 		}))
 	}
-	bystander, further := network.Host(visitorAddr), lab.Addrs("203.1.0.0", 10_000)
+	bystander := network.Host(visitorAddr)
+	further := lab.Addrs("203.1.0.0", 10_000)
 	for b.Loop() {
 		for range 20 {
 			for unit, d := range map[string]*lab.Daemon{"one-more-ms": full, "first-ms": empty} {

@@ -18,11 +18,13 @@ import (
 func BenchmarkBanToDropOnAnotherHost(b *testing.B) {
 	network := lab.NewNetwork(b)
 	redis := network.Host("198.51.100.50").Redis("6379")
-	first, second := network.Host("192.0.2.1").Edgeban(redis.Settings()), network.Host("192.0.2.2").Edgeban(redis.Settings())
+	first := network.Host("192.0.2.1").Edgeban(redis.Settings())
+	second := network.Host("192.0.2.2").Edgeban(redis.Settings())
 	first.AwaitConnected().Run("ban", "203.0.113.1")
 	second.AwaitConnected().AwaitBanned("203.0.113.1")
 	bare := network.Host("192.0.2.3")
-	update, dropped := bareKernel(b, bare), watchKernel(b, second.Host)
+	update := bareKernel(b, bare)
+	dropped := watchKernel(b, second.Host)
 	client := goredis.NewClient(&goredis.Options{Addr: redis.Addr, Dialer: func(ctx context.Context, network, to string) (net.Conn, error) {
 		return bare.Dial(ctx, network, "", to)
 	}})

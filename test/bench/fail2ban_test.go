@@ -24,7 +24,8 @@ func fail2banPerLine(b *testing.B, w workload, filterText string) func() float64
 	b.Helper()
 	w.lines = 50_000
 	log, refusals := w.write(b)
-	filter, empty := filepath.Join(lab.Dir(b), "filter.conf"), filepath.Join(lab.Dir(b), "empty.log")
+	filter := filepath.Join(lab.Dir(b), "filter.conf")
+	empty := filepath.Join(lab.Dir(b), "empty.log")
 	lab.Write(b, filter, filterText)
 	lab.Write(b, empty, "")
 	return func() float64 {

@@ -45,8 +45,10 @@ func (s *stopwatch) run(b *testing.B, bans int, pause time.Duration) {
 }
 
 func BenchmarkStrikeToDrop(b *testing.B) {
-	idle, busy := newStopwatch(b, startEdgeban(b)), newStopwatch(b, startEdgeban(b))
-	fail2ban, crowdsec := newStopwatch(b, startFail2ban(b)), newStopwatch(b, startCrowdsec(b))
+	idle := newStopwatch(b, startEdgeban(b))
+	busy := newStopwatch(b, startEdgeban(b))
+	fail2ban := newStopwatch(b, startFail2ban(b))
+	crowdsec := newStopwatch(b, startCrowdsec(b))
 	for b.Loop() {
 		fail2ban.run(b, 6, time.Second)
 		crowdsec.run(b, 4, time.Second)

@@ -57,7 +57,8 @@ func race(b *testing.B, from *lab.Host, refused bool, contestants ...contestant)
 	}
 	b.ReportMetric(0, "ns/op")
 	for i, c := range contestants {
-		if b.ReportMetric(costs[i].median(), c.name+"-µs"); i > 0 {
+		b.ReportMetric(costs[i].median(), c.name+"-µs")
+		if i > 0 {
 			b.ReportMetric(costs[0].median()/costs[i].median(), "times-"+c.name)
 		}
 	}

@@ -20,7 +20,9 @@ func replayPerLine(b *testing.B, w workload, files lab.Files) func() float64 {
 
 func BenchmarkReplay(b *testing.B) {
 	log, refusals := usual.write(b)
-	own, fail2ban, crowdsec := replayPerLine(b, usual, nil), fail2banPerLine(b, usual, accessFilter), crowdsecPerLine(b, usual)
+	own := replayPerLine(b, usual, nil)
+	fail2ban := fail2banPerLine(b, usual, accessFilter)
+	crowdsec := crowdsecPerLine(b, usual)
 	byPattern := replayPerLine(b, usual, lab.Files{"filter.d/nginx-429.conf": accessFilter})
 	r := newResults(b)
 	for b.Loop() {
@@ -40,10 +42,14 @@ func BenchmarkReplay(b *testing.B) {
 // follow has a daemon read logs while they are written, and returns its CPU microseconds for a line.
 func follow(b *testing.B, d *lab.Daemon, jail string, logs map[string]workload) float64 {
 	b.Helper()
-	texts, lines, strikes := map[string][]byte{}, 0, 0
+	texts := map[string][]byte{}
+	lines := 0
+	strikes := 0
 	for name, w := range logs {
 		text, refusals := w.text()
-		if texts[d.Path(name)], lines = text, lines+w.lines; name != "error.log" {
+		texts[d.Path(name)] = text
+		lines += w.lines
+		if name != "error.log" {
 			strikes += refusals
 		}
 	}
@@ -78,7 +84,8 @@ func BenchmarkLive(b *testing.B) {
 				r.add("µs/line", follow(b, d, kind.jail, kind.logs))
 				d.Kill()
 				lab.Write(b, d.Path("access.log"), "")
-				if r.add("replay-µs", replay()); len(kind.logs) > 1 {
+				r.add("replay-µs", replay())
+				if len(kind.logs) > 1 {
 					r.add("fail2ban-µs", fail2banPerLine(b, errors, errorFilter)())
 				}
 			}

@@ -106,7 +106,8 @@ func (p *prober) order(command string, clients []string, flags ...string) {
 // BenchmarkWorstWaits takes one round, since it reports the worst of thousands of waits.
 func BenchmarkWorstWaits(b *testing.B) {
 	network := lab.NewNetwork(b)
-	edge, intruder := network.Host(edgeAddr), network.Host("192.0.2.2")
+	edge := network.Host(edgeAddr)
+	intruder := network.Host("192.0.2.2")
 	intruder.Claim("203.1.0.0/16", edge)
 	edge.Run("sysctl", "-w", "net.ipv4.icmp_ratemask=0")
 	d := edge.Edgeban(lab.Files{

@@ -62,12 +62,14 @@ func clientAddrs(n int) []string { return lab.Addrs(clientAddr(0), n) }
 
 // text also returns the number of refusals. It is the same for each spelling.
 func (w workload) text() (text []byte, refusals int) {
-	random, start := rand.New(rand.NewPCG(1, 1)), time.Now().Add(-time.Duration(w.lines)*time.Second/liveRate)
+	random := rand.New(rand.NewPCG(1, 1))
+	start := time.Now().Add(-time.Duration(w.lines) * time.Second / liveRate)
 	text = make([]byte, 0, w.lines*lineLength)
 	for i := range w.lines {
 		status, client := 200, random.IntN(w.clients)
 		if random.Float64() < w.refused {
-			status, refusals = w.refusal, refusals+1
+			status = w.refusal
+			refusals += 1
 		}
 		if w.inTurn {
 			client = i % w.clients

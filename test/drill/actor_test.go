@@ -77,7 +77,8 @@ func (a *actor) send(client *lab.Client, r request) (layer string) {
 		patience = 5 * time.Second
 	}
 	if r.form != "" {
-		method, r.headers = http.MethodPost, append(r.headers, "Content-Type: application/x-www-form-urlencoded")
+		method = http.MethodPost
+		r.headers = append(r.headers, "Content-Type: application/x-www-form-urlencoded")
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()

@@ -56,7 +56,9 @@ func newSite(t *testing.T) *site {
 			"edgeban.conf":      "[listen]\ngate = 127.0.0.1:8430\nproxy = 127.0.0.1:8429\n[clients]\ntrusted_proxies = " + balancerAddr + "\n[alerts]\nwebhook_url = http://" + operatorAddr,
 		})
 		host.Nginx(d.Dir, lab.NginxOptions{HTTP: limitReq + served})
-		s.edges, reachable, servers = append(s.edges, d.Start().AwaitConnected()), append(reachable, host), servers+"server "+host.Addr+";"
+		s.edges = append(s.edges, d.Start().AwaitConnected())
+		reachable = append(reachable, host)
+		servers = servers + "server " + host.Addr + ";"
 	}
 	s.balancer.Nginx(lab.Dir(t), lab.NginxOptions{HTTP: `access_log off; upstream edges { ` + servers + ` keepalive 64; }
 		server { listen 80; listen [::]:80; location / { proxy_pass http://edges; proxy_http_version 1.1; proxy_set_header Connection "";

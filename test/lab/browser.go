@@ -33,12 +33,15 @@ func (h *Host) Browser() *Browser {
 	// The sandbox cannot start as root, which tests are within the lab.
 	chromium := exec.Command("chromium", "--headless", "--no-sandbox", "--disable-gpu", "--disable-quic", "--no-first-run", "--no-proxy-server", "--hide-scrollbars",
 		"--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-breakpad", "--remote-debugging-pipe", "--user-data-dir="+dir)
-	chromium.Env, chromium.ExtraFiles = append(os.Environ(), "HOME="+dir, "TMPDIR="+dir), []*os.File{theirInput, theirOutput}
+	chromium.Env = append(os.Environ(), "HOME="+dir, "TMPDIR="+dir)
+	chromium.ExtraFiles = []*os.File{theirInput, theirOutput}
 	chromium.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	Must(h.t, errors.Join(h.Do(chromium.Start), theirInput.Close(), theirOutput.Close()))
 	h.t.Cleanup(func() {
 		_ = syscall.Kill(-chromium.Process.Pid, syscall.SIGKILL) // it may have ended
-		_, _, _ = chromium.Wait(), commands.Close(), answers.Close()
+		_ = chromium.Wait()
+		_ = commands.Close()
+		_ = answers.Close()
 		Eventually(h.t, "Chromium has stopped writing", func() bool { return os.RemoveAll(dir) == nil })
 	})
 
@@ -68,7 +71,8 @@ func (b *Browser) Call(method, params string) Answer {
 		}
 		text, err := b.reader.ReadBytes(0)
 		Must(b.t, err)
-		if Must(b.t, json.Unmarshal(text[:len(text)-1], &reply)); reply.ID == b.sent {
+		Must(b.t, json.Unmarshal(text[:len(text)-1], &reply))
+		if reply.ID == b.sent {
 			return reply.Result
 		}
 	}

@@ -46,7 +46,8 @@ func NewNetwork(t testing.TB) *Network {
 func newNamespace(t testing.TB) (ns netns.NsHandle, links *netlink.Handle) {
 	t.Helper()
 	Must(t, onOwnThread(func() (err error) {
-		if ns, err = netns.New(); err != nil {
+		ns, err = netns.New()
+		if err != nil {
 			return err
 		}
 		links, err = netlink.NewHandle(unix.NETLINK_ROUTE)
@@ -78,9 +79,11 @@ func (n *Network) Host(addrs ...string) *Host {
 	ns, links := newNamespace(t)
 	n.ports++
 	attrs := netlink.NewLinkAttrs()
-	attrs.Name, attrs.MasterIndex = "port"+strconv.Itoa(n.ports), n.bridge.Index
+	attrs.Name = "port" + strconv.Itoa(n.ports)
+	attrs.MasterIndex = n.bridge.Index
 	port := netlink.NewVeth(attrs)
-	port.PeerName, port.PeerNamespace = "eth0", netlink.NsFd(ns)
+	port.PeerName = "eth0"
+	port.PeerNamespace = netlink.NsFd(ns)
 	Must(t, n.links.LinkAdd(port))
 	Must(t, n.links.LinkSetUp(port))
 
@@ -145,7 +148,8 @@ func (h *Host) Dial(ctx context.Context, network, from, to string) (conn net.Con
 	var dialer net.Dialer
 	if from != "" {
 		local := netip.AddrPortFrom(netip.MustParseAddr(from), 0)
-		if dialer.LocalAddr = net.TCPAddrFromAddrPort(local); network == "udp" {
+		dialer.LocalAddr = net.TCPAddrFromAddrPort(local)
+		if network == "udp" {
 			dialer.LocalAddr = net.UDPAddrFromAddrPort(local)
 		}
 	}

@@ -38,7 +38,9 @@ func execute(t testing.TB, within func(func() error) error, stdin string, args [
 	t.Helper()
 	var stdout, stderr bytes.Buffer
 	command := exec.CommandContext(t.Context(), args[0], args[1:]...)
-	command.Stdin, command.Stdout, command.Stderr = strings.NewReader(stdin), &stdout, &stderr
+	command.Stdin = strings.NewReader(stdin)
+	command.Stdout = &stdout
+	command.Stderr = &stderr
 	Must(t, within(command.Start))
 	if err := command.Wait(); !errors.As(err, new(*exec.ExitError)) {
 		Must(t, err)
@@ -71,7 +73,9 @@ type Process struct {
 func (h *Host) Start(args ...string) *Process {
 	h.t.Helper()
 	p := &Process{t: h.t, command: exec.Command(args[0], args[1:]...), done: make(chan struct{})}
-	p.command.Stdout, p.command.Stderr, p.command.SysProcAttr = p, p, &syscall.SysProcAttr{Setpgid: true}
+	p.command.Stdout = p
+	p.command.Stderr = p
+	p.command.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	Must(h.t, h.Do(p.command.Start))
 	go func() {
 		_ = p.command.Wait() // the status is in ProcessState

@@ -34,7 +34,8 @@ func (s *Site) chooseAccessLogs() {
 	s.http.add("access_log DIR/%s %s;", pick(s, "access.log", "all.log"), s.format())
 	switch s.random.IntN(6) {
 	case 0, 1:
-		pattern, format := pick(s, "NAME.access.log", "access-NAME.log", "NAME.log"), s.format()
+		pattern := pick(s, "NAME.access.log", "access-NAME.log", "NAME.log")
+		format := s.format()
 		for _, server := range s.Servers {
 			server.add("access_log DIR/%s %s;", strings.Replace(pattern, "NAME", server.Name, 1), format)
 		}

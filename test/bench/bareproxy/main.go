@@ -18,8 +18,10 @@ func (b *buffers) Get() []byte       { return b.pool.Get().(*[32 << 10]byte)[:] 
 func (b *buffers) Put(buffer []byte) { b.pool.Put((*[32 << 10]byte)(buffer)) }
 
 func main() {
-	listen, upstream := flag.String("listen", "", "host:port"), flag.String("upstream", "", "host:port")
-	interval, burst := flag.Duration("interval", 0, "the time that a token takes"), flag.Int("burst", 0, "further tokens")
+	listen := flag.String("listen", "", "host:port")
+	upstream := flag.String("upstream", "", "host:port")
+	interval := flag.Duration("interval", 0, "the time that a token takes")
+	burst := flag.Int("burst", 0, "further tokens")
 	flag.Parse()
 	proxy := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: *upstream})
 	proxy.Transport = &http.Transport{MaxIdleConnsPerHost: 1024, DisableCompression: true}
