@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/edgeban/edgeban/internal/config"
-	"github.com/edgeban/edgeban/internal/failregex"
+	"github.com/edgeban/edgeban/internal/filter/failregex"
 )
 
 type files map[string]string

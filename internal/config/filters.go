@@ -10,8 +10,8 @@ import (
 	"strings"
 
 	"github.com/edgeban/edgeban/filters"
+	"github.com/edgeban/edgeban/internal/filter"
 	"github.com/edgeban/edgeban/internal/ini"
-	"github.com/edgeban/edgeban/internal/jail"
 )
 
 const filterFolder = "filter.d"
@@ -30,7 +30,7 @@ type reading struct {
 }
 
 // filter reads a filter by name or path. It is nil after a mistake, or if the reading found something unsupported.
-func (l *loader) filter(named invocation, wantedAt ini.Position, user *section) (*jail.Filter, *reading) {
+func (l *loader) filter(named invocation, wantedAt ini.Position, user *section) (*filter.Filter, *reading) {
 	r := &reading{loader: l, invocation: named, wantedAt: wantedAt, used: map[string]bool{}, doc: &ini.Document{Comment: ini.SemicolonComment}, user: user}
 	before := len(l.mistakes)
 	inline := user != nil && user.raw("failregex") != nil
@@ -45,7 +45,7 @@ func (l *loader) filter(named invocation, wantedAt ini.Position, user *section) 
 		l.mistake(wantedAt, fmt.Sprintf("the filter %q has no [Definition] section", named.name))
 		return nil, r
 	}
-	var filter *jail.Filter
+	var filter *filter.Filter
 	if inline || r.doc.Section("Definition").Value("failregex") != nil || r.doc.Section("DEFAULT").Value("failregex") != nil {
 		filter = r.readPatterns()
 	} else {
@@ -57,8 +57,8 @@ func (l *loader) filter(named invocation, wantedAt ini.Position, user *section) 
 	return filter, r
 }
 
-func (r *reading) readFields() *jail.Filter {
-	filter, sound := jail.NewFilter(r.name), true
+func (r *reading) readFields() *filter.Filter {
+	fields, sound := filter.NewFilter(r.name), true
 	for _, own := range r.doc.Sections {
 		kind, alternative, _ := strings.Cut(own.Name, " ")
 		kind = strings.ToLower(kind)
@@ -79,8 +79,8 @@ func (r *reading) readFields() *jail.Filter {
 			if !strings.HasSuffix(v.Key, ".regex") && strings.Contains(text, " # ") {
 				r.warn(v.Position, v.Key+" is compared with all of its line, the # too: put a comment on a line of its own")
 			}
-			if err := filter.Set(alternative, v.Key, text); errors.Is(err, jail.ErrUnknownKey) {
-				r.mistake(v.Position, fmt.Sprintf("unknown key %q in [%s]: %s", v.Key, own.Name, suggest(v.Key, jail.FilterKeys)))
+			if err := fields.Set(alternative, v.Key, text); errors.Is(err, filter.ErrUnknownKey) {
+				r.mistake(v.Position, fmt.Sprintf("unknown key %q in [%s]: %s", v.Key, own.Name, suggest(v.Key, filter.FilterKeys)))
 				sound = false
 			} else if err != nil {
 				r.refuse(v, err)
@@ -89,13 +89,13 @@ func (r *reading) readFields() *jail.Filter {
 		}
 	}
 	r.refuseOptions()
-	if err := filter.Validate(); err != nil && sound {
+	if err := fields.Validate(); err != nil && sound {
 		r.mistake(r.doc.Section("Definition").Position, err.Error())
 	}
 	if r.user != nil && r.user.raw("ignoreregex") != nil && r.user.raw("ignoreregex").Text != "" {
 		r.mistake(r.user.at("ignoreregex"), "ignoreregex is for filters with a failregex: exclude in the filter instead, with not_path or not_target.regex")
 	}
-	return filter
+	return fields
 }
 
 // refuseOptions keeps a filter of fields from matching more than a jail meant it to. fail2ban's jail.conf gives every filter a mode.

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/edgeban/edgeban/internal/nginxlog"
+	"github.com/edgeban/edgeban/internal/parse/nginxlog"
 )
 
 // This file checks that a jail's filter, logs and formats fit together.

@@ -6,9 +6,10 @@ import (
 	"slices"
 
 	"github.com/edgeban/edgeban/internal/ini"
-	"github.com/edgeban/edgeban/internal/nginxlog"
+	"github.com/edgeban/edgeban/internal/parse/nginxlog"
 	"github.com/edgeban/edgeban/internal/safetext"
-	"github.com/edgeban/edgeban/internal/tailer"
+	"github.com/edgeban/edgeban/internal/source"
+	"github.com/edgeban/edgeban/internal/source/file"
 )
 
 // InspectLogs looks at the logs as they are now, and warns of those that would not be read.
@@ -16,7 +17,7 @@ func (c *Config) InspectLogs() []Finding {
 	l := &loader{}
 	inspect := func(at ini.Position, patterns []string, reader *Jail) {
 		for _, pattern := range patterns {
-			paths, err := tailer.Expand(pattern)
+			paths, err := file.Expand(pattern)
 			if err != nil {
 				l.warn(at, err.Error())
 			}
@@ -43,7 +44,7 @@ func (c *Config) inspectHosts(l *loader, j *Jail) {
 		return
 	}
 	for _, pattern := range j.Logs {
-		paths, _ := tailer.Expand(pattern) // reported above
+		paths, _ := file.Expand(pattern) // reported above
 		for _, path := range paths {
 			formats := FormatsFor(c.Enabled(), path, []string{pattern})
 			if formats[0] == nginxlog.Default && !showsHosts(path) {
@@ -111,16 +112,16 @@ func (c *Config) inspectLog(path, pattern string, reader *Jail) (warning string)
 
 // readEnds returns the beginning of a log, and its last whole lines.
 func readEnds(path string) (head, end []byte, err error) {
-	file, info, err := tailer.Open(path)
+	file, info, err := file.Open(path)
 	if err != nil {
 		return nil, nil, err
 	}
 	defer file.Close()
-	head, err = io.ReadAll(io.LimitReader(file, tailer.MaxLine))
-	start := info.Size() - tailer.MaxLine
+	head, err = io.ReadAll(io.LimitReader(file, source.MaxLine))
+	start := info.Size() - source.MaxLine
 	if err != nil || start <= 0 {
 		return head, head, err
 	}
-	end, err = io.ReadAll(io.NewSectionReader(file, start, tailer.MaxLine))
+	end, err = io.ReadAll(io.NewSectionReader(file, start, source.MaxLine))
 	return head, end[slices.Index(end, '\n')+1:], err
 }

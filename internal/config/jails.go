@@ -12,10 +12,10 @@ import (
 
 	"github.com/edgeban/edgeban/banner"
 	"github.com/edgeban/edgeban/detector"
-	"github.com/edgeban/edgeban/internal/failregex"
+	"github.com/edgeban/edgeban/internal/filter"
+	"github.com/edgeban/edgeban/internal/filter/failregex"
 	"github.com/edgeban/edgeban/internal/ini"
-	"github.com/edgeban/edgeban/internal/jail"
-	"github.com/edgeban/edgeban/internal/nginxlog"
+	"github.com/edgeban/edgeban/internal/parse/nginxlog"
 )
 
 const (
@@ -33,7 +33,7 @@ type Jail struct {
 	Enabled bool
 
 	FilterName string
-	Filter     *jail.Filter
+	Filter     *filter.Filter
 	Logs       []string
 	// Witnesses is empty unless the filter reads an error log that is not taken at its word.
 	Witnesses []string
@@ -44,7 +44,7 @@ type Jail struct {
 	Zone   *time.Location
 	Ignore []netip.Prefix
 	// NotPath is nil unless the jail spares some paths.
-	NotPath jail.Paths
+	NotPath filter.Paths
 
 	Policy  detector.Policy
 	Ports   banner.Ports
@@ -63,7 +63,7 @@ func (j *Jail) Needs() (needs [][]string) {
 		needs = j.Filter.Needs()
 	}
 	if j.NotPath != nil && !j.readsErrors {
-		needs = append(needs, jail.PathVariables)
+		needs = append(needs, filter.PathVariables)
 	}
 	return needs
 }
@@ -186,7 +186,7 @@ func readJail(s *section, j *Jail) {
 	read(s, "logformat", &j.Format, nginxlog.Compile)
 	read(s, "logtimezone", &j.Zone, parseZone)
 	read(s, "ignoreip", &j.Ignore, s.parseRanges)
-	read(s, "not_path", &j.NotPath, jail.ParsePaths)
+	read(s, "not_path", &j.NotPath, filter.ParsePaths)
 	read(s, "port", &j.Ports, banner.ParsePorts)
 	read(s, "enforce", &j.Enforce, oneOf(banner.Drop, banner.HTTP, banner.Observe))
 	j.Policy = readPolicy(s)

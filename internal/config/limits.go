@@ -15,8 +15,8 @@ import (
 	"time"
 
 	"github.com/edgeban/edgeban/detector"
+	"github.com/edgeban/edgeban/internal/filter"
 	"github.com/edgeban/edgeban/internal/ini"
-	"github.com/edgeban/edgeban/internal/jail"
 	"github.com/edgeban/edgeban/limiter"
 )
 
@@ -187,8 +187,8 @@ func readLockout(s *section) *limiter.Lockout {
 	if lockout.ChallengeAfter > 0 {
 		lockout.ChallengeKeys = challengeKeys
 	}
-	read(s, "failure_status", &lockout.Failure, jail.ParseStatuses)
-	read(s, "success_status", &lockout.Success, jail.ParseStatuses)
+	read(s, "failure_status", &lockout.Failure, filter.ParseStatuses)
+	read(s, "success_status", &lockout.Success, filter.ParseStatuses)
 	readEscalation(s, &lockout.Policy, true)
 	if lockout.Policy.Escalation != nil {
 		lockout.Policy.Escalation.Max = cmp.Or(lockout.Policy.Escalation.Max, 7*day)

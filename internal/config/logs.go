@@ -8,9 +8,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/edgeban/edgeban/internal/filter"
 	"github.com/edgeban/edgeban/internal/ini"
-	"github.com/edgeban/edgeban/internal/jail"
-	"github.com/edgeban/edgeban/internal/nginxlog"
+	"github.com/edgeban/edgeban/internal/parse/nginxlog"
 )
 
 // MaxCopies is the most lines that one request may be said to leave.
@@ -63,7 +63,7 @@ func readLog(s *section) (log Log) {
 	}
 	read(s, "kind", &log.Kind, oneOf(nginxlog.Access, nginxlog.Error, nginxlog.Text))
 	read(s, "copies", &log.Copies, between(1, MaxCopies))
-	read(s, "shared_status", &log.SharedStatuses, jail.ParseStatuses)
+	read(s, "shared_status", &log.SharedStatuses, filter.ParseStatuses)
 	read(s, "flush", &log.Flush, ParseDuration)
 	s.refuseUnknown()
 	return log

@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/edgeban/edgeban/banner"
-	"github.com/edgeban/edgeban/internal/jail"
+	"github.com/edgeban/edgeban/internal/filter"
 )
 
 // Nginx is what the logs do not tell of nginx. edgeban init writes it.
@@ -25,7 +25,7 @@ func readNginx(s *section) Nginx {
 	read(s, "ports", &n.Ports, func(text string) (banner.Ports, error) {
 		return banner.ParsePorts(string(banner.WebPorts) + "," + text)
 	})
-	read(s, "refusal_status", &n.RefusalStatuses, jail.ParseStatuses)
+	read(s, "refusal_status", &n.RefusalStatuses, filter.ParseStatuses)
 	read(s, "shared_zones", &n.SharedZones, listOf(parseText))
 	read(s, "address_zones", &n.AddressZones, listOf(parseText))
 	s.refuseUnknown()

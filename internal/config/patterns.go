@@ -6,13 +6,13 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/edgeban/edgeban/internal/failregex"
+	"github.com/edgeban/edgeban/internal/filter"
+	"github.com/edgeban/edgeban/internal/filter/failregex"
 	"github.com/edgeban/edgeban/internal/ini"
-	"github.com/edgeban/edgeban/internal/jail"
 )
 
 // readPatterns reads a filter in fail2ban's language, in which any other key is a variable.
-func (r *reading) readPatterns() *jail.Filter {
+func (r *reading) readPatterns() *filter.Filter {
 	patterns := failregex.New()
 	own := r.scope("Definition", true)
 	before := len(r.mistakes)
@@ -37,19 +37,19 @@ func (r *reading) readPatterns() *jail.Filter {
 	if patterns.Empty() && len(r.mistakes) == before && len(r.unsupported) == 0 {
 		r.mistake(wantedAt, fmt.Sprintf("the filter %q has an empty failregex, so it would match nothing", r.name))
 	}
-	filter := jail.NewPatternFilter(r.name, patterns)
+	built := filter.NewPatternFilter(r.name, patterns)
 	if definition := r.doc.Section("Definition"); definition != nil {
 		for _, v := range definition.Values {
 			if v.Key == "witness_status" {
-				if err := filter.Set("", v.Key, ini.CutComments(v.Text)); err != nil {
+				if err := built.Set("", v.Key, ini.CutComments(v.Text)); err != nil {
 					r.refuse(v, err)
 				}
-			} else if !own.used[v.Key] && v.Key != "failregex" && slices.Contains(jail.FilterKeys, v.Key) && !strings.HasPrefix(v.File, builtIn) {
+			} else if !own.used[v.Key] && v.Key != "failregex" && slices.Contains(filter.FilterKeys, v.Key) && !strings.HasPrefix(v.File, builtIn) {
 				r.warn(v.Position, v.Key+" is only a variable beside a failregex, and is not tested: keep one or the other")
 			}
 		}
 	}
-	return filter
+	return built
 }
 
 // addPatterns takes a value line by line, so that a finding can name the right one.

@@ -9,8 +9,8 @@ import (
 
 	"github.com/agnivade/levenshtein"
 
+	"github.com/edgeban/edgeban/internal/filter"
 	"github.com/edgeban/edgeban/internal/ini"
-	"github.com/edgeban/edgeban/internal/jail"
 )
 
 // A section reads typed values, and remembers the keys asked for so that it can refuse the others.
@@ -45,7 +45,7 @@ func (s *section) value(key string) *ini.Value {
 		return &filled
 	}
 	expand := s.scope.expandPlain
-	if key == "logformat" || jail.HoldsPatterns(key) {
+	if key == "logformat" || filter.HoldsPatterns(key) {
 		expand = s.scope.expand
 	}
 	text, err := expand(v.Text, v)

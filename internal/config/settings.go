@@ -9,7 +9,7 @@ import (
 
 	"github.com/edgeban/edgeban/internal/client"
 	"github.com/edgeban/edgeban/internal/ini"
-	"github.com/edgeban/edgeban/internal/nginxlog"
+	"github.com/edgeban/edgeban/internal/parse/nginxlog"
 )
 
 // maxSocketPath is the kernel's limit for the path of a Unix socket.

@@ -29,8 +29,9 @@ import (
 	"github.com/edgeban/edgeban/internal/health"
 	"github.com/edgeban/edgeban/internal/pipeline"
 	"github.com/edgeban/edgeban/internal/registry"
+	"github.com/edgeban/edgeban/internal/source"
+	"github.com/edgeban/edgeban/internal/source/file"
 	"github.com/edgeban/edgeban/internal/store"
-	"github.com/edgeban/edgeban/internal/tailer"
 	"github.com/edgeban/edgeban/limiter"
 )
 
@@ -59,7 +60,7 @@ type daemon struct {
 	mirror                 *nft.Mirror // nil in a dry run
 	saver                  *store.Saver
 	pipeline               *pipeline.Pipeline
-	tailer                 *tailer.Tailer
+	tailer                 *file.Tailer
 	limiter                *limiter.Limiter
 	metrics                *metrics
 	traffic                traffic
@@ -183,7 +184,7 @@ func (d *daemon) assemble(state *store.Store, contents store.Contents) {
 	restore(false)
 	d.registry, d.limiter = registry.New(contents.Entries), d.newLimiter(current.Config, contents.Usage)
 	d.saver = store.NewSaver(state, store.Sources{
-		Ledger: d.ledger.Follow(), Tail: func() tailer.State { return d.tailer.State() },
+		Ledger: d.ledger.Follow(), Tail: func() file.State { return d.tailer.State() },
 		Entries: d.registry.TakeUnsaved, Usage: d.limiter.TakeUsage, Registry: d.wholeRegistry, Forget: d.forgetBefore,
 		Alerts: func() alert.Book { return d.watcher.Book() },
 	})
@@ -202,10 +203,10 @@ func (d *daemon) assemble(state *store.Store, contents store.Contents) {
 	d.metrics, d.watcher = newMetrics(d), d.newWatcher(contents.Alerts)
 	d.recallBans(contents.Records)
 	d.pipeline = pipeline.New(current.rules, d.ledger, options)
-	d.tailer = tailer.New(contents.Tail, current.Patterns(), tailer.Options{
-		Consume:   func(batch tailer.Batch) { d.pipeline.Read(batch, clock.Now()) },
+	d.tailer = file.New(contents.Tail, current.Patterns(), source.Sink{
+		Consume:   func(batch source.Batch) { d.pipeline.Read(batch, clock.Now()) },
 		ReadFirst: d.pipeline.ReadFirst,
-		Date: func(path string, patterns []string, line []byte) tailer.Stamp {
+		Date: func(path string, patterns []string, line []byte) source.Stamp {
 			return d.pipeline.Date(path, patterns, line, clock.Now())
 		},
 	})

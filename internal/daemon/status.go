@@ -12,7 +12,7 @@ import (
 	"github.com/edgeban/edgeban/internal/control"
 	"github.com/edgeban/edgeban/internal/health"
 	"github.com/edgeban/edgeban/internal/pipeline"
-	"github.com/edgeban/edgeban/internal/tailer"
+	"github.com/edgeban/edgeban/internal/source"
 )
 
 // repairNotice is how long a repair of the firewall is reported.
@@ -20,7 +20,7 @@ const repairNotice = 10 * time.Minute
 
 // An inspection is what each part says of itself.
 type inspection struct {
-	tail     tailer.Status
+	tail     source.Status
 	pipeline pipeline.Status
 	firewall nft.Status
 	cluster  *cluster.Status

@@ -14,8 +14,8 @@ import (
 
 	"github.com/edgeban/edgeban/internal/config"
 	"github.com/edgeban/edgeban/internal/ini"
+	"github.com/edgeban/edgeban/internal/source/file"
 	"github.com/edgeban/edgeban/internal/survey"
-	"github.com/edgeban/edgeban/internal/tailer"
 )
 
 const allowConnections = "setsebool -P httpd_can_network_connect 1"
@@ -32,7 +32,7 @@ func Rights(cfg *config.Config) (advice survey.AdviceList) {
 	// A configuration elsewhere, with logs that are root's, is likely one for a daemon that is started by hand.
 	isUnits := s.installed && cfg.Dir == config.DefaultDir
 	for _, pattern := range cfg.Patterns() {
-		paths, _ := tailer.Expand(pattern) // reported by InspectLogs
+		paths, _ := file.Expand(pattern) // reported by InspectLogs
 		paths = slices.DeleteFunc(paths, func(path string) bool { return !isUnits && ownedByRoot(path) })
 		for _, path := range paths {
 			if s.hidesHomes && (strings.HasPrefix(resolved(path), "/home/") || strings.HasPrefix(resolved(path), "/root/")) {
@@ -72,9 +72,9 @@ func (s service) unreadable(pattern string, paths []string) (closed []string) {
 		if uid == 0 || errors.Join(unix.Setgroups(gids), unix.Setfsgid(gids[0]), unix.Setfsuid(uid)) != nil {
 			return // as in a user namespace, where root cannot be anyone else
 		}
-		found, _ := tailer.Expand(pattern)
+		found, _ := file.Expand(pattern)
 		for _, path := range paths {
-			file, _, err := tailer.Open(path)
+			file, _, err := file.Open(path)
 			if err == nil {
 				_ = file.Close() // only read
 			}

@@ -6,7 +6,7 @@ import (
 	"strconv"
 
 	"github.com/edgeban/edgeban/banner"
-	"github.com/edgeban/edgeban/internal/nginxlog"
+	"github.com/edgeban/edgeban/internal/parse/nginxlog"
 	"github.com/edgeban/edgeban/internal/survey"
 )
 

@@ -8,11 +8,11 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/edgeban/edgeban/internal/blame"
 	"github.com/edgeban/edgeban/internal/client"
-	"github.com/edgeban/edgeban/internal/jail"
-	"github.com/edgeban/edgeban/internal/nginxlog"
-	"github.com/edgeban/edgeban/internal/tailer"
+	"github.com/edgeban/edgeban/internal/filter"
+	"github.com/edgeban/edgeban/internal/parse/nginxlog"
+	"github.com/edgeban/edgeban/internal/parse/nginxlog/blame"
+	"github.com/edgeban/edgeban/internal/source"
 )
 
 // A cause is what is known of why the current line was written. The zero value blames its client.
@@ -35,13 +35,13 @@ func (p *Pipeline) Excuse(counted netip.Prefix, status int, now time.Time) {
 
 // ReadFirst names the logs that must be read to their ends before a batch is. nginx writes an error line before
 // the refusal that it explains, and only that line says whether a shared zone refused.
-func (p *Pipeline) ReadFirst(batch tailer.Batch) (patterns []string) {
+func (p *Pipeline) ReadFirst(batch source.Batch) (patterns []string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if len(p.nginx.SharedZones) == 0 || slices.ContainsFunc(batch.Patterns, func(pattern string) bool { return slices.Contains(p.nginx.ErrorLogs, pattern) }) {
 		return nil
 	}
-	for _, status := range slices.Concat(jail.UsualRefusals, p.nginx.RefusalStatuses) {
+	for _, status := range slices.Concat(filter.UsualRefusals, p.nginx.RefusalStatuses) {
 		if bytes.Contains(batch.Data, []byte(strconv.Itoa(status))) {
 			return p.nginx.ErrorLogs
 		}
@@ -98,7 +98,7 @@ func (p *Pipeline) accessCauseLocked(s *Source, now time.Time) (c cause) {
 			return cause{excused: excused, onlyWitness: true}
 		}
 	}
-	refusal := jail.IsRefusal(&s.line, p.nginx.RefusalStatuses)
+	refusal := filter.IsRefusal(&s.line, p.nginx.RefusalStatuses)
 	c.excused = p.excuses.Take(key, status, at) || refusal && p.excuses.Take(key, blame.AnyRefusal, at)
 	if overHTTP10 || s.settings.Copies > 1 {
 		p.copies.Expect(key, status, s.settings.Copies, c.excused, at)

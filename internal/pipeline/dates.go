@@ -5,8 +5,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/edgeban/edgeban/internal/nginxlog"
-	"github.com/edgeban/edgeban/internal/tailer"
+	"github.com/edgeban/edgeban/internal/parse/nginxlog"
+	"github.com/edgeban/edgeban/internal/source"
 )
 
 // maxAhead is how far in the future the stamp of an old line may be.
@@ -46,27 +46,27 @@ func (s *Source) timeOf(m match, now time.Time) time.Time {
 }
 
 // Date finds the stamp of a line of a log, and counts nothing.
-func (p *Pipeline) Date(path string, patterns []string, line []byte, now time.Time) tailer.Stamp {
+func (p *Pipeline) Date(path string, patterns []string, line []byte, now time.Time) source.Stamp {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	s := p.sourceLocked(path, patterns)
 	raw, _ := nginxlog.CutLine(line)
 	var parsed nginxlog.Line
 	if nginxlog.ParseAccess(s.formats, raw, &parsed) == nil {
-		return tailer.Stamp{Time: parsed.Time, Zoned: true, Buffered: s.settings.Flush}
+		return source.Stamp{Time: parsed.Time, Zoned: true, Buffered: s.settings.Flush}
 	}
 	if nginxlog.ParseError(raw, &parsed) == nil {
 		zone := time.Local
 		if i := slices.IndexFunc(s.errorJails, func(j *jailState) bool { return j.Zone != nil }); i >= 0 {
 			zone = s.errorJails[i].Zone
 		}
-		return tailer.Stamp{Time: parsed.TimeIn(zone)}
+		return source.Stamp{Time: parsed.TimeIn(zone)}
 	}
 	for _, j := range s.accessJails {
 		if j.Filter.Patterns != nil && s.kind != nginxlog.Error {
 			stamp := j.Filter.Patterns.FindStamp(raw)
-			return tailer.Stamp{Time: stamp.Time(cmp.Or(j.Zone, time.Local), now), Zoned: stamp.Zoned()}
+			return source.Stamp{Time: stamp.Time(cmp.Or(j.Zone, time.Local), now), Zoned: stamp.Zoned()}
 		}
 	}
-	return tailer.Stamp{}
+	return source.Stamp{}
 }

@@ -10,8 +10,9 @@ import (
 	"github.com/edgeban/edgeban/detector"
 	"github.com/edgeban/edgeban/internal/client"
 	"github.com/edgeban/edgeban/internal/config"
-	"github.com/edgeban/edgeban/internal/jail"
-	"github.com/edgeban/edgeban/internal/nginxlog"
+	"github.com/edgeban/edgeban/internal/filter"
+	"github.com/edgeban/edgeban/internal/parse/nginxlog"
+	"github.com/edgeban/edgeban/internal/parse/nginxlog/witness"
 	"github.com/edgeban/edgeban/limiter/pathmatch"
 )
 
@@ -30,8 +31,8 @@ type jailState struct {
 	held *detector.Detector[client.Key]
 	// needs is what a line must have to be a strike, apart from its status.
 	needs    [][]string
-	witness  *jail.Witness
-	novelty  *jail.Novelty
+	witness  *witness.Witness
+	novelty  *filter.Novelty
 	evidence evidence
 	// reasons words the rule of each rung, once for all the bans that cite it.
 	reasons []string
@@ -45,8 +46,8 @@ type jailState struct {
 func (j *jailState) forgetAll(policy detector.Policy) {
 	j.detector = detector.New[client.Key](policy, maxClients)
 	j.held = detector.New[client.Key](policy, maxClients)
-	j.witness = &jail.Witness{}
-	j.novelty = &jail.Novelty{}
+	j.witness = &witness.Witness{}
+	j.novelty = &filter.Novelty{}
 	j.evicting = notice{}
 }
 

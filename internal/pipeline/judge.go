@@ -9,8 +9,8 @@ import (
 	"github.com/edgeban/edgeban/banner"
 	"github.com/edgeban/edgeban/detector"
 	"github.com/edgeban/edgeban/internal/client"
-	"github.com/edgeban/edgeban/internal/jail"
-	"github.com/edgeban/edgeban/internal/nginxlog"
+	"github.com/edgeban/edgeban/internal/filter"
+	"github.com/edgeban/edgeban/internal/parse/nginxlog"
 	"github.com/edgeban/edgeban/internal/safetext"
 )
 
@@ -39,7 +39,7 @@ func (p *Pipeline) countMatchLocked(s *Source, m match, why cause, now time.Time
 	key := p.keyOf(addr)
 	p.refreshLocked(key)
 	standing, counts := p.countsLocked(j, addr, &s.line, at, now)
-	if !counts || j.Filter.Count != jail.EveryLine && !j.novelty.Counts(j.Filter.Count, key, &s.line, at) {
+	if !counts || j.Filter.Count != filter.EveryLine && !j.novelty.Counts(j.Filter.Count, key, &s.line, at) {
 		return
 	}
 	if p.options.KeepEvidence {

@@ -5,13 +5,13 @@ import (
 	"slices"
 
 	"github.com/edgeban/edgeban/internal/config"
-	"github.com/edgeban/edgeban/internal/nginxlog"
-	"github.com/edgeban/edgeban/internal/tailer"
+	"github.com/edgeban/edgeban/internal/parse/nginxlog"
+	"github.com/edgeban/edgeban/internal/source"
 )
 
 // decideKind goes by what is declared, and otherwise by what no client can write: the first line of an
 // application's log, or an error line among access lines.
-func (s *Source) decideKind(batch tailer.Batch) {
+func (s *Source) decideKind(batch source.Batch) {
 	if s.kind != "" {
 		return
 	}

@@ -10,7 +10,7 @@ import (
 
 	"github.com/edgeban/edgeban/banner"
 	"github.com/edgeban/edgeban/internal/client"
-	"github.com/edgeban/edgeban/internal/jail"
+	"github.com/edgeban/edgeban/internal/filter"
 	"github.com/edgeban/edgeban/internal/safetext"
 )
 
@@ -34,7 +34,7 @@ func (p *Pipeline) noticeLeakLocked(s *Source, now time.Time) {
 		return
 	}
 	// nginx's limits come before the gate, whose own answer is 403 in a location with an error_page.
-	refused := s.line.Status == http.StatusForbidden || jail.IsRefusal(&s.line, p.nginx.RefusalStatuses)
+	refused := s.line.Status == http.StatusForbidden || filter.IsRefusal(&s.line, p.nginx.RefusalStatuses)
 	if refused && p.hasGate || p.causeLocked(s, now).excused {
 		return
 	}

@@ -10,12 +10,12 @@ import (
 	"time"
 
 	"github.com/edgeban/edgeban/banner"
-	"github.com/edgeban/edgeban/internal/blame"
 	"github.com/edgeban/edgeban/internal/client"
 	"github.com/edgeban/edgeban/internal/config"
 	"github.com/edgeban/edgeban/internal/fairlock"
-	"github.com/edgeban/edgeban/internal/nginxlog"
-	"github.com/edgeban/edgeban/internal/tailer"
+	"github.com/edgeban/edgeban/internal/parse/nginxlog"
+	"github.com/edgeban/edgeban/internal/parse/nginxlog/blame"
+	"github.com/edgeban/edgeban/internal/source"
 )
 
 // lateness is how late a line may come, out of nginx's buffer or a backlog, and still find
@@ -147,7 +147,7 @@ func (p *Pipeline) SetRules(rules *client.Rules) {
 }
 
 // Read judges the lines that a tailer found.
-func (p *Pipeline) Read(batch tailer.Batch, now time.Time) {
+func (p *Pipeline) Read(batch source.Batch, now time.Time) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.catchUpLocked()

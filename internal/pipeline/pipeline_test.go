@@ -18,7 +18,7 @@ import (
 	"github.com/edgeban/edgeban/internal/config"
 	"github.com/edgeban/edgeban/internal/health"
 	"github.com/edgeban/edgeban/internal/pipeline"
-	"github.com/edgeban/edgeban/internal/tailer"
+	"github.com/edgeban/edgeban/internal/source"
 )
 
 const abuser, accessLog, errorLog = "203.0.113.9", "/var/log/nginx/access.log", "/var/log/nginx/error.log"
@@ -55,14 +55,14 @@ func newRig(t *testing.T, jails string) *rig {
 	return r
 }
 
-func accessLines(n, status int, at time.Duration) tailer.Batch {
+func accessLines(n, status int, at time.Duration) source.Batch {
 	line := fmt.Sprintf("%s - - [%s] \"GET / HTTP/1.1\" %d 1 \"-\" \"-\"\n", abuser, start.Add(at).Format("02/Jan/2006:15:04:05 -0700"), status)
-	return tailer.Batch{Path: accessLog, Patterns: []string{accessLog}, Data: []byte(strings.Repeat(line, n))}
+	return source.Batch{Path: accessLog, Patterns: []string{accessLog}, Data: []byte(strings.Repeat(line, n))}
 }
 
-func errorLines(n int, message string) tailer.Batch {
+func errorLines(n int, message string) source.Batch {
 	line := "2001/01/01 00:00:00 [error] 1#1: *1 " + message + ` by zone "z", client: ` + abuser + ", server: a\n"
-	return tailer.Batch{Path: errorLog, Patterns: []string{errorLog}, Data: []byte(strings.Repeat(line, n))}
+	return source.Batch{Path: errorLog, Patterns: []string{errorLog}, Data: []byte(strings.Repeat(line, n))}
 }
 
 func (r *rig) log(n, status int, at time.Duration) { r.Read(accessLines(n, status, at), start.Add(at)) }
@@ -119,7 +119,7 @@ func TestAnUnbanClearsHistoryAndVoidsEarlierLines(t *testing.T) {
 
 func TestRefusalsOfAnyKindOfProxyAreReported(t *testing.T) {
 	for _, proxy := range []string{"127.0.0.1", "10.0.0.1", "104.16.0.1"} {
-		for _, batch := range []tailer.Batch{accessLines(1, 429, 0), errorLines(1, "limiting requests, excess: 1.0")} {
+		for _, batch := range []source.Batch{accessLines(1, 429, 0), errorLines(1, "limiting requests, excess: 1.0")} {
 			r := newRig(t, "")
 			batch.Data = bytes.ReplaceAll(batch.Data, []byte(abuser), []byte(proxy))
 			r.Read(batch, start)
@@ -141,7 +141,7 @@ func TestOnlyAHostThatSawAStrikeDecides(t *testing.T) {
 
 func TestALineThatMatchesNothingAllocatesNothing(t *testing.T) {
 	r := newRig(t, "")
-	batches := []tailer.Batch{accessLines(50, 200, 0), accessLines(50, 401, time.Second), errorLines(50, "delaying request")}
+	batches := []source.Batch{accessLines(50, 200, 0), accessLines(50, 401, time.Second), errorLines(50, "delaying request")}
 	if n := testing.AllocsPerRun(10, func() {
 		for _, batch := range batches {
 			r.Read(batch, start)
@@ -176,14 +176,14 @@ func FuzzNoClientTextGetsAnotherBanned(f *testing.F) {
 		access := accessLines(0, 0, 0)
 		planted := errorLines(1, `open() "/srv`+target+`" failed`)
 		access.Data = fmt.Appendf(nil, "203.0.113.7 - %s [%s] \"GET /%[1]s HTTP/1.1\" 200 1 \"%[1]s\" \"%[1]s\"\n", header, start.Format("02/Jan/2006:15:04:05 -0700"))
-		for _, batch := range []tailer.Batch{planted, access, planted} {
+		for _, batch := range []source.Batch{planted, access, planted} {
 			p.Read(batch, start)
 		}
 	})
 }
 
 func TestRefusalsThatAreConfirmedOnOneSiteHideNoneThatAreNotOnAnother(t *testing.T) {
-	ofAnother := func(batch tailer.Batch) tailer.Batch {
+	ofAnother := func(batch source.Batch) source.Batch {
 		batch.Data = bytes.ReplaceAll(batch.Data, []byte(abuser), []byte("203.0.113.10"))
 		return batch
 	}

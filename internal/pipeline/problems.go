@@ -7,10 +7,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/edgeban/edgeban/internal/blame"
 	"github.com/edgeban/edgeban/internal/config"
 	"github.com/edgeban/edgeban/internal/health"
-	"github.com/edgeban/edgeban/internal/nginxlog"
+	"github.com/edgeban/edgeban/internal/parse/nginxlog"
+	"github.com/edgeban/edgeban/internal/parse/nginxlog/blame"
 	"github.com/edgeban/edgeban/internal/safetext"
 )
 

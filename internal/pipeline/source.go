@@ -9,10 +9,10 @@ import (
 	"time"
 
 	"github.com/edgeban/edgeban/internal/config"
-	"github.com/edgeban/edgeban/internal/failregex"
-	"github.com/edgeban/edgeban/internal/nginxlog"
+	"github.com/edgeban/edgeban/internal/filter/failregex"
+	"github.com/edgeban/edgeban/internal/parse/nginxlog"
 	"github.com/edgeban/edgeban/internal/safetext"
-	"github.com/edgeban/edgeban/internal/tailer"
+	"github.com/edgeban/edgeban/internal/source"
 )
 
 // A Source parses the lines of one log, once for all the jails that read it.
@@ -133,7 +133,7 @@ func (s *Source) assign(patterns []string, jails []*jailState) {
 }
 
 // Load takes the next lines of the log.
-func (s *Source) Load(batch tailer.Batch, now time.Time) {
+func (s *Source) Load(batch source.Batch, now time.Time) {
 	s.decideKind(batch)
 	s.rest = batch.Data
 	s.backlog = batch.Backlog
@@ -177,7 +177,7 @@ func (s *Source) advance() bool {
 			continue
 		}
 		s.lines++
-		if len(raw) > tailer.MaxLine {
+		if len(raw) > source.MaxLine {
 			s.skip(1, tooLong)
 			continue
 		}

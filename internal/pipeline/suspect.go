@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/edgeban/edgeban/internal/client"
-	"github.com/edgeban/edgeban/internal/nginxlog"
+	"github.com/edgeban/edgeban/internal/parse/nginxlog"
 )
 
 // suspectLocked finds the client of a line, if it is one that can be banned.

@@ -8,7 +8,7 @@ import (
 	"fmt"
 	"io"
 
-	"github.com/edgeban/edgeban/internal/tailer"
+	"github.com/edgeban/edgeban/internal/source"
 )
 
 const bufferSize = 256 << 10
@@ -37,14 +37,14 @@ func NewInput(name string, r io.Reader) (*Input, error) {
 
 // Next returns the next lines, which are valid until it is called again, or io.EOF.
 // After any other error it returns what could be read before it, too.
-func (in *Input) Next() (tailer.Batch, error) {
+func (in *Input) Next() (source.Batch, error) {
 	_, _ = in.reader.Discard(in.taken) // they are in the buffer
 	text, err := in.reader.Peek(bufferSize)
 	in.taken = len(text)
 	if len(text) == 0 && errors.Is(err, io.EOF) {
-		return tailer.Batch{}, io.EOF
+		return source.Batch{}, io.EOF
 	}
-	batch := tailer.Batch{Path: in.Name, Backlog: true, Data: text}
+	batch := source.Batch{Path: in.Name, Backlog: true, Data: text}
 	if in.skipping {
 		var ended bool
 		_, batch.Data, ended = bytes.Cut(text, []byte("\n"))
@@ -54,7 +54,7 @@ func (in *Input) Next() (tailer.Batch, error) {
 		return batch, nil
 	}
 	whole := bytes.LastIndexByte(batch.Data, '\n') + 1
-	if unfinished := len(batch.Data) - whole; unfinished > tailer.MaxLine+len("\r") {
+	if unfinished := len(batch.Data) - whole; unfinished > source.MaxLine+len("\r") {
 		batch.Dropped, in.skipping = 1, true
 	} else {
 		in.taken -= unfinished

@@ -15,9 +15,9 @@ import (
 	"github.com/edgeban/edgeban/internal/client"
 	"github.com/edgeban/edgeban/internal/config"
 	"github.com/edgeban/edgeban/internal/health"
-	"github.com/edgeban/edgeban/internal/nginxlog"
+	"github.com/edgeban/edgeban/internal/parse/nginxlog"
 	"github.com/edgeban/edgeban/internal/pipeline"
-	"github.com/edgeban/edgeban/internal/tailer"
+	"github.com/edgeban/edgeban/internal/source"
 )
 
 // sweepInterval is in the logs' time.
@@ -39,7 +39,7 @@ type JailSummary struct {
 // A cursor is an input at its next line that a jail cares about.
 type cursor struct {
 	input  *Input
-	first  tailer.Batch
+	first  source.Batch
 	source *pipeline.Source
 	time   time.Time
 	err    error
@@ -142,7 +142,7 @@ func (c *cursor) advance(ctx context.Context) bool {
 		if c.err != nil || ctx.Err() != nil {
 			return false
 		}
-		var batch tailer.Batch
+		var batch source.Batch
 		batch, c.err = c.input.Next()
 		c.source.Load(batch, time.Now())
 	}

@@ -9,10 +9,10 @@ import (
 
 	"github.com/edgeban/edgeban/internal/client"
 	"github.com/edgeban/edgeban/internal/config"
-	"github.com/edgeban/edgeban/internal/failregex"
-	"github.com/edgeban/edgeban/internal/nginxlog"
+	"github.com/edgeban/edgeban/internal/filter/failregex"
+	"github.com/edgeban/edgeban/internal/parse/nginxlog"
 	"github.com/edgeban/edgeban/internal/pipeline"
-	"github.com/edgeban/edgeban/internal/tailer"
+	"github.com/edgeban/edgeban/internal/source"
 )
 
 // A Finding is what a filter makes of one line.
@@ -130,7 +130,7 @@ func (t *trial) decideKind(text []byte) {
 
 func (t *trial) parse(raw []byte) (whyNot string) {
 	switch {
-	case len(raw) > tailer.MaxLine:
+	case len(raw) > source.MaxLine:
 		return tooLong
 	case t.kind == nginxlog.Error:
 		if nginxlog.ParseError(raw, &t.line) != nil {

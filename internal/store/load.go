@@ -14,7 +14,7 @@ import (
 
 	"github.com/edgeban/edgeban/banner"
 	"github.com/edgeban/edgeban/internal/registry"
-	"github.com/edgeban/edgeban/internal/tailer"
+	"github.com/edgeban/edgeban/internal/source/file"
 	"github.com/edgeban/edgeban/limiter"
 )
 
@@ -32,7 +32,7 @@ type loader struct {
 	evidence map[BanKey][]string
 
 	version      int
-	format1Tail  *tailer.State
+	format1Tail  *file.State
 	unpacker     unpacker
 	history      []item
 	evidenceKept []item
@@ -117,7 +117,7 @@ func (l *loader) finish() {
 		l.Tail = *l.format1Tail
 	}
 	if l.lossy { // a log whose place is lost would be read from its beginning
-		l.Tail = tailer.State{}
+		l.Tail = file.State{}
 	}
 	if l.fault == nil && !l.toRemake {
 		return
@@ -215,7 +215,7 @@ func (l *loader) readPosition(key, value []byte) error {
 	if bytes.Equal(key, patternsKey) {
 		return json.Unmarshal(value, &l.Tail.Patterns)
 	}
-	var position tailer.Position
+	var position file.Position
 	if err := json.Unmarshal(value, &position); err != nil || position.ID == 0 {
 		return cmp.Or(err, errMisfiled)
 	}

@@ -14,7 +14,7 @@ import (
 	"github.com/edgeban/edgeban/banner"
 	"github.com/edgeban/edgeban/internal/alert"
 	"github.com/edgeban/edgeban/internal/registry"
-	"github.com/edgeban/edgeban/internal/tailer"
+	"github.com/edgeban/edgeban/internal/source/file"
 	"github.com/edgeban/edgeban/limiter"
 )
 
@@ -23,7 +23,7 @@ type Contents struct {
 	Records []banner.Record
 	Entries []registry.Entry
 	Usage   []limiter.Usage
-	Tail    tailer.State
+	Tail    file.State
 	Alerts  alert.Book
 	// Damage says what was wrong with the file and where it is now. Incomplete is true if that may have cost anything.
 	Damage     string

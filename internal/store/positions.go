@@ -8,7 +8,7 @@ import (
 	"go.etcd.io/bbolt"
 	bolterrors "go.etcd.io/bbolt/errors"
 
-	"github.com/edgeban/edgeban/internal/tailer"
+	"github.com/edgeban/edgeban/internal/source/file"
 )
 
 // A TailChange is what has changed of the places in the logs.
@@ -16,18 +16,18 @@ type TailChange struct {
 	// Whole is true if Files takes the place of all that is stored.
 	Whole    bool
 	Patterns []string
-	Files    []tailer.Position
+	Files    []file.Position
 	Gone     []uint64
 }
 
 // savedTail is a state as it is on disk. The zero value knows nothing of that.
 type savedTail struct {
 	patterns []string
-	files    map[uint64]tailer.Position
+	files    map[uint64]file.Position
 }
 
 // changeTo is nil if there is none.
-func (s *savedTail) changeTo(state tailer.State) *TailChange {
+func (s *savedTail) changeTo(state file.State) *TailChange {
 	change := &TailChange{Whole: s.files == nil, Patterns: state.Patterns}
 	kept := 0
 	for _, p := range state.Files {
@@ -58,7 +58,7 @@ func (s *savedTail) changeTo(state tailer.State) *TailChange {
 
 func (s *savedTail) apply(change *TailChange) {
 	if change.Whole {
-		s.files = map[uint64]tailer.Position{}
+		s.files = map[uint64]file.Position{}
 	}
 	s.patterns = change.Patterns
 	for _, p := range change.Files {

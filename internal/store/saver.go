@@ -14,7 +14,7 @@ import (
 	"github.com/edgeban/edgeban/internal/alert"
 	"github.com/edgeban/edgeban/internal/health"
 	"github.com/edgeban/edgeban/internal/registry"
-	"github.com/edgeban/edgeban/internal/tailer"
+	"github.com/edgeban/edgeban/internal/source/file"
 	"github.com/edgeban/edgeban/limiter"
 )
 
@@ -32,7 +32,7 @@ const (
 // Sources are what a Saver follows.
 type Sources struct {
 	Ledger *banner.Feed
-	Tail   func() tailer.State
+	Tail   func() file.State
 	Alerts func() alert.Book
 	// These return what has changed since they were last called.
 	Entries func() []registry.Entry

@@ -17,7 +17,7 @@ import (
 	"go.etcd.io/bbolt"
 
 	"github.com/edgeban/edgeban/banner"
-	"github.com/edgeban/edgeban/internal/tailer"
+	"github.com/edgeban/edgeban/internal/source/file"
 )
 
 func must(t *testing.T, err error) {
@@ -61,7 +61,7 @@ func written(t *testing.T, bans int) (path string, records []banner.Record) {
 		lifting.Changes = append(lifting.Changes, banner.Change{Client: change.Client})
 	}
 	last := banning(0, bans)
-	last.Tail = new(savedTail).changeTo(tailer.State{Patterns: []string{"/a"}, Files: []tailer.Position{{ID: 1, Path: "/a"}}})
+	last.Tail = new(savedTail).changeTo(file.State{Patterns: []string{"/a"}, Files: []file.Position{{ID: 1, Path: "/a"}}})
 	must(t, errors.Join(s.Write(lifted), s.Write(lifting), s.Write(last), s.Close()))
 	for i := range bans {
 		records = append(records, banOf(i))
@@ -200,12 +200,12 @@ func TestNoStateThatWasWrittenSoundlyIsTakenForDamaged(t *testing.T) {
 
 func TestOnlyThePlacesThatChangedAreWritten(t *testing.T) {
 	var saved savedTail
-	state := tailer.State{Patterns: []string{"/*"}, Files: []tailer.Position{{ID: 1}, {ID: 2}, {ID: 3}}}
+	state := file.State{Patterns: []string{"/*"}, Files: []file.Position{{ID: 1}, {ID: 2}, {ID: 3}}}
 	saved.apply(saved.changeTo(state))
 	if change := saved.changeTo(state); change != nil {
 		t.Fatal(change)
 	}
-	state.Files = []tailer.Position{{ID: 1}, {ID: 2, Offset: 5}}
+	state.Files = []file.Position{{ID: 1}, {ID: 2, Offset: 5}}
 	want := &TailChange{Patterns: state.Patterns, Files: state.Files[1:], Gone: []uint64{3}}
 	if change := saved.changeTo(state); !reflect.DeepEqual(change, want) {
 		t.Fatal(change)

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/edgeban/edgeban/internal/config"
-	"github.com/edgeban/edgeban/internal/jail"
+	"github.com/edgeban/edgeban/internal/filter"
 )
 
 // A Pattern is a path or a glob to read, and how.
@@ -106,7 +106,7 @@ func choose(events []Event) (chosen []*Log) {
 // lacks counts what makes a log the worse of two with the same requests.
 func (l *Log) lacks() (n int) {
 	for _, format := range l.Formats {
-		if config.Lacking([][]string{jail.PathVariables}, format.Compiled.Has) != "" || !format.Compiled.HasTime() {
+		if config.Lacking([][]string{filter.PathVariables}, format.Compiled.Has) != "" || !format.Compiled.HasTime() {
 			n++
 		}
 	}

@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/edgeban/edgeban/internal/nginxconf"
-	"github.com/edgeban/edgeban/internal/nginxlog"
+	"github.com/edgeban/edgeban/internal/parse/nginxlog"
 )
 
 // A Format is a log_format.

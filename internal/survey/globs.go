@@ -10,7 +10,7 @@ import (
 	"strings"
 
 	"github.com/edgeban/edgeban/internal/config"
-	"github.com/edgeban/edgeban/internal/nginxlog"
+	"github.com/edgeban/edgeban/internal/parse/nginxlog"
 )
 
 // withGlobs puts a glob in place of the logs whose names follow a pattern, so that the next site is read too.

@@ -1,4 +1,4 @@
-package tailer
+package file
 
 import (
 	"cmp"
@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/edgeban/edgeban/internal/health"
+	"github.com/edgeban/edgeban/internal/source"
 )
 
 // rotatedName fits what logrotate leaves behind. Reading those would count old lines again.
@@ -221,7 +222,7 @@ func (t *Tailer) retireLocked(f *file, now time.Time) {
 		return
 	}
 	if wanted && f.deleted && f.Offset < f.size {
-		t.options.Consume(Batch{Path: f.Path, Patterns: f.Patterns, Head: f.head, Dropped: 1})
+		t.options.Consume(source.Batch{Path: f.Path, Patterns: f.Patterns, Head: f.head, Dropped: 1})
 	}
 	f.close()
 	t.files = slices.DeleteFunc(t.files, func(other *file) bool { return other == f })

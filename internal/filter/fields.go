@@ -1,11 +1,11 @@
-package jail
+package filter
 
 import (
 	"bytes"
 	"encoding/hex"
 	"strings"
 
-	"github.com/edgeban/edgeban/internal/nginxlog"
+	"github.com/edgeban/edgeban/internal/parse/nginxlog"
 )
 
 // A field is a part of a line, and the variables of which an access format must have one to supply it.

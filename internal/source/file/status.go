@@ -1,4 +1,4 @@
-package tailer
+package file
 
 import (
 	"maps"
@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/edgeban/edgeban/internal/health"
+	"github.com/edgeban/edgeban/internal/source"
 )
 
 // gapNotice is how long lines that may have been missed are reported.
@@ -28,20 +29,11 @@ const (
 		"New lines are read as usual. If you edited it, run nginx -s reopen"
 )
 
-// Status says how reading fares.
-type Status struct {
-	// Lag is the bytes not read yet, for each path that is followed.
-	Lag      map[string]int64
-	Problems []health.Problem
-	// LastCheck falls behind if the consumer is stuck.
-	LastCheck time.Time
-}
-
 // Status is as of the last check.
-func (t *Tailer) Status() Status {
+func (t *Tailer) Status() source.Status {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	status := Status{Lag: make(map[string]int64, len(t.files)), Problems: slices.Clone(t.problems), LastCheck: t.lastCheck}
+	status := source.Status{Lag: make(map[string]int64, len(t.files)), Problems: slices.Clone(t.problems), LastCheck: t.lastCheck}
 	for _, f := range t.files {
 		status.Lag[f.Path] += max(f.size-f.Offset, 0)
 	}

@@ -1,4 +1,4 @@
-package jail
+package filter
 
 import (
 	"fmt"

@@ -6,8 +6,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/edgeban/edgeban/internal/blame"
 	"github.com/edgeban/edgeban/internal/client"
+	"github.com/edgeban/edgeban/internal/parse/nginxlog/blame"
 )
 
 var start = time.Unix(1_800_000_000, 0)

@@ -1,12 +1,12 @@
-package jail
+package witness
 
 import (
 	"maps"
 	"slices"
 	"time"
 
-	"github.com/edgeban/edgeban/internal/blame"
 	"github.com/edgeban/edgeban/internal/client"
+	"github.com/edgeban/edgeban/internal/parse/nginxlog/blame"
 )
 
 const (

@@ -1,4 +1,4 @@
-package tailer
+package file
 
 import (
 	"bytes"
@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/edgeban/edgeban/internal/health"
+	"github.com/edgeban/edgeban/internal/source"
 )
 
 func must(t *testing.T, err error) {
@@ -58,12 +59,12 @@ func inRig(t *testing.T, test func(*rig)) {
 
 func (r *rig) path(name string) string { return filepath.Join(r.dir, name) }
 
-func (r *rig) date(_ string, _ []string, line []byte) Stamp {
+func (r *rig) date(_ string, _ []string, line []byte) source.Stamp {
 	seconds, err := strconv.ParseInt(string(bytes.Fields(line)[0]), 10, 64)
 	if err != nil || r.undated {
-		return Stamp{}
+		return source.Stamp{}
 	}
-	return Stamp{Time: time.Unix(seconds, 0).Add(r.offBy), Zoned: r.offBy == 0}
+	return source.Stamp{Time: time.Unix(seconds, 0).Add(r.offBy), Zoned: r.offBy == 0}
 }
 
 func numberOf(line string) int {
@@ -75,7 +76,7 @@ func (r *rig) start() {
 	if r.tailer != nil {
 		return
 	}
-	r.tailer = New(r.saved, []string{r.path("*.log")}, Options{Date: r.date, Consume: func(batch Batch) {
+	r.tailer = New(r.saved, []string{r.path("*.log")}, source.Sink{Date: r.date, Consume: func(batch source.Batch) {
 		for line := range strings.Lines(string(batch.Data)) {
 			r.read[numberOf(line)]++
 		}

@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/edgeban/edgeban/internal/failregex"
+	"github.com/edgeban/edgeban/internal/filter/failregex"
 )
 
 func TestPatternsReadAsPythonReadsThem(t *testing.T) {

@@ -1,12 +1,12 @@
-// Package jail decides which log lines are strikes. It knows nothing of counting or bans.
-package jail
+// Package filter decides which log lines are strikes. It knows nothing of counting or bans.
+package filter
 
 import (
 	"slices"
 	"strings"
 
-	"github.com/edgeban/edgeban/internal/failregex"
-	"github.com/edgeban/edgeban/internal/nginxlog"
+	"github.com/edgeban/edgeban/internal/filter/failregex"
+	"github.com/edgeban/edgeban/internal/parse/nginxlog"
 )
 
 // A Filter tests either the fields of nginx's lines, or any line against fail2ban's patterns.

@@ -1,4 +1,4 @@
-package jail
+package filter
 
 import (
 	"bytes"
@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/edgeban/edgeban/internal/client"
-	"github.com/edgeban/edgeban/internal/nginxlog"
+	"github.com/edgeban/edgeban/internal/parse/nginxlog"
 )
 
 // A Count says which of a filter's matching lines are strikes.

@@ -1,4 +1,4 @@
-package tailer
+package file
 
 import (
 	"bytes"
@@ -12,6 +12,8 @@ import (
 	"sync/atomic"
 	"syscall"
 	"time"
+
+	"github.com/edgeban/edgeban/internal/source"
 )
 
 type fileID struct{ device, inode uint64 }
@@ -138,7 +140,7 @@ func (f *file) intact(now time.Time) bool {
 }
 
 // read returns the next whole lines, unless the file no longer holds what was read.
-func (f *file) read(buffer []byte, now time.Time) (batch Batch, intact bool) {
+func (f *file) read(buffer []byte, now time.Time) (batch source.Batch, intact bool) {
 	// The tail is read in the same call, so that it vouches for what follows it.
 	known := int(min(f.Offset, sampleSize))
 	start := f.Offset - int64(known)
@@ -165,8 +167,8 @@ func (f *file) read(buffer []byte, now time.Time) (batch Batch, intact bool) {
 	if known > 0 {
 		_, data, _ = bytes.Cut(data[known-1:], []byte("\n"))
 	}
-	batch = Batch{Path: f.Path, Patterns: f.Patterns, Head: f.head, Data: wholeLines(data), Backlog: f.Offset < f.backlogEnd}
-	if unfinished := len(data) - len(batch.Data); unfinished > MaxLine+len("\r") {
+	batch = source.Batch{Path: f.Path, Patterns: f.Patterns, Head: f.head, Data: wholeLines(data), Backlog: f.Offset < f.backlogEnd}
+	if unfinished := len(data) - len(batch.Data); unfinished > source.MaxLine+len("\r") {
 		batch.Dropped = 1
 	} else {
 		n -= unfinished

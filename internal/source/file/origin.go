@@ -1,9 +1,11 @@
-package tailer
+package file
 
 import (
 	"bytes"
 	"slices"
 	"time"
+
+	"github.com/edgeban/edgeban/internal/source"
 )
 
 const (
@@ -29,7 +31,7 @@ func (t *Tailer) standsElsewhereLocked(f *file, first datedLine, buffer []byte, 
 			continue
 		}
 		// The steps overlap, so that each line is whole in one of them.
-		for end := other.size; end > 0; end -= chunkSize - MaxLine {
+		for end := other.size; end > 0; end -= chunkSize - source.MaxLine {
 			text, _ := other.linesFrom(max(end-chunkSize, 0), buffer)
 			if bytes.Contains(text, line) {
 				return true

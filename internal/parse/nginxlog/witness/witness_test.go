@@ -1,4 +1,4 @@
-package jail
+package witness
 
 import (
 	"math/rand/v2"

@@ -1,6 +1,6 @@
-// Package tailer follows log files through rotation, edits and restarts, and hands on whole lines, each once.
+// Package file follows log files through rotation, edits and restarts, and hands on whole lines, each once.
 // Where it cannot tell whether lines are new, it skips them and says so. It knows nothing of what they say.
-package tailer
+package file
 
 import (
 	"context"
@@ -9,13 +9,10 @@ import (
 	"time"
 
 	"github.com/edgeban/edgeban/internal/health"
+	"github.com/edgeban/edgeban/internal/source"
 )
 
 const (
-	// MaxLine is the longest line that is read. The tailer drops a longer one unless it
-	// happens to fit a batch, so that its consumer must check too.
-	MaxLine = 64 << 10
-
 	chunkSize     = 256 << 10
 	checkInterval = 250 * time.Millisecond
 	// These set how soon a new file is found among many.
@@ -36,34 +33,10 @@ const (
 	hotTime = time.Minute
 )
 
-// A Batch is the next lines of one file. Its slices are valid only during the call that passes it.
-type Batch struct {
-	// Path is the name under which the file was found, even after it was rotated away.
-	Path string
-	// Patterns lists those that match Path, in order.
-	Patterns []string
-	// Head is the beginning of the file.
-	Head []byte
-	Data []byte
-	// Backlog is true for lines that were written before the tailer began to follow the file.
-	Backlog bool
-	// Dropped counts lines that were too long, or never finished.
-	Dropped int
-}
-
-// Options connect a Tailer to the reader of its lines. They are called one at a time.
-type Options struct {
-	Consume func(Batch)
-	// Date is asked only about files that may hold lines which were read before.
-	Date func(path string, patterns []string, line []byte) Stamp
-	// ReadFirst may be nil. It names the patterns whose files are to be read to their ends before a batch is passed on.
-	ReadFirst func(Batch) (patterns []string)
-}
-
 // A Tailer follows the files that match a list of patterns, each file once.
 // The goroutine of Run reads them all.
 type Tailer struct {
-	options Options
+	options source.Sink
 	// spare is for the files that are read first, and is made when first needed.
 	buffer, spare []byte
 	wakeups       wakeups
@@ -83,7 +56,7 @@ type Tailer struct {
 }
 
 // New settles where each file begins: where saved left off, or else at its present end.
-func New(saved State, patterns []string, options Options) *Tailer {
+func New(saved State, patterns []string, options source.Sink) *Tailer {
 	now := time.Now()
 	t := &Tailer{
 		options: options, buffer: make([]byte, chunkSize), wakeups: newWakeups(),
@@ -193,7 +166,7 @@ func (t *Tailer) due(busy bool) (due []*file) {
 }
 
 func (t *Tailer) readLocked(f *file, now time.Time) (read bool) {
-	return t.readIntoLocked(t.buffer, f, now, func(batch Batch) {
+	return t.readIntoLocked(t.buffer, f, now, func(batch source.Batch) {
 		if t.options.ReadFirst != nil {
 			t.catchUpLocked(t.options.ReadFirst(batch), now)
 		}
@@ -201,7 +174,7 @@ func (t *Tailer) readLocked(f *file, now time.Time) (read bool) {
 	})
 }
 
-func (t *Tailer) readIntoLocked(buffer []byte, f *file, now time.Time, consume func(Batch)) (read bool) {
+func (t *Tailer) readIntoLocked(buffer []byte, f *file, now time.Time, consume func(source.Batch)) (read bool) {
 	f.lastLook = now
 	if f.Doubt != "" && !t.settleLocked(f, buffer, now) {
 		return false

@@ -1,4 +1,4 @@
-package jail
+package filter
 
 import (
 	"errors"
@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/edgeban/edgeban/internal/failregex"
-	"github.com/edgeban/edgeban/internal/nginxlog"
+	"github.com/edgeban/edgeban/internal/filter/failregex"
+	"github.com/edgeban/edgeban/internal/parse/nginxlog"
 )
 
 // ErrUnknownKey is Set's answer to a key that it does not take.

@@ -1,9 +1,11 @@
-package tailer
+package file
 
 import (
 	"bytes"
 	"slices"
 	"time"
+
+	"github.com/edgeban/edgeban/internal/source"
 )
 
 // A Doubt says what is feared of a file whose beginning has not been read. It may be a log's successor,
@@ -28,17 +30,8 @@ const (
 	zoneStep = 15 * time.Minute
 )
 
-// A Stamp is the date of a line. It is zero if there is none.
-type Stamp struct {
-	time.Time
-	// Zoned is false if the line names no zone, so that the time may be hours off.
-	Zoned bool
-	// Buffered is how long the log's lines are known to wait before they are written.
-	Buffered time.Duration
-}
-
 type datedLine struct {
-	Stamp
+	source.Stamp
 	text []byte
 }
 
@@ -81,7 +74,7 @@ func (t *Tailer) settleLocked(f *file, buffer []byte, now time.Time) bool {
 		return true
 	}
 	text, _ := f.linesFrom(f.Offset, buffer)
-	if len(text) == 0 && f.size-f.Offset <= MaxLine {
+	if len(text) == 0 && f.size-f.Offset <= source.MaxLine {
 		return false
 	}
 	first := t.dateLines(f, text)
@@ -108,7 +101,7 @@ func (t *Tailer) settleLocked(f *file, buffer []byte, now time.Time) bool {
 }
 
 // settleAsCopyLocked deals with a file that begins like another, and reports whether nothing more is to be done.
-func (t *Tailer) settleAsCopyLocked(f *file, first Stamp, now time.Time) bool {
+func (t *Tailer) settleAsCopyLocked(f *file, first source.Stamp, now time.Time) bool {
 	alike := slices.ContainsFunc(t.closed, func(p Position) bool { return p.sharesHead(f) })
 	for _, other := range t.files {
 		if other == f || !f.beginsLike(other) || f.mayRepeat(other, first, now) {
@@ -137,7 +130,7 @@ func (t *Tailer) settleAsCopyLocked(f *file, first Stamp, now time.Time) bool {
 
 // mayRepeat reports whether nginx itself can have begun f with the lines of another file: in a flood
 // of equal requests across a rotation, or by writing each request to both.
-func (f *file) mayRepeat(other *file, first Stamp, now time.Time) bool {
+func (f *file) mayRepeat(other *file, first source.Stamp, now time.Time) bool {
 	if f.Doubt != fresh {
 		return false
 	}
@@ -147,7 +140,7 @@ func (f *file) mayRepeat(other *file, first Stamp, now time.Time) bool {
 }
 
 // beginsAnew takes the stamp of the first line that has not been skipped.
-func (f *file) beginsAnew(first Stamp, now time.Time) bool {
+func (f *file) beginsAnew(first source.Stamp, now time.Time) bool {
 	paused := !f.lastSkip.IsZero() && now.Sub(f.lastSkip) > rewritePause
 	overdue := f.lastSkip.Sub(f.firstSkip) > rewriteTime
 	if first.IsZero() {
@@ -159,12 +152,12 @@ func (f *file) beginsAnew(first Stamp, now time.Time) bool {
 	return f.isNew(first, now) || f.isNewInAnotherZone(first) || overdue
 }
 
-func (f *file) isNew(stamp Stamp, now time.Time) bool {
+func (f *file) isNew(stamp source.Stamp, now time.Time) bool {
 	return !stamp.Before(f.NewFrom) && stamp.Sub(now) < slack
 }
 
 // isNewInAnotherZone reports whether a stamp is the moment of the last write, as the clocks show it somewhere.
-func (f *file) isNewInAnotherZone(stamp Stamp) bool {
+func (f *file) isNewInAnotherZone(stamp source.Stamp) bool {
 	offset := f.modified.Sub(stamp.Time)
 	zone := offset.Round(zoneStep)
 	return !stamp.Zoned && zone != 0 && zone.Abs() <= 26*time.Hour && (offset-zone).Abs() < slack && !stamp.Add(zone).Before(f.NewFrom)

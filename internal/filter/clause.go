@@ -1,4 +1,4 @@
-package jail
+package filter
 
 import (
 	"bytes"
@@ -8,9 +8,9 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/edgeban/edgeban/internal/failregex"
+	"github.com/edgeban/edgeban/internal/filter/failregex"
 	"github.com/edgeban/edgeban/internal/ini"
-	"github.com/edgeban/edgeban/internal/nginxlog"
+	"github.com/edgeban/edgeban/internal/parse/nginxlog"
 	"github.com/edgeban/edgeban/internal/safetext"
 	"github.com/edgeban/edgeban/limiter/pathmatch"
 )
