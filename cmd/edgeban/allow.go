@@ -5,8 +5,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/edgeban/edgeban/internal/config"
 	"github.com/edgeban/edgeban/internal/control"
+	"github.com/edgeban/edgeban/internal/duration"
 )
 
 func newAllow() *cobra.Command {
@@ -25,7 +25,7 @@ func newAllow() *cobra.Command {
 	command.Flags().StringVar(&order.Reason, "reason", "", "why, for list and explain")
 	command.Flags().BoolVar(&order.Force, "force", false, "allow a prefix wider than /16 (IPv6: /32)")
 	return action(command, true, func(in invocation) (err error) {
-		order.For, err = config.ParseDuration(length)
+		order.For, err = duration.Parse(length)
 		if err != nil {
 			return usageError{fmt.Errorf("--for: %w", err)}
 		}

@@ -6,8 +6,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/edgeban/edgeban/banner"
-	"github.com/edgeban/edgeban/internal/config"
 	"github.com/edgeban/edgeban/internal/control"
+	"github.com/edgeban/edgeban/internal/duration"
 )
 
 func newBan() *cobra.Command {
@@ -27,7 +27,7 @@ func newBan() *cobra.Command {
 	command.Flags().StringVar(&order.Reason, "reason", "", "why, for list and explain")
 	command.Flags().BoolVar(&order.Force, "force", false, "allow a prefix wider than /16 (IPv6: /32), or your own address")
 	return action(command, true, func(in invocation) (err error) {
-		order.For, err = config.ParseBanTime(length)
+		order.For, err = duration.ParseBanTime(length)
 		if err != nil {
 			return usageError{fmt.Errorf("--for: %w", err)}
 		}

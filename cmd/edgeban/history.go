@@ -9,8 +9,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/edgeban/edgeban/internal/client"
-	"github.com/edgeban/edgeban/internal/config"
 	"github.com/edgeban/edgeban/internal/control"
+	"github.com/edgeban/edgeban/internal/duration"
 	"github.com/edgeban/edgeban/internal/store"
 )
 
@@ -26,7 +26,7 @@ func newHistory() *cobra.Command {
 	command.Flags().StringVar(&since, "since", "forever", "only the events of the last `duration`")
 	command.Flags().IntVar(&request.Most, "limit", 1000, "the most events to show, which are the latest")
 	return action(command, true, func(in invocation) error {
-		age, err := config.ParseBanTime(since)
+		age, err := duration.ParseBanTime(since)
 		request.Since = time.Now().Add(-age)
 		if err != nil {
 			return usageError{fmt.Errorf("--since: %w", err)}
@@ -45,7 +45,7 @@ func newHistory() *cobra.Command {
 		printTable(in.printer, events, []string{"TIME", "ACTION", "OF", "FOR", "BY", "NODE", "REASON"}, func(e store.Event) []string {
 			length := "-"
 			if !e.Until.IsZero() {
-				length = config.FormatDuration(e.Until.Sub(e.At))
+				length = duration.Format(e.Until.Sub(e.At))
 			}
 			return []string{showTime(e.At), e.Action, e.Client + e.Subject, length, cmp.Or(e.User, "jail "+e.Jail), e.Node, e.Reason}
 		})

@@ -5,8 +5,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/edgeban/edgeban/internal/config"
 	"github.com/edgeban/edgeban/internal/control"
+	"github.com/edgeban/edgeban/internal/duration"
 	"github.com/edgeban/edgeban/internal/registry"
 )
 
@@ -26,7 +26,7 @@ func newMode() *cobra.Command {
 	command.Flags().StringVar(&length, "for", "30m", "how long: a `duration` of up to 1w")
 	command.Flags().StringVar(&change.Reason, "reason", "", "why, for history")
 	return action(command, false, func(in invocation) (err error) {
-		change.For, err = config.ParseDuration(length)
+		change.For, err = duration.Parse(length)
 		if err != nil {
 			return usageError{fmt.Errorf("--for: %w", err)}
 		}

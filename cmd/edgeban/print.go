@@ -12,8 +12,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/edgeban/edgeban/internal/config"
 	"github.com/edgeban/edgeban/internal/control"
+	"github.com/edgeban/edgeban/internal/duration"
 	"github.com/edgeban/edgeban/internal/safetext"
 )
 
@@ -84,7 +84,7 @@ func showEnd(e control.Entry) string {
 	case e.Until == nil:
 		return "forever"
 	case time.Until(*e.Until) > 0:
-		return fmt.Sprintf("until %s (%s left)", showTime(*e.Until), config.FormatDuration(time.Until(*e.Until)))
+		return fmt.Sprintf("until %s (%s left)", showTime(*e.Until), duration.Format(time.Until(*e.Until)))
 	}
 	return "until " + showTime(*e.Until)
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/edgeban/edgeban/banner"
 	"github.com/edgeban/edgeban/internal/client"
 	"github.com/edgeban/edgeban/internal/config"
+	"github.com/edgeban/edgeban/internal/duration"
 	"github.com/edgeban/edgeban/internal/replay"
 )
 
@@ -72,7 +73,7 @@ func printReplayed(p *printer, ban banner.Record) {
 	if ban.Enforce == banner.Observe {
 		note = " (observed)"
 	}
-	p.linef("%s  %-20s %-16s %s%s", showTime(ban.At), client.Name(ban.Client), ban.Jail, config.FormatDuration(length), note)
+	p.linef("%s  %-20s %-16s %s%s", showTime(ban.At), client.Name(ban.Client), ban.Jail, duration.Format(length), note)
 }
 
 func printSummary(p *printer, summary replay.Summary) {

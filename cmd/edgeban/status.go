@@ -8,8 +8,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/edgeban/edgeban/internal/config"
 	"github.com/edgeban/edgeban/internal/control"
+	"github.com/edgeban/edgeban/internal/duration"
 )
 
 func newStatus() *cobra.Command {
@@ -40,7 +40,7 @@ func newStatus() *cobra.Command {
 }
 
 func printStatus(p *printer, s control.Status) {
-	p.linef("edgeban %s on %s, up %s", s.Version, s.Node, config.FormatDuration(time.Since(s.Started)))
+	p.linef("edgeban %s on %s, up %s", s.Version, s.Node, duration.Format(time.Since(s.Started)))
 	if s.DryRun {
 		p.linef("dry run: nothing is enforced")
 	}
@@ -62,7 +62,7 @@ func printStatus(p *printer, s control.Status) {
 	if s.Cluster != nil {
 		p.row("HOST", "VERSION", "LAST CONTACT", "CLOCK OFFSET")
 		for _, host := range s.Cluster.Hosts {
-			p.row(host.Node, host.Version, config.FormatDuration(max(time.Since(host.Seen)-time.Second, 0))+" ago", fmt.Sprintf("%+.3f s", host.Offset))
+			p.row(host.Node, host.Version, duration.Format(max(time.Since(host.Seen)-time.Second, 0))+" ago", fmt.Sprintf("%+.3f s", host.Offset))
 		}
 		p.row()
 	}

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/edgeban/edgeban/internal/config"
+	"github.com/edgeban/edgeban/internal/duration"
 )
 
 // Alertmanager forgets an alert that is not repeated.
@@ -68,7 +69,7 @@ func (r receiver) send(ctx context.Context, a Alert, node string, now time.Time)
 	text := fmt.Sprintf("%s: %s", a.Name, a.Summary)
 	if !a.firing() {
 		status = "resolved"
-		text = fmt.Sprintf("Resolved after %s: %s", config.FormatDuration(a.Ended.Sub(a.Began)), text)
+		text = fmt.Sprintf("Resolved after %s: %s", duration.Format(a.Ended.Sub(a.Began)), text)
 	}
 	switch r.Kind {
 	case config.Slack:

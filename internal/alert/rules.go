@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/edgeban/edgeban/internal/config"
+	"github.com/edgeban/edgeban/internal/duration"
 	"github.com/edgeban/edgeban/internal/health"
 )
 
@@ -63,7 +64,7 @@ var troubles = []trouble{
 // judge turns the reports of all hosts into at most one finding for each alert.
 func judge(settings config.Alerts, reports []Report) (findings []finding) {
 	all := total(reports)
-	window := config.FormatDuration(settings.Window)
+	window := duration.Format(settings.Window)
 	spike := func(name config.AlertName, what string, level Level, floor int) finding {
 		return finding{Key: Key{Name: name}, value: level.Now, threshold: max(float64(floor), settings.Factor*level.Usual),
 			summary: fmt.Sprintf("%.0f %s in %s, where %.0f are usual", level.Now, what, window, level.Usual)}

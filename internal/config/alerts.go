@@ -5,6 +5,8 @@ import (
 	"net/url"
 	"strings"
 	"time"
+
+	"github.com/edgeban/edgeban/internal/duration"
 )
 
 // Alerts says what is worth telling, and whom.
@@ -74,7 +76,7 @@ func readAlerts(s *section) Alerts {
 			a.Receivers = append(a.Receivers, Receiver{kind, address})
 		}
 	}
-	read(s, "window", &a.Window, parseWindow)
+	read(s, "window", &a.Window, duration.ParseWindow)
 	if a.Window < 5*time.Second || a.Window > time.Hour {
 		s.mistake(s.at("window"), "window: write a duration from 5s to 1h")
 	}

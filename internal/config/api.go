@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/edgeban/edgeban/internal/duration"
 	"github.com/edgeban/edgeban/internal/ini"
 	"github.com/edgeban/edgeban/limiter"
 )
@@ -43,7 +44,7 @@ func (l limits) readCallers(s *section, r *limiter.Route) {
 	signed, validity := false, time.Minute
 	read(s, "api_key", &r.APIKey, func(text string) (limiter.Key, error) { return limiter.Key(text), nil })
 	read(s, "signed", &signed, parseBool)
-	read(s, "signature_validity", &validity, parseWindow)
+	read(s, "signature_validity", &validity, duration.ParseWindow)
 	if signed {
 		r.Signed = validity
 	}
@@ -124,7 +125,7 @@ func parseLatency(text string) (time.Duration, error) {
 	if _, err := strconv.ParseFloat(text, 64); err == nil && text != "0" {
 		return 0, fmt.Errorf("%q needs a unit: write 200ms or 2s", text)
 	}
-	return ParseDuration(text)
+	return duration.Parse(text)
 }
 
 var sizePattern = regexp.MustCompile(`^(\d{1,9})\s*([kmg]?)(?:i?b)?(?:/s)?$`)

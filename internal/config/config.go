@@ -116,10 +116,10 @@ func load(dir string, withoutSecrets bool, only []string) (*Config, error) {
 		return nil, err
 	}
 	l.withoutSecrets = withoutSecrets
-	c := l.settings()
-	c.Jails = l.jails(c, only)
+	c := readSettings(l)
+	c.Jails = readJails(l, c, only)
 	if !withoutSecrets {
-		c.Routes = l.routes(c)
+		c.Routes = readRoutes(l, c)
 	}
 	c.Warnings, c.UsesCredentials = l.warnings, l.usesCredentials
 	return c, l.err()
@@ -150,10 +150,10 @@ func LoadFilter(dir, name string) (*Config, *Jail, error) {
 		}
 	}
 	if named.options == nil && strings.EqualFold(trial.FilterName, name) {
-		named.options = trial.filter.options
+		named.options = trial.FilterOptions
 	}
 	l := &loader{dir: dir}
-	filter, found := l.filter(named, ini.Position{File: dir}, nil)
+	filter, found := readFilter(l, named, ini.Position{File: dir}, nil)
 	trial.Filter = filter
 	trial.readsErrors = true
 	l.mistakes = append(l.mistakes, found.unsupported...)
@@ -168,7 +168,7 @@ func ControlSocket(dir string) (string, error) {
 		return "", err
 	}
 	l.withoutSecrets = true
-	return l.settings().Listen.Control, nil
+	return readSettings(l).Listen.Control, nil
 }
 
 // SetsHeader reports whether edgeban.conf names a real_ip_header, which a drop-in would override.

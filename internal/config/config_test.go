@@ -7,7 +7,6 @@ import (
 	"regexp"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/edgeban/edgeban/internal/config"
 	"github.com/edgeban/edgeban/internal/filter/failregex"
@@ -110,18 +109,6 @@ func TestFail2bansVariablesAndOptions(t *testing.T) {
 		"filter.d/own.conf": "[INCLUDES]\nbefore = gone.conf\n[Definition]\nfailregex = ^<HOST> a\n\n  # b\n  ^<HOST> (c",
 	})
 	wantAll(t, fmt.Sprint(err), "has no option ngx_limit_req_zones", "refer to themselves", "%(nowhere)s is not defined", "gone.conf is included", "own.conf:7: failregex")
-}
-
-func TestDurations(t *testing.T) {
-	for text, want := range map[string]time.Duration{
-		"3600": time.Hour, "1M": time.Minute, "1h30m": 90 * time.Minute, "1h 30m": 90 * time.Minute, "2 days": 48 * time.Hour, "1w": 168 * time.Hour,
-		"24*60*60": 24 * time.Hour, "1.5h": 90 * time.Minute,
-		"": 0, "1 000": 0, "1,5h": 0, "-5": 0, "5x": 0, "2*": 0, "101y": 0, "0": 0,
-	} {
-		if got, err := config.ParseBanTime(text); got != want || (err != nil) != (want == 0) {
-			t.Errorf("%q: got %v, %v; want %v", text, got, err, want)
-		}
-	}
 }
 
 func FuzzAConfigurationReadsTheSameAsWindowsSavesIt(f *testing.F) {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/edgeban/edgeban/banner"
 	"github.com/edgeban/edgeban/detector"
+	"github.com/edgeban/edgeban/internal/duration"
 	"github.com/edgeban/edgeban/internal/ini"
 )
 
@@ -33,7 +34,7 @@ var (
 )
 
 // isVariable tells a key that is there to be referred to from one that is mistyped.
-func (l *loader) isVariable(doc *ini.Document, v *ini.Value) bool {
+func isVariable(l *loader, doc *ini.Document, v *ini.Value) bool {
 	if _, fallsBack := jailFallbacks[v.Key]; fallsBack || slices.Contains(idleKeys, v.Key) || strings.HasPrefix(v.Key, "action_") || slices.Contains(l.included, v.File) {
 		return true
 	}
@@ -105,12 +106,12 @@ func readActions(s *section, j *Jail) (unsupported []Finding) {
 }
 
 // applyRecidive turns fail2ban's jail for repeaters, which reads fail2ban's own log, into escalation.
-func (l *loader) applyRecidive(recidive *Jail, at ini.Position, jails []*Jail) {
+func applyRecidive(l *loader, recidive *Jail, at ini.Position, jails []*Jail) {
 	longest := recidive.Policy.Ladder[len(recidive.Policy.Ladder)-1].Duration
 	for _, j := range jails {
 		if j.Policy.Escalation == nil {
 			j.Policy.Escalation = &detector.Escalation{Max: longest}
 		}
 	}
-	l.warn(at, fmt.Sprintf("[%s] is no jail here: instead, the bans of every jail double for repeaters, up to %s", recidive.Name, FormatDuration(longest)))
+	l.warn(at, fmt.Sprintf("[%s] is no jail here: instead, the bans of every jail double for repeaters, up to %s", recidive.Name, duration.Format(longest)))
 }

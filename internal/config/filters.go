@@ -29,17 +29,17 @@ type reading struct {
 	unsupported, risks []Finding
 }
 
-// filter reads a filter by name or path. It is nil after a mistake, or if the reading found something unsupported.
-func (l *loader) filter(named invocation, wantedAt ini.Position, user *section) (*filter.Filter, *reading) {
+// readFilter reads a filter by name or path. It is nil after a mistake, or if the reading found something unsupported.
+func readFilter(l *loader, named invocation, wantedAt ini.Position, user *section) (*filter.Filter, *reading) {
 	r := &reading{loader: l, invocation: named, wantedAt: wantedAt, used: map[string]bool{}, doc: &ini.Document{Comment: ini.SemicolonComment}, user: user}
 	before := len(l.mistakes)
 	inline := user != nil && user.raw("failregex") != nil
-	switch found := named.name != "" && l.addFilterFiles(r.doc, named.name); {
+	switch found := named.name != "" && addFilterFiles(l, r.doc, named.name); {
 	case !found && named.name == "sshd":
 		r.unsupported = []Finding{{wantedAt, "sshd's filter follows connections, which is not supported"}}
 		return nil, r
 	case !found && (!inline || named.name != "" && user.own.Value("filter") != nil):
-		l.mistake(wantedAt, fmt.Sprintf("there is no filter %q, built in or in %s: %s", named.name, filepath.Join(l.dir, filterFolder), suggest(named.name, l.filterNames())))
+		l.mistake(wantedAt, fmt.Sprintf("there is no filter %q, built in or in %s: %s", named.name, filepath.Join(l.dir, filterFolder), suggest(named.name, filterNames(l))))
 		return nil, r
 	case r.doc.Section("Definition") == nil && !inline:
 		l.mistake(wantedAt, fmt.Sprintf("the filter %q has no [Definition] section", named.name))
@@ -111,7 +111,7 @@ func (r *reading) scope(section string, tags bool) *scope {
 	return &scope{doc: r.doc, section: section, options: r.options, tags: tags, used: r.used}
 }
 
-func (l *loader) addFilterFiles(doc *ini.Document, name string) (found bool) {
+func addFilterFiles(l *loader, doc *ini.Document, name string) (found bool) {
 	if strings.ContainsRune(name, '/') || filepath.Ext(name) == ".conf" {
 		if path, err := filepath.Abs(name); err == nil && l.addFile(doc, path) {
 			if local, isConf := strings.CutSuffix(path, ".conf"); isConf {
@@ -121,14 +121,14 @@ func (l *loader) addFilterFiles(doc *ini.Document, name string) (found bool) {
 		}
 		name = strings.TrimSuffix(name, ".conf")
 	}
-	names := l.filterNames()
+	names := filterNames(l)
 	if i := slices.IndexFunc(names, func(known string) bool { return strings.EqualFold(known, name) }); i >= 0 && !slices.Contains(names, name) {
 		name = names[i]
 	}
 	return l.addLayers(doc, filepath.Join(filterFolder, name))
 }
 
-func (l *loader) filterNames() []string {
+func filterNames(l *loader) []string {
 	files, _ := fs.Glob(filters.FS, filterFolder+"/*.conf") // the pattern is valid
 	files = append(files, l.dropIns(filterFolder, ".conf")...)
 	files = append(files, l.dropIns(filterFolder, ".local")...)

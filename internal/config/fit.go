@@ -14,7 +14,7 @@ import (
 // completeJail loads the filter of a jail that is enabled. It returns what keeps the jail from running.
 func completeJail(s *section, j *Jail, c *Config, unsupported []Finding) []Finding {
 	var found *reading
-	j.Filter, found = s.filter(j.filter, s.at("filter"), s)
+	j.Filter, found = readFilter(s.loader, invocation{name: j.FilterName, options: j.FilterOptions}, s.at("filter"), s)
 	unsupported = append(unsupported, found.unsupported...)
 	if len(unsupported) > 0 {
 		for i := range unsupported {
@@ -33,7 +33,7 @@ func completeJail(s *section, j *Jail, c *Config, unsupported []Finding) []Findi
 	namedSo := slices.ContainsFunc(j.Logs, func(path string) bool {
 		return namedAsErrorLog(path) && c.Logs.For(path, nil).Kind != nginxlog.Text
 	})
-	j.readsErrors = j.forNginxErrors() || j.Filter.Patterns != nil && (s.own.Value("witness") != nil || namedSo)
+	j.readsErrors = forNginxErrors(j) || j.Filter.Patterns != nil && (s.own.Value("witness") != nil || namedSo)
 	if j.readsErrors {
 		checkWitness(s, j, c)
 	} else {
@@ -54,7 +54,7 @@ func completeJail(s *section, j *Jail, c *Config, unsupported []Finding) []Findi
 	return nil
 }
 
-func (j *Jail) forNginxErrors() bool {
+func forNginxErrors(j *Jail) bool {
 	return j.Filter.Log == nginxlog.Error || j.Filter.Mentions("client: ", "limiting", "delaying")
 }
 
@@ -71,7 +71,7 @@ func checkWitness(s *section, j *Jail, c *Config) {
 	if why := j.Filter.NeverWitnessed(); why != "" {
 		s.warn(s.at("filter"), fmt.Sprintf("[%s] counts nothing: %s", j.Name, why))
 	}
-	if s.raw("witness") != nil || !j.forNginxErrors() {
+	if s.raw("witness") != nil || !forNginxErrors(j) {
 		return
 	}
 	for _, log := range j.Logs {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/edgeban/edgeban/banner"
 	"github.com/edgeban/edgeban/detector"
+	"github.com/edgeban/edgeban/internal/duration"
 	"github.com/edgeban/edgeban/internal/filter"
 	"github.com/edgeban/edgeban/internal/filter/failregex"
 	"github.com/edgeban/edgeban/internal/ini"
@@ -33,8 +34,12 @@ type Jail struct {
 	Enabled bool
 
 	FilterName string
-	Filter     *filter.Filter
-	Logs       []string
+	// FilterOptions are those of filter = name[option=value].
+	FilterOptions map[string]string
+	Filter        *filter.Filter
+	Logs          []string
+	// ReadsErrors is true if the filter is for nginx's error log.
+	readsErrors bool
 	// Witnesses is empty unless the filter reads an error log that is not taken at its word.
 	Witnesses []string
 	Format    *nginxlog.Format
@@ -50,11 +55,8 @@ type Jail struct {
 	Ports   banner.Ports
 	Enforce banner.Enforcement
 
-	// LogsAt is where logpath is set.
-	LogsAt      ini.Position
-	witnessesAt ini.Position
-	filter      invocation
-	readsErrors bool
+	// LogsAt and WitnessesAt are where logpath and witness are set.
+	LogsAt, witnessesAt ini.Position
 }
 
 // Needs lists what the jail reads from the access lines that it counts: for each field, the variables that can supply it.
@@ -86,7 +88,7 @@ func (j *Jail) ReadsOtherText(path string) bool {
 
 func namedAsErrorLog(path string) bool { return strings.Contains(filepath.Base(path), "error") }
 
-func (l *loader) jails(c *Config, only []string) (jails []*Jail) {
+func readJails(l *loader, c *Config, only []string) (jails []*Jail) {
 	doc := &ini.Document{Comment: ini.SemicolonComment}
 	l.addLayers(doc, "jail")
 	defaults := doc.Section("DEFAULT")
@@ -98,18 +100,18 @@ func (l *loader) jails(c *Config, only []string) (jails []*Jail) {
 			continue
 		}
 		s := &section{loader: l, own: own, defaults: defaults, scope: &scope{doc: doc, section: own.Name, fallbacks: jailFallbacks, used: map[string]bool{}}}
-		j := l.jail(s, c, only)
+		j := readSection(l, s, c, only)
 		if j.Enabled && j.FilterName == "recidive" {
 			recidive, j.Enabled = j, false
 			if own.Value("bantime") == nil {
-				j.Policy.Ladder = []detector.Rung{{Duration: 7 * day}}
+				j.Policy.Ladder = []detector.Rung{{Duration: 7 * duration.Day}}
 			}
 		}
 		jails = append(jails, j)
 		names = append(names, j.Name)
 	}
 	if recidive != nil {
-		l.applyRecidive(recidive, doc.Section(recidive.Name).Position, jails)
+		applyRecidive(l, recidive, doc.Section(recidive.Name).Position, jails)
 	}
 	for _, name := range only {
 		if doc.Section(name) == nil || doc.Section(name) == defaults {
@@ -125,7 +127,7 @@ func (l *loader) jails(c *Config, only []string) (jails []*Jail) {
 	return jails
 }
 
-func (l *loader) jail(s *section, c *Config, only []string) *Jail {
+func readSection(l *loader, s *section, c *Config, only []string) *Jail {
 	j := &Jail{Name: s.own.Name, FilterName: s.own.Name, Format: nginxlog.Default, LogSettings: c.Logs, Ports: c.Nginx.Ports, Enforce: banner.Drop}
 	read(s, "enabled", &j.Enabled, parseBool)
 	if len(only) > 0 {
@@ -140,7 +142,7 @@ func (l *loader) jail(s *section, c *Config, only []string) *Jail {
 	readJail(s, j)
 	unsupported := readFail2banKeys(s, j)
 	s.known = slices.Concat(s.known, failregex.Keys, []string{"maxlines", "witness_status"})
-	s.tolerates = func(v *ini.Value) bool { return l.isVariable(s.scope.doc, v) }
+	s.tolerates = func(v *ini.Value) bool { return isVariable(l, s.scope.doc, v) }
 	s.refuseUnknown()
 	s.loader = l
 	for _, key := range []string{"maxretry", "findtime", "bantime"} {
@@ -177,9 +179,10 @@ func readJail(s *section, j *Jail) {
 	} else if strings.EqualFold(j.Name, ManualJail) {
 		s.mistake(s.own.Position, "the name [manual] is kept for bans by hand: choose another")
 	}
-	j.filter = invocation{name: j.Name}
-	read(s, "filter", &j.filter, parseFilterName)
-	j.FilterName = j.filter.name
+	named := invocation{name: j.Name}
+	read(s, "filter", &named, parseFilterName)
+	j.FilterName = named.name
+	j.FilterOptions = named.options
 	read(s, "logpath", &j.Logs, parseGlobs)
 	j.Witnesses = variableGlobs(s.scope, "nginx_access_log")
 	read(s, "witness", &j.Witnesses, parseGlobs)

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/edgeban/edgeban/detector"
+	"github.com/edgeban/edgeban/internal/duration"
 	"github.com/edgeban/edgeban/internal/filter"
 	"github.com/edgeban/edgeban/internal/ini"
 	"github.com/edgeban/edgeban/limiter"
@@ -50,8 +51,8 @@ type limits struct {
 	used     map[string]bool
 }
 
-// routes reads limit.d.
-func (l *loader) routes(c *Config) (routes []Route) {
+// readRoutes reads limit.d.
+func readRoutes(l *loader, c *Config) (routes []Route) {
 	doc := &ini.Document{Comment: ini.HashComment}
 	l.addLayers(doc, "limit")
 	all := limits{l, doc.Section("DEFAULT"), map[string]limiter.Zone{}, map[string]bool{}}
@@ -143,7 +144,7 @@ func (l limits) readRoute(s namedSection) Route {
 	r := Route{Route: limiter.Route{Name: s.name}}
 	read(s.section, "match", &r.Match, parseMatches)
 	read(s.section, "upstream", &r.Upstream.URL, parseUpstream)
-	read(s.section, "upstream_timeout", &r.Upstream.Timeout, ParseDuration)
+	read(s.section, "upstream_timeout", &r.Upstream.Timeout, duration.Parse)
 	read(s.section, "upstream_ca_file", &r.Upstream.Authorities, secretFile(l.loader, func(content string) (string, error) {
 		_, err := parseAuthorities(content)
 		return content, err
@@ -176,9 +177,9 @@ func (l limits) zone(name string) (limiter.Zone, error) {
 }
 
 func readLockout(s *section) *limiter.Lockout {
-	lockout := &limiter.Lockout{Keys: []limiter.Key{"ip"}, Failure: []int{401, 403}, Policy: detector.Policy{Window: time.Hour, Decay: day}}
+	lockout := &limiter.Lockout{Keys: []limiter.Key{"ip"}, Failure: []int{401, 403}, Policy: detector.Policy{Window: time.Hour, Decay: duration.Day}}
 	read(s, "lockout", &lockout.Policy.Ladder, parseLadder)
-	read(s, "findtime", &lockout.Policy.Window, parseWindow)
+	read(s, "findtime", &lockout.Policy.Window, duration.ParseWindow)
 	read(s, "lockout_key", &lockout.Keys, parseKeys)
 	read(s, "challenge_after", &lockout.ChallengeAfter, between(0, 1000))
 	read(s, "challenge_all_after", &lockout.ChallengeAllAfter, between(0, 1000))
@@ -191,7 +192,7 @@ func readLockout(s *section) *limiter.Lockout {
 	read(s, "success_status", &lockout.Success, filter.ParseStatuses)
 	readEscalation(s, &lockout.Policy, true)
 	if lockout.Policy.Escalation != nil {
-		lockout.Policy.Escalation.Max = cmp.Or(lockout.Policy.Escalation.Max, 7*day)
+		lockout.Policy.Escalation.Max = cmp.Or(lockout.Policy.Escalation.Max, 7*duration.Day)
 	}
 	challenges := lockout.ChallengeAfter+lockout.ChallengeAllAfter > 0
 	if s.value("lockout") == nil && !challenges && (s.value("failure_status") != nil || s.value("lockout_key") != nil) {
@@ -230,7 +231,7 @@ var ratePattern = regexp.MustCompile(`^(?i)(\d{1,10})\s*r?\s*/\s*(\d*)\s*([a-z]+
 func ParseRate(text string) (rate limiter.Rate, err error) {
 	if m := ratePattern.FindStringSubmatch(text); m != nil {
 		rate.Requests, _ = strconv.Atoi(m[1]) // the pattern admits only numbers
-		rate.Per, _ = ParseDuration(cmp.Or(m[2], "1") + m[3])
+		rate.Per, _ = duration.Parse(cmp.Or(m[2], "1") + m[3])
 	}
 	if rate.Requests == 0 || rate.Per == 0 {
 		return rate, fmt.Errorf("%q is no rate: write 5r/s, 60r/m, 1000r/h or 3r/10m", text)

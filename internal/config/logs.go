@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/edgeban/edgeban/internal/duration"
 	"github.com/edgeban/edgeban/internal/filter"
 	"github.com/edgeban/edgeban/internal/ini"
 	"github.com/edgeban/edgeban/internal/parse/nginxlog"
@@ -34,8 +35,8 @@ type Log struct {
 // Logs has all such sections.
 type Logs []Log
 
-// logs takes the sections [log PATH] out of doc.
-func (l *loader) logs(doc *ini.Document) (logs Logs) {
+// readLogs takes the sections [log PATH] out of doc.
+func readLogs(l *loader, doc *ini.Document) (logs Logs) {
 	doc.Sections = slices.DeleteFunc(doc.Sections, func(own *ini.Section) bool {
 		kind, path, _ := strings.Cut(own.Name, " ")
 		if !strings.EqualFold(kind, "log") {
@@ -64,7 +65,7 @@ func readLog(s *section) (log Log) {
 	read(s, "kind", &log.Kind, oneOf(nginxlog.Access, nginxlog.Error, nginxlog.Text))
 	read(s, "copies", &log.Copies, between(1, MaxCopies))
 	read(s, "shared_status", &log.SharedStatuses, filter.ParseStatuses)
-	read(s, "flush", &log.Flush, ParseDuration)
+	read(s, "flush", &log.Flush, duration.Parse)
 	s.refuseUnknown()
 	return log
 }

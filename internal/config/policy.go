@@ -8,15 +8,16 @@ import (
 	"time"
 
 	"github.com/edgeban/edgeban/detector"
+	"github.com/edgeban/edgeban/internal/duration"
 )
 
 // readPolicy reads how a jail counts. The defaults are fail2ban's.
 func readPolicy(s *section) detector.Policy {
 	rung := detector.Rung{Strikes: 5, Duration: 10 * time.Minute}
-	policy := detector.Policy{Window: 10 * time.Minute, Decay: day}
-	read(s, "findtime", &policy.Window, parseWindow)
+	policy := detector.Policy{Window: 10 * time.Minute, Decay: duration.Day}
+	read(s, "findtime", &policy.Window, duration.ParseWindow)
 	read(s, "maxretry", &rung.Strikes, between(1, 100_000))
-	read(s, "bantime", &rung.Duration, ParseBanTime)
+	read(s, "bantime", &rung.Duration, duration.ParseBanTime)
 	read(s, "lockout", &policy.Ladder, parseLadder)
 	if len(policy.Ladder) == 0 || !ladderWins(s) {
 		policy.Ladder = []detector.Rung{rung}
@@ -30,9 +31,9 @@ func readEscalation(s *section, policy *detector.Policy, increment bool) {
 	read(s, "bantime.increment", &increment, parseBool)
 	read(s, "bantime.factor", &escalation.Factor, parsePositive)
 	read(s, "bantime.multipliers", &escalation.Multipliers, listOf(parsePositive))
-	read(s, "bantime.maxtime", &escalation.Max, ParseBanTime)
-	read(s, "bantime.rndtime", &escalation.Jitter, ParseDuration)
-	read(s, "bantime.decay", &policy.Decay, parseWindow)
+	read(s, "bantime.maxtime", &escalation.Max, duration.ParseBanTime)
+	read(s, "bantime.rndtime", &escalation.Jitter, duration.Parse)
+	read(s, "bantime.decay", &policy.Decay, duration.ParseWindow)
 	if increment {
 		policy.Escalation = &escalation
 	}
@@ -63,12 +64,12 @@ var spacedColon = regexp.MustCompile(`\s*:\s*`)
 
 func parseLadder(text string) ([]detector.Rung, error) {
 	ladder, err := listOf(func(item string) (rung detector.Rung, err error) {
-		strikes, duration, found := strings.Cut(item, ":")
+		strikes, length, found := strings.Cut(item, ":")
 		rung.Strikes, err = strconv.Atoi(strikes)
 		if err != nil || !found {
 			return rung, fmt.Errorf("%q is no rung: write strikes:duration, as in 5:1m 10:15m 20:1h", item)
 		}
-		rung.Duration, err = ParseBanTime(duration)
+		rung.Duration, err = duration.ParseBanTime(length)
 		return rung, err
 	})(spacedColon.ReplaceAllString(text, ":"))
 	if err != nil || len(ladder) == 0 {

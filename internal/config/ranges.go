@@ -18,7 +18,7 @@ import (
 func (l *loader) parseRanges(text string) ([]netip.Prefix, error) {
 	lists, err := listOf(func(item string) ([]netip.Prefix, error) {
 		if name, isFile := strings.CutPrefix(item, "file:"); isFile || filepath.IsAbs(item) {
-			return l.readRanges(l.path(name))
+			return readRanges(l, l.path(name))
 		}
 		return parseRange(item)
 	})(text)
@@ -43,7 +43,7 @@ func parseRange(item string) ([]netip.Prefix, error) {
 
 var rangeComment = regexp.MustCompile(`[#;].*`)
 
-func (l *loader) readRanges(path string) (ranges []netip.Prefix, err error) {
+func readRanges(l *loader, path string) (ranges []netip.Prefix, err error) {
 	text, err := readFile(path)
 	for i, line := range ini.SplitLines(string(text)) {
 		lists, err := listOf(parseRange)(rangeComment.ReplaceAllString(line, ""))

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/edgeban/edgeban/internal/client"
+	"github.com/edgeban/edgeban/internal/duration"
 	"github.com/edgeban/edgeban/internal/ini"
 	"github.com/edgeban/edgeban/internal/parse/nginxlog"
 )
@@ -15,11 +16,11 @@ import (
 // maxSocketPath is the kernel's limit for the path of a Unix socket.
 const maxSocketPath = 107
 
-// settings reads edgeban.conf.
-func (l *loader) settings() *Config {
+// readSettings reads edgeban.conf.
+func readSettings(l *loader) *Config {
 	doc := &ini.Document{Comment: ini.HashComment}
 	l.addLayers(doc, "edgeban")
-	logs := l.logs(doc)
+	logs := readLogs(l, doc)
 	l.refuseUnknownSections(doc, "daemon", "listen", "clients", "nginx", "redis", "alerts", "status")
 
 	c := &Config{
@@ -34,9 +35,9 @@ func (l *loader) settings() *Config {
 	daemon := &section{loader: l, own: doc.Section("daemon")}
 	read(daemon, "state_dir", &c.StateDir, parsePath)
 	read(daemon, "node", &c.Node, parseName)
-	c.History = 90 * day
+	c.History = 90 * duration.Day
 	c.AttackFactor = 3
-	read(daemon, "history_retention", &c.History, parseWindow)
+	read(daemon, "history_retention", &c.History, duration.ParseWindow)
 	read(daemon, "attack_factor", &c.AttackFactor, parsePositive)
 	if c.AttackFactor < 1 || c.AttackFactor > 100 {
 		l.mistake(daemon.at("attack_factor"), "attack_factor: thresholds are divided by it, so write a number from 1 to 100")

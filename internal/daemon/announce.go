@@ -7,7 +7,7 @@ import (
 	"github.com/edgeban/edgeban/banner"
 	"github.com/edgeban/edgeban/internal/client"
 	"github.com/edgeban/edgeban/internal/clock"
-	"github.com/edgeban/edgeban/internal/config"
+	"github.com/edgeban/edgeban/internal/duration"
 	"github.com/edgeban/edgeban/internal/pipeline"
 	"github.com/edgeban/edgeban/internal/store"
 )
@@ -82,7 +82,7 @@ func describe(r banner.Record) []slog.Attr {
 	}
 	add("jail", r.Jail)
 	if r.Kind != banner.Unban {
-		add("for", config.FormatDuration(r.Until.Sub(r.At)))
+		add("for", duration.Format(r.Until.Sub(r.At)))
 	}
 	add("node", r.Node)
 	add("user", r.User)

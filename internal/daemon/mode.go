@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"github.com/edgeban/edgeban/internal/clock"
-	"github.com/edgeban/edgeban/internal/config"
 	"github.com/edgeban/edgeban/internal/control"
+	"github.com/edgeban/edgeban/internal/duration"
 	"github.com/edgeban/edgeban/internal/health"
 	"github.com/edgeban/edgeban/internal/registry"
 )
@@ -59,7 +59,7 @@ func (d *daemon) applyLocked(next *settings) {
 func (d *daemon) modeProblems(now time.Time) []health.Problem {
 	if mode := d.registry.Mode(now); mode.Name == registry.Observe {
 		return []health.Problem{{Kind: health.Suspended, Message: fmt.Sprintf(
-			"nothing is enforced for another %s, since the mode is observe: edgeban mode normal ends that", config.FormatDuration(mode.Until.Sub(now)))}}
+			"nothing is enforced for another %s, since the mode is observe: edgeban mode normal ends that", duration.Format(mode.Until.Sub(now)))}}
 	}
 	return nil
 }

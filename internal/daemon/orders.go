@@ -16,6 +16,7 @@ import (
 	"github.com/edgeban/edgeban/internal/clock"
 	"github.com/edgeban/edgeban/internal/config"
 	"github.com/edgeban/edgeban/internal/control"
+	"github.com/edgeban/edgeban/internal/duration"
 	"github.com/edgeban/edgeban/internal/registry"
 	"github.com/edgeban/edgeban/internal/safetext"
 )
@@ -141,7 +142,7 @@ func (o *order) noteShortening(prefix netip.Prefix) {
 	for _, r := range o.ledger.Covering(prefix) {
 		if r.Client == prefix && r.Jail == config.ManualJail && r.Ports == o.template.Ports && r.Until.Sub(o.template.Until) > time.Second {
 			o.shortens = true
-			o.Notes = append(o.Notes, fmt.Sprintf("this shortens the ban of %s, which had %s left", client.Name(prefix), config.FormatDuration(r.Until.Sub(o.now))))
+			o.Notes = append(o.Notes, fmt.Sprintf("this shortens the ban of %s, which had %s left", client.Name(prefix), duration.Format(r.Until.Sub(o.now))))
 		}
 	}
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/edgeban/edgeban/internal/config"
 	"github.com/edgeban/edgeban/internal/control"
+	"github.com/edgeban/edgeban/internal/duration"
 	"github.com/edgeban/edgeban/internal/registry"
 	"github.com/edgeban/edgeban/limiter"
 )
@@ -66,7 +67,7 @@ func (d *daemon) listTiers(string, control.None) (tiers []control.TierStatus, _ 
 func describeTier(t limiter.Tier) control.TierStatus {
 	status := control.TierStatus{Rate: "none", Burst: t.Burst, Quota: "none"}
 	if t.Rate.Requests > 0 {
-		per := config.FormatDuration(t.Rate.Per)
+		per := duration.Format(t.Rate.Per)
 		if len(per) == len("1s") {
 			per = strings.TrimPrefix(per, "1")
 		}

@@ -10,6 +10,7 @@ import (
 	"github.com/edgeban/edgeban/detector"
 	"github.com/edgeban/edgeban/internal/client"
 	"github.com/edgeban/edgeban/internal/config"
+	"github.com/edgeban/edgeban/internal/duration"
 	"github.com/edgeban/edgeban/internal/filter"
 	"github.com/edgeban/edgeban/internal/parse/nginxlog"
 	"github.com/edgeban/edgeban/internal/parse/nginxlog/witness"
@@ -83,7 +84,7 @@ func (j *jailState) configure(settings *config.Jail) {
 	j.novelty.Depth = j.witness.Depth
 	j.reasons = nil
 	for _, rung := range settings.Policy.Ladder {
-		j.reasons = append(j.reasons, fmt.Sprintf("%d strikes in %s", rung.Strikes, config.FormatDuration(settings.Policy.Window)))
+		j.reasons = append(j.reasons, fmt.Sprintf("%d strikes in %s", rung.Strikes, duration.Format(settings.Policy.Window)))
 	}
 }
 

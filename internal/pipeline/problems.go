@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/edgeban/edgeban/internal/config"
+	"github.com/edgeban/edgeban/internal/duration"
 	"github.com/edgeban/edgeban/internal/health"
 	"github.com/edgeban/edgeban/internal/parse/nginxlog"
 	"github.com/edgeban/edgeban/internal/parse/nginxlog/blame"
@@ -88,7 +89,7 @@ func (s *Source) noteDelay(now time.Time) {
 	}
 	if delay := now.Sub(s.loggedAt(now)); delay > tolerableDelay && delay < lateness {
 		s.late.note(now)
-		s.late.detail = config.FormatDuration(delay)
+		s.late.detail = duration.Format(delay)
 	}
 }
 
@@ -121,7 +122,7 @@ func (p *Pipeline) reportUnconfirmedLocked(j *jailState, report reporter, now ti
 	}
 	for _, witness := range j.Witnesses {
 		if flush := p.logs.For(witness, nil).Flush; now.Sub(u.first) <= flush+tolerableDelay {
-			report(health.LogLate, witness, fmt.Sprintf("a ban by [%s] may be waiting, since nginx keeps lines in its buffer for up to %s: %s", j.Name, config.FormatDuration(flush), flushSooner(witness)))
+			report(health.LogLate, witness, fmt.Sprintf("a ban by [%s] may be waiting, since nginx keeps lines in its buffer for up to %s: %s", j.Name, duration.Format(flush), flushSooner(witness)))
 			return
 		}
 	}

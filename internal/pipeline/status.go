@@ -10,7 +10,7 @@ import (
 
 	"github.com/edgeban/edgeban/banner"
 	"github.com/edgeban/edgeban/internal/client"
-	"github.com/edgeban/edgeban/internal/config"
+	"github.com/edgeban/edgeban/internal/duration"
 	"github.com/edgeban/edgeban/internal/health"
 	"github.com/edgeban/edgeban/internal/parse/nginxlog"
 )
@@ -114,7 +114,7 @@ func (p *Pipeline) Counts(addr netip.Addr, now time.Time) []Count {
 	counts := make([]Count, len(p.jails))
 	for i, j := range p.jails {
 		standing := j.detector.Standing(key, now)
-		c := Count{Jail: j.Name, Strikes: standing.Strikes, Window: config.FormatDuration(j.Policy.Window), Offences: standing.Offences, Ignored: j.ignores(addr)}
+		c := Count{Jail: j.Name, Strikes: standing.Strikes, Window: duration.Format(j.Policy.Window), Offences: standing.Offences, Ignored: j.ignores(addr)}
 		for _, rung := range j.Policy.Ladder {
 			c.Needed = rung.Strikes
 			if c.Needed > c.Strikes {

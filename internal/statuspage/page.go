@@ -13,6 +13,7 @@ import (
 
 	"github.com/edgeban/edgeban/internal/config"
 	"github.com/edgeban/edgeban/internal/control"
+	"github.com/edgeban/edgeban/internal/duration"
 	"github.com/edgeban/edgeban/internal/safetext"
 	"github.com/edgeban/edgeban/internal/store"
 )
@@ -33,7 +34,7 @@ var source string
 var layout = template.Must(template.New("page").Funcs(template.FuncMap{
 	"text":    safetext.Escape,
 	"stamp":   func(t time.Time) string { return t.UTC().Format(time.DateTime) + " UTC" },
-	"between": func(from, to time.Time) string { return config.FormatDuration(max(to.Sub(from), 0)) },
+	"between": func(from, to time.Time) string { return duration.Format(max(to.Sub(from), 0)) },
 	"percent": func(part, rest uint64) float64 { return 100 * float64(part) / max(float64(part+rest), 1) },
 }).Parse(source))
 

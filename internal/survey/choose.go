@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/edgeban/edgeban/internal/config"
+	"github.com/edgeban/edgeban/internal/duration"
 	"github.com/edgeban/edgeban/internal/filter"
 )
 
@@ -122,6 +123,6 @@ func (s *Survey) adviseOnBuffer(log *Log) {
 	case log.buffered.Option("flush") == "":
 		s.Advice.Warn(log.buffered, "without flush, lines wait until the buffer is full, and so do bans", withQuickFlush(log.buffered))
 	default:
-		s.Advice.Warn(log.buffered, "lines wait in the buffer for up to "+config.FormatDuration(log.Flush)+", and so do bans", withQuickFlush(log.buffered))
+		s.Advice.Warn(log.buffered, "lines wait in the buffer for up to "+duration.Format(log.Flush)+", and so do bans", withQuickFlush(log.buffered))
 	}
 }

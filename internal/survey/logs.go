@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/edgeban/edgeban/internal/config"
+	"github.com/edgeban/edgeban/internal/duration"
 	"github.com/edgeban/edgeban/internal/nginxconf"
 	"github.com/edgeban/edgeban/internal/parse/nginxlog"
 )
@@ -108,11 +109,11 @@ func (s *Survey) accessWrite(d *nginxconf.Directive) Write {
 
 // parseTime reads nginx's 5, 500ms or 1m30s, in whole seconds and at least one.
 func parseTime(text string) (time.Duration, error) {
-	duration, err := time.ParseDuration(text)
+	length, err := time.ParseDuration(text)
 	if err != nil {
-		duration, err = config.ParseDuration(text)
+		length, err = duration.Parse(text)
 	}
-	return max(duration.Round(time.Second), time.Second), err
+	return max(length.Round(time.Second), time.Second), err
 }
 
 func withQuickFlush(d *nginxconf.Directive) string {

@@ -1,4 +1,5 @@
-package config
+// Package duration reads and writes lengths of time as fail2ban does.
+package duration
 
 import (
 	"fmt"
@@ -10,10 +11,10 @@ import (
 	"github.com/edgeban/edgeban/detector"
 )
 
-const (
-	day  = 24 * time.Hour
-	year = 365*day + 6*time.Hour
-)
+// Day is 24 hours, whatever the clocks do.
+const Day = 24 * time.Hour
+
+const year = 365*Day + 6*time.Hour
 
 // units are fail2ban's, in any letter case: 1M is a minute.
 var units = []struct {
@@ -24,16 +25,16 @@ var units = []struct {
 	{regexp.MustCompile(`^(|ss?|se(c(ond)?s?)?)$`), time.Second},
 	{regexp.MustCompile(`^(mm?|mi(n(ute)?s?)?)$`), time.Minute},
 	{regexp.MustCompile(`^(hh?|ho(urs?)?)$`), time.Hour},
-	{regexp.MustCompile(`^(dd?|da(ys?)?)$`), day},
-	{regexp.MustCompile(`^(ww?|we(eks?)?)$`), 7 * day},
+	{regexp.MustCompile(`^(dd?|da(ys?)?)$`), Day},
+	{regexp.MustCompile(`^(ww?|we(eks?)?)$`), 7 * Day},
 	{regexp.MustCompile(`^(mo(n(ths?)?)?)$`), year / 12},
 	{regexp.MustCompile(`^(yy?|ye(ars?)?)$`), year},
 }
 
 var termPattern = regexp.MustCompile(`^(\d+(?:\.\d+)?)\s*([a-z]*)\s*([*+]?)\s*`)
 
-// ParseDuration reads a length of time as fail2ban does: 3600, 15m, 1h30m, 2d, 1w or 24*60*60.
-func ParseDuration(text string) (time.Duration, error) {
+// Parse reads a length of time as fail2ban does: 3600, 15m, 1h30m, 2d, 1w or 24*60*60.
+func Parse(text string) (time.Duration, error) {
 	wrong := fmt.Errorf("%q is no duration: write seconds, or 15m, 1h30m, 2d or 1w", text)
 	seconds, product := 0.0, 1.0
 	for rest := strings.ToLower(strings.TrimSpace(text)); ; {
@@ -77,26 +78,26 @@ func ParseBanTime(text string) (time.Duration, error) {
 	if text == "-1" || strings.EqualFold(text, "forever") {
 		return detector.Forever, nil
 	}
-	return parseWindow(text)
+	return ParseWindow(text)
 }
 
-// parseWindow refuses less than a second, which is the resolution of nginx's stamps.
-func parseWindow(text string) (time.Duration, error) {
-	d, err := ParseDuration(text)
+// ParseWindow refuses less than a second, which is the resolution of nginx's stamps.
+func ParseWindow(text string) (time.Duration, error) {
+	d, err := Parse(text)
 	if err == nil && d < time.Second {
 		return 0, fmt.Errorf("%q is too short: write at least 1s", text)
 	}
 	return d, err
 }
 
-// FormatDuration writes a duration to the second, as ParseBanTime reads it.
-func FormatDuration(d time.Duration) string {
+// Format writes a duration to the second, as ParseBanTime reads it.
+func Format(d time.Duration) string {
 	if d >= detector.Forever {
 		return "forever"
 	}
 	text := ""
 	d = d.Round(time.Second)
-	for i, unit := range []time.Duration{day, time.Hour, time.Minute, time.Second} {
+	for i, unit := range []time.Duration{Day, time.Hour, time.Minute, time.Second} {
 		if d >= unit || unit == time.Second && text == "" {
 			text += strconv.Itoa(int(d/unit)) + "dhms"[i:i+1]
 			d %= unit
