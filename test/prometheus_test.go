@@ -8,13 +8,13 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/edgeban/edgeban/internal/config"
+	"github.com/edgeban/edgeban/internal/alert"
 	"github.com/edgeban/edgeban/test/lab"
 )
 
 func TestEachAlertIsAPrometheusRuleThatPassesItsCases(t *testing.T) {
 	t.Parallel()
-	for _, name := range config.AlertNames {
+	for _, name := range alert.Names {
 		contains(t, lab.Read(t, "../systemd/prometheus/alerts.yml"), "alert: "+string(name)+"\n")
 		contains(t, lab.Read(t, "../systemd/prometheus/alerts_test.yml"), string(name))
 	}

@@ -38,11 +38,7 @@ func newCheck() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		var ofLogs survey.AdviceList
-		for _, advice := range asAdvice(cfg.InspectLogs()) {
-			ofLogs.Add(advice) // once, however many jails read that log
-		}
-		warnings := slices.Concat(ofLogs, asAdvice(cfg.Warnings), inspect.Rights(cfg), ofNginx)
+		warnings := slices.Concat(inspect.LogFiles(cfg), asAdvice(cfg.Warnings), inspect.Rights(cfg), ofNginx)
 		printFindings(in, "warning", warnings)
 		summary := in.linef
 		if in.asJSON {

@@ -43,7 +43,7 @@ func newReplay() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		summary, err := replay.Run(in.Context(), cfg, logs.inputs, func(ban banner.Record) {
+		summary, err := replay.Run(in.Context(), cfg.Pipeline(), cfg.Clients, logs.inputs, func(ban banner.Record) {
 			printReplayed(in.printer, ban)
 			if logs.bar != nil {
 				logs.clearBar()

@@ -3,8 +3,6 @@ package alert
 import (
 	"slices"
 	"time"
-
-	"github.com/edgeban/edgeban/internal/config"
 )
 
 const (
@@ -17,8 +15,8 @@ const (
 
 // A Key tells alerts apart.
 type Key struct {
-	Name  config.AlertName `json:"name"`
-	Route string           `json:"route,omitempty"`
+	Name  Name   `json:"name"`
+	Route string `json:"route,omitempty"`
 }
 
 // An Alert is one spell of trouble. Its JSON form is what is stored and shared.

@@ -9,7 +9,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/edgeban/edgeban/internal/config"
 	"github.com/edgeban/edgeban/internal/health"
 )
 
@@ -58,7 +57,7 @@ func (c *courier) serve(ctx context.Context, r receiver, alerts []*Alert) {
 	if time.Now().Before(s.retry) {
 		return
 	}
-	remind := r.Kind == config.Alertmanager && time.Since(s.reminded) >= reminderInterval
+	remind := r.Kind == Alertmanager && time.Since(s.reminded) >= reminderInterval
 	var err error
 	tell := func(a Alert, told *[]string, again bool) {
 		known := slices.Contains(*told, r.id)
@@ -110,7 +109,7 @@ func (c *courier) problems() (problems []health.Problem) {
 }
 
 // Test sends an alert to each receiver, once, and says how each took it.
-func Test(settings config.Alerts, node, user string, now time.Time) (reached, failures []string) {
+func Test(settings Settings, node, user string, now time.Time) (reached, failures []string) {
 	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
 	defer cancel()
 	for _, r := range receiversOf(settings) {

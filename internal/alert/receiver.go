@@ -13,7 +13,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/edgeban/edgeban/internal/config"
 	"github.com/edgeban/edgeban/internal/duration"
 )
 
@@ -22,11 +21,11 @@ const reminderInterval, reminderLife = time.Minute, 4 * time.Minute
 
 // A receiver can be named in a book and in messages without giving its address away.
 type receiver struct {
-	config.Receiver
+	Receiver
 	id, name string
 }
 
-func receiversOf(settings config.Alerts) (receivers []receiver) {
+func receiversOf(settings Settings) (receivers []receiver) {
 	for _, r := range settings.Receivers {
 		u, _ := url.Parse(r.URL) // the configuration has
 		receivers = append(receivers, receiver{r, fmt.Sprintf("%.6x", sha256.Sum256([]byte(string(r.Kind)+r.URL))), fmt.Sprintf("the %s at %s", r.Kind, u.Host)})
@@ -50,10 +49,10 @@ type slackMessage struct {
 
 type alertmanagerMessage struct {
 	Labels struct {
-		Name   config.AlertName `json:"alertname"`
-		Source string           `json:"source"`
-		Route  string           `json:"route,omitempty"`
-		Node   string           `json:"node,omitempty"`
+		Name   Name   `json:"alertname"`
+		Source string `json:"source"`
+		Route  string `json:"route,omitempty"`
+		Node   string `json:"node,omitempty"`
 	} `json:"labels"`
 	Annotations struct {
 		Summary string `json:"summary"`
@@ -72,9 +71,9 @@ func (r receiver) send(ctx context.Context, a Alert, node string, now time.Time)
 		text = fmt.Sprintf("Resolved after %s: %s", duration.Format(a.Ended.Sub(a.Began)), text)
 	}
 	switch r.Kind {
-	case config.Slack:
+	case Slack:
 		return post(ctx, r.URL, slackMessage{slackEscaper.Replace(text)})
-	case config.Alertmanager:
+	case Alertmanager:
 		m := alertmanagerMessage{StartsAt: a.Began, EndsAt: cmp.Or(a.Ended, now.Add(reminderLife))}
 		m.Labels.Name = a.Name
 		m.Labels.Source = "edgeban"

@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/edgeban/edgeban/internal/config"
 	"github.com/edgeban/edgeban/internal/duration"
 	"github.com/edgeban/edgeban/internal/health"
 )
@@ -42,7 +41,7 @@ type finding struct {
 
 // A trouble is an alert that stands for problems.
 type trouble struct {
-	name    config.AlertName
+	name    Name
 	kinds   []health.Kind
 	summary string
 }
@@ -53,31 +52,31 @@ func (k Key) patient() bool {
 }
 
 var troubles = []trouble{
-	{config.BansLeaking, []health.Kind{health.BanLeak}, "banned clients are being served"},
-	{config.LogUnreadable, []health.Kind{health.LogMissing, health.LogUnreadable}, "a log is missing or cannot be read"},
-	{config.LogUnparsed, []health.Kind{health.LogUnparsed, health.LogMismatch}, "a log is not understood"},
-	{config.RedisLost, []health.Kind{health.Alone}, "edgeban is out of touch with Redis"},
-	{config.FirewallFailing, []health.Kind{health.Firewall}, "bans do not reach the kernel"},
-	{config.StoreFailing, []health.Kind{health.Store}, "the state cannot be written, or was damaged"},
+	{BansLeaking, []health.Kind{health.BanLeak}, "banned clients are being served"},
+	{LogUnreadable, []health.Kind{health.LogMissing, health.LogUnreadable}, "a log is missing or cannot be read"},
+	{LogUnparsed, []health.Kind{health.LogUnparsed, health.LogMismatch}, "a log is not understood"},
+	{RedisLost, []health.Kind{health.Alone}, "edgeban is out of touch with Redis"},
+	{FirewallFailing, []health.Kind{health.Firewall}, "bans do not reach the kernel"},
+	{StoreFailing, []health.Kind{health.Store}, "the state cannot be written, or was damaged"},
 }
 
 // judge turns the reports of all hosts into at most one finding for each alert.
-func judge(settings config.Alerts, reports []Report) (findings []finding) {
+func judge(settings Settings, reports []Report) (findings []finding) {
 	all := total(reports)
 	window := duration.Format(settings.Window)
-	spike := func(name config.AlertName, what string, level Level, floor int) finding {
+	spike := func(name Name, what string, level Level, floor int) finding {
 		return finding{Key: Key{Name: name}, value: level.Now, threshold: max(float64(floor), settings.Factor*level.Usual),
 			summary: fmt.Sprintf("%.0f %s in %s, where %.0f are usual", level.Now, what, window, level.Usual)}
 	}
 	findings = append(findings,
-		spike(config.BanSpike, "bans", all.Bans, settings.BanFloor),
-		spike(config.LoginSpike, "failed logins", all.Logins, settings.LoginFloor),
-		finding{Key: Key{Name: config.RepeatOffender}, value: all.Repeaters, threshold: 1,
+		spike(BanSpike, "bans", all.Bans, settings.BanFloor),
+		spike(LoginSpike, "failed logins", all.Logins, settings.LoginFloor),
+		finding{Key: Key{Name: RepeatOffender}, value: all.Repeaters, threshold: 1,
 			summary: fmt.Sprintf("%.0f bans in %s of clients with %d or more offences, such as %s", all.Repeaters, window, settings.RepeatOffences, all.Repeater)},
 	)
 	for _, route := range slices.Sorted(maps.Keys(all.Routes)) {
 		s := all.Routes[route]
-		findings = append(findings, finding{Key: Key{config.RouteRefusing, route}, value: s.Refused, threshold: max(float64(settings.RefusedFloor), math.Floor(s.Requests*settings.RefusedShare)+1),
+		findings = append(findings, finding{Key: Key{RouteRefusing, route}, value: s.Refused, threshold: max(float64(settings.RefusedFloor), math.Floor(s.Requests*settings.RefusedShare)+1),
 			summary: fmt.Sprintf("route %s refused %.0f of %.0f requests in %s", route, s.Refused, s.Requests, window)})
 	}
 	for _, t := range troubles {

@@ -13,7 +13,6 @@ import (
 	"time"
 
 	"github.com/edgeban/edgeban/internal/client"
-	"github.com/edgeban/edgeban/internal/config"
 	"github.com/edgeban/edgeban/internal/health"
 )
 
@@ -57,7 +56,7 @@ type RouteSample struct{ Requests, Refused uint64 }
 // Options connect a Watcher to the daemon.
 type Options struct {
 	Node     string
-	Settings func() config.Alerts
+	Settings func() Settings
 	Sample   func() Sample
 	Now      func() time.Time
 	// Board is nil on a host that stands alone.
@@ -118,7 +117,7 @@ func (w *Watcher) CountRepeater(banned netip.Prefix, age time.Duration) {
 }
 
 // Memory is the age up to which bans matter.
-func Memory(settings config.Alerts) time.Duration { return (baselineWindows + 1) * settings.Window }
+func Memory(settings Settings) time.Duration { return (baselineWindows + 1) * settings.Window }
 
 // Book is what must outlive the process, so that a restart neither repeats an alert nor leaves one unresolved.
 func (w *Watcher) Book() Book {
@@ -146,7 +145,7 @@ func (w *Watcher) Run(ctx context.Context) {
 	}
 }
 
-func (w *Watcher) round(ctx context.Context, settings config.Alerts, lease time.Duration) {
+func (w *Watcher) round(ctx context.Context, settings Settings, lease time.Duration) {
 	report := w.report(settings.Window)
 	receivers := receiversOf(settings)
 	now := w.options.Now().UTC()
@@ -175,7 +174,7 @@ func (w *Watcher) round(ctx context.Context, settings config.Alerts, lease time.
 		w.last.Book.resolve(local, true, settings.Window, now)
 		told := w.last.Book.firing()
 		if w.joined && !w.last.Leader && (!w.last.Deputy || time.Since(w.aloneSince) < deputyWindows*settings.Window) {
-			told = append(told, Key{Name: config.RedisLost})
+			told = append(told, Key{Name: RedisLost})
 		}
 		w.own = w.own.raise(w.due(local, told), now)
 	default:

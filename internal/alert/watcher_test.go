@@ -4,14 +4,12 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
-
-	"github.com/edgeban/edgeban/internal/config"
 )
 
 func TestASpikeIsJudgedAgainstTheFloorAndTheBaseline(t *testing.T) {
-	settings := config.Alerts{Window: 5 * time.Minute, Factor: 5, BanFloor: 20, LoginFloor: 100, RepeatOffences: 3}
+	settings := Settings{Window: 5 * time.Minute, Factor: 5, BanFloor: 20, LoginFloor: 100, RepeatOffences: 3}
 	synctest.Test(t, func(t *testing.T) {
-		w := New(Options{Settings: func() config.Alerts { return settings }, Sample: func() Sample { return Sample{} }, Now: time.Now})
+		w := New(Options{Settings: func() Settings { return settings }, Sample: func() Sample { return Sample{} }, Now: time.Now})
 		for minute := range 65 {
 			for range 10 {
 				w.CountBan(time.Duration(minute) * time.Minute)
@@ -50,7 +48,7 @@ func TestASpikeIsJudgedAgainstTheFloorAndTheBaseline(t *testing.T) {
 }
 
 func TestARouteMayRefuseUpToItsShareOverAllHosts(t *testing.T) {
-	settings := config.Alerts{BanFloor: 1, LoginFloor: 1, RefusedShare: 0.05, RefusedFloor: 50}
+	settings := Settings{BanFloor: 1, LoginFloor: 1, RefusedShare: 0.05, RefusedFloor: 50}
 	for share, want := range map[Share]int{{1000, 50}: 0, {1000, 51}: 1, {24, 24}: 0, {25, 25}: 1} {
 		host := Report{Routes: map[string]Share{"api": share}}
 		if got := new(Watcher).due(judge(settings, []Report{host, host}), nil); len(got) != want {

@@ -18,7 +18,7 @@ import (
 
 	"github.com/edgeban/edgeban/banner"
 	"github.com/edgeban/edgeban/internal/clock"
-	"github.com/edgeban/edgeban/internal/config"
+	"github.com/edgeban/edgeban/internal/cluster/redisconn"
 	"github.com/edgeban/edgeban/internal/registry"
 )
 
@@ -84,7 +84,7 @@ func New(connection *Connection, options Options) *Cluster {
 }
 
 // Configure takes new keys, passwords and certificates.
-func (c *Cluster) Configure(settings *config.Redis) {
+func (c *Cluster) Configure(settings *redisconn.Settings) {
 	if old := c.redis.settings.Swap(settings); !slices.Equal(old.Keys, settings.Keys) {
 		signal(c.resyncWanted) // which signs the stored records anew
 	}

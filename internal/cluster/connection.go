@@ -17,7 +17,7 @@ import (
 	"github.com/redis/go-redis/v9/logging"
 	"github.com/redis/go-redis/v9/maintnotifications"
 
-	"github.com/edgeban/edgeban/internal/config"
+	"github.com/edgeban/edgeban/internal/cluster/redisconn"
 )
 
 const (
@@ -30,7 +30,7 @@ const (
 // A Connection is a Redis client that knows the addresses it depends on.
 type Connection struct {
 	redis.UniversalClient
-	settings atomic.Pointer[config.Redis]
+	settings atomic.Pointer[redisconn.Settings]
 
 	mu      sync.Mutex
 	servers []netip.Addr
@@ -38,7 +38,7 @@ type Connection struct {
 }
 
 // Connect does not wait for Redis.
-func Connect(settings *config.Redis) *Connection {
+func Connect(settings *redisconn.Settings) *Connection {
 	logging.Disable() // it would repeat at each retry what status says once
 	c := &Connection{changed: make(chan struct{}, 1)}
 	c.settings.Store(settings)
@@ -47,7 +47,7 @@ func Connect(settings *config.Redis) *Connection {
 		c.note(addr)
 	}
 	c.UniversalClient = redis.NewUniversalClient(&redis.UniversalOptions{
-		Addrs: addrs, MasterName: settings.MasterName, DB: settings.DB, IsClusterMode: settings.Mode == config.RedisCluster,
+		Addrs: addrs, MasterName: settings.MasterName, DB: settings.DB, IsClusterMode: settings.Mode == redisconn.Cluster,
 		SentinelUsername: settings.SentinelUsername, SentinelPassword: settings.SentinelPassword,
 		CredentialsProvider: func() (username, password string) {
 			current := c.settings.Load()

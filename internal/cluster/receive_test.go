@@ -9,7 +9,7 @@ import (
 
 	"github.com/edgeban/edgeban/banner"
 	"github.com/edgeban/edgeban/internal/client"
-	"github.com/edgeban/edgeban/internal/config"
+	"github.com/edgeban/edgeban/internal/cluster/redisconn"
 	"github.com/edgeban/edgeban/internal/registry"
 )
 
@@ -21,7 +21,7 @@ type listener struct {
 
 func newListener(t *testing.T, keys ...string) *listener {
 	l, connection := &listener{}, &Connection{}
-	connection.settings.Store(&config.Redis{RedisServers: config.RedisServers{Prefix: "edgeban"}, Keys: keys})
+	connection.settings.Store(&redisconn.Settings{Servers: redisconn.Servers{Prefix: "edgeban"}, Keys: keys})
 	l.Cluster = New(connection, Options{
 		Ledger: banner.New(client.NewRules(client.Policy{}, nil)), Registry: registry.New(nil),
 		OnEntries: func(entries []registry.Entry) { l.entries += len(entries) },

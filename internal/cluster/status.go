@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/edgeban/edgeban/banner"
-	"github.com/edgeban/edgeban/internal/config"
+	"github.com/edgeban/edgeban/internal/cluster/redisconn"
 	"github.com/edgeban/edgeban/internal/health"
 )
 
@@ -111,10 +111,10 @@ func (h Host) Problems() []health.Problem {
 		"the clock of %s is %+.0f s off Redis's, so bans do not end there when they do elsewhere: run NTP on both", h.Node, h.Offset)}}
 }
 
-func advise(err error, mode config.RedisMode) string {
+func advise(err error, mode redisconn.Mode) string {
 	switch code, _, _ := strings.Cut(err.Error(), " "); code {
 	case "MOVED":
-		if mode == config.RedisCluster {
+		if mode == redisconn.Cluster {
 			return "its keys have moved to another node"
 		}
 		return "it is a Redis Cluster, so set mode = cluster"

@@ -6,74 +6,21 @@ import (
 	"strings"
 	"time"
 
+	"github.com/edgeban/edgeban/internal/alert"
 	"github.com/edgeban/edgeban/internal/duration"
 )
 
-// Alerts says what is worth telling, and whom.
-type Alerts struct {
-	Receivers []Receiver
-	// Window is the time over which all is counted.
-	Window time.Duration
-	// A spike is at least its floor, and Factor times what is usual.
-	Factor               float64
-	BanFloor, LoginFloor int
-	// LoginJails are those whose strikes are failed logins.
-	LoginJails []string
-	// RepeatOffences makes a client a repeat offender.
-	RepeatOffences int
-	// A route may refuse up to RefusedShare of its requests, and any share of fewer than RefusedFloor refusals.
-	RefusedShare float64
-	RefusedFloor int
-	Disabled     []AlertName
-}
-
-// An AlertName is also that of a Prometheus rule.
-type AlertName string
-
-// The alerts.
-const (
-	BanSpike        AlertName = "EdgebanBanSpike"
-	LoginSpike      AlertName = "EdgebanFailedLoginSpike"
-	RepeatOffender  AlertName = "EdgebanRepeatOffender"
-	RouteRefusing   AlertName = "EdgebanRouteRefusing"
-	BansLeaking     AlertName = "EdgebanBansLeaking"
-	LogUnreadable   AlertName = "EdgebanLogUnreadable"
-	LogUnparsed     AlertName = "EdgebanLogUnparsed"
-	RedisLost       AlertName = "EdgebanRedisLost"
-	FirewallFailing AlertName = "EdgebanFirewallFailing"
-	StoreFailing    AlertName = "EdgebanStoreFailing"
-)
-
-// AlertNames lists them all.
-var AlertNames = []AlertName{BanSpike, LoginSpike, RepeatOffender, RouteRefusing, BansLeaking, LogUnreadable, LogUnparsed, RedisLost, FirewallFailing, StoreFailing}
-
-// A ReceiverKind is the form in which a receiver takes alerts.
-type ReceiverKind string
-
-// The kinds of receiver.
-const (
-	Webhook      ReceiverKind = "webhook"
-	Slack        ReceiverKind = "slack"
-	Alertmanager ReceiverKind = "alertmanager"
-)
-
-// A Receiver is where alerts go. Its URL is a secret.
-type Receiver struct {
-	Kind ReceiverKind
-	URL  string
-}
-
-func readAlerts(s *section) Alerts {
-	a := Alerts{
+func readAlerts(s *section) alert.Settings {
+	a := alert.Settings{
 		Window: 5 * time.Minute, Factor: 5, BanFloor: 20, LoginFloor: 100, LoginJails: []string{"nginx-login", "nginx-http-auth"},
 		RepeatOffences: 3, RefusedShare: 0.05, RefusedFloor: 50,
 	}
-	for _, kind := range []ReceiverKind{Webhook, Slack, Alertmanager} {
+	for _, kind := range []alert.ReceiverKind{alert.Webhook, alert.Slack, alert.Alertmanager} {
 		var written, filed []string
 		read(s, string(kind)+"_url", &written, parseReceivers)
 		read(s, string(kind)+"_url_file", &filed, secretFile(s.loader, parseReceivers))
 		for _, address := range append(written, filed...) {
-			a.Receivers = append(a.Receivers, Receiver{kind, address})
+			a.Receivers = append(a.Receivers, alert.Receiver{kind, address})
 		}
 	}
 	read(s, "window", &a.Window, duration.ParseWindow)
@@ -87,7 +34,7 @@ func readAlerts(s *section) Alerts {
 	read(s, "repeat_offences", &a.RepeatOffences, between(2, 1e9))
 	read(s, "refused_share", &a.RefusedShare, parsePercentage)
 	read(s, "refused_floor", &a.RefusedFloor, between(1, 1e9))
-	read(s, "disable", &a.Disabled, listOf(oneOf(AlertNames...)))
+	read(s, "disable", &a.Disabled, listOf(oneOf(alert.Names...)))
 	s.refuseUnknown()
 	return a
 }

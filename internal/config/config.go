@@ -12,10 +12,17 @@ import (
 	"strings"
 	"time"
 
+	"github.com/edgeban/edgeban/internal/alert"
 	"github.com/edgeban/edgeban/internal/client"
+	"github.com/edgeban/edgeban/internal/cluster/redisconn"
+	"github.com/edgeban/edgeban/internal/crawler"
 	"github.com/edgeban/edgeban/internal/ini"
+	"github.com/edgeban/edgeban/internal/jail"
+	"github.com/edgeban/edgeban/internal/parse"
 	"github.com/edgeban/edgeban/internal/parse/nginxlog"
+	"github.com/edgeban/edgeban/internal/pipeline"
 	"github.com/edgeban/edgeban/internal/safetext"
+	"github.com/edgeban/edgeban/internal/statuspage"
 	"github.com/edgeban/edgeban/limiter"
 )
 
@@ -34,17 +41,17 @@ type Config struct {
 	Suspended bool
 	Listen    Listen
 	Clients   client.Policy
-	Crawlers  Crawlers
-	Alerts    Alerts
-	Page      Page
+	Crawlers  crawler.Settings
+	Alerts    alert.Settings
+	Page      statuspage.Settings
 	// Redis is nil on a host that stands alone.
-	Redis *Redis
+	Redis *redisconn.Settings
 	// Jails holds the disabled ones too, whose Filter is nil unless they were asked for.
-	Jails []*Jail
+	Jails []*jail.Settings
 	// Skipped has the jails that are enabled, but cannot run.
 	Skipped []SkippedJail
-	Nginx   Nginx
-	Logs    Logs
+	Nginx   pipeline.Nginx
+	Logs    parse.Logs
 	// Routes and Tiers are left empty by LoadJails. Tiers are named in lower case.
 	Routes []Route
 	Tiers  map[string]limiter.Tier
@@ -60,20 +67,6 @@ type Config struct {
 
 // A SkippedJail does not run. Its Reason says what to do.
 type SkippedJail struct{ Name, Reason string }
-
-// Crawlers says which search engines are spared.
-type Crawlers struct {
-	Domains []string
-	// Resolver is the name server's host:port, or empty for the system's.
-	Resolver string
-}
-
-// Page is the status page's settings. Both may be empty.
-type Page struct {
-	Password string
-	// GeoIP is the path of a database in MaxMind's format.
-	GeoIP string
-}
 
 // Listen holds the daemon's addresses. An empty one is off.
 type Listen struct {
@@ -127,7 +120,7 @@ func load(dir string, withoutSecrets bool, only []string) (*Config, error) {
 
 // LoadFilter reads one filter by its name, or from a file if name is a path; options may follow in brackets.
 // It comes in a jail that reads logs as the filter's own jail does, or else as the first one.
-func LoadFilter(dir, name string) (*Config, *Jail, error) {
+func LoadFilter(dir, name string) (*Config, *jail.Settings, error) {
 	c, err := LoadJails(dir)
 	if err != nil {
 		return nil, nil, err
@@ -140,9 +133,9 @@ func LoadFilter(dir, name string) (*Config, *Jail, error) {
 		}
 		named = invocation{name[:open], options.options}
 	}
-	trial := Jail{Format: nginxlog.Default}
-	for _, jails := range [][]*Jail{c.Enabled(), c.Jails} {
-		if i := slices.IndexFunc(jails, func(j *Jail) bool { return strings.EqualFold(j.FilterName, named.name) }); i >= 0 {
+	trial := jail.Settings{Format: nginxlog.Default}
+	for _, jails := range [][]*jail.Settings{c.Enabled(), c.Jails} {
+		if i := slices.IndexFunc(jails, func(j *jail.Settings) bool { return strings.EqualFold(j.FilterName, named.name) }); i >= 0 {
 			trial = *jails[i]
 			break
 		} else if len(jails) > 0 && trial.Name == "" {
@@ -155,7 +148,7 @@ func LoadFilter(dir, name string) (*Config, *Jail, error) {
 	l := &loader{dir: dir}
 	filter, found := readFilter(l, named, ini.Position{File: dir}, nil)
 	trial.Filter = filter
-	trial.readsErrors = true
+	trial.ReadsErrors = true
 	l.mistakes = append(l.mistakes, found.unsupported...)
 	return c, &trial, l.err()
 }
@@ -179,8 +172,16 @@ func SetsHeader(dir string) bool {
 }
 
 // Enabled returns the jails that run.
-func (c *Config) Enabled() []*Jail {
-	return slices.DeleteFunc(slices.Clone(c.Jails), func(j *Jail) bool { return !j.Enabled })
+func (c *Config) Enabled() []*jail.Settings {
+	return slices.DeleteFunc(slices.Clone(c.Jails), func(j *jail.Settings) bool { return !j.Enabled })
+}
+
+// Pipeline returns the part that says how logs become bans.
+func (c *Config) Pipeline() pipeline.Settings {
+	return pipeline.Settings{
+		Node: c.Node, Jails: c.Enabled(), Nginx: c.Nginx, Logs: c.Logs,
+		HasGate: c.Listen.Gate != "", HasProxy: c.Listen.Proxy != "", Suspended: c.Suspended,
+	}
 }
 
 // A loader gathers findings while it reads.

@@ -9,7 +9,8 @@ import (
 	"testing"
 
 	"github.com/edgeban/edgeban/internal/config"
-	"github.com/edgeban/edgeban/internal/filter/failregex"
+	"github.com/edgeban/edgeban/internal/filter"
+	"github.com/edgeban/edgeban/internal/parse"
 )
 
 type files map[string]string
@@ -132,7 +133,7 @@ func FuzzAConfigurationReadsTheSameAsWindowsSavesIt(f *testing.F) {
 				return strings.ReplaceAll(err.Error(), cfg.Dir, "")
 			}
 			cfg.Tightened().Observing()
-			return fmt.Sprint(len(cfg.Warnings), len(cfg.Routes), len(cfg.Enabled()), cfg.Clients, cfg.Alerts, cfg.Patterns())
+			return fmt.Sprint(len(cfg.Warnings), len(cfg.Routes), len(cfg.Enabled()), cfg.Clients, cfg.Alerts, cfg.Pipeline().Patterns())
 		}
 		if clean, windows := outcome(text), outcome("\uFEFF"+strings.ReplaceAll(text, "\n", "\r\n")); clean != windows {
 			t.Fatalf("%s\nbut with CRLF and a BOM:\n%s", clean, windows)
@@ -170,7 +171,7 @@ func TestAHashBeginsACommentInAllButAPattern(t *testing.T) {
 	wantAll(t, fmt.Sprint(j.Policy.Ladder, j.Ignore, j.Logs, j.Format, cfg.Warnings),
 		"[{30 168h0m0s}] [192.0.2.1/32 192.0.2.2/32 192.0.2.3/32] [/a /b] main", "not_user_agent is compared with all of its line")
 	for line, want := range map[string]bool{"192.0.2.9 a #b #c": true, "192.0.2.9 a": false} {
-		if got := own.Filter.Patterns.Match([]byte(line), failregex.Stamp{}).WhyNot == ""; got != want {
+		if got := own.Filter.Match(&parse.Event{Kind: parse.Text, Raw: []byte(line)}, &filter.Match{}); got != want {
 			t.Errorf("%q matches: %v", line, got)
 		}
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/edgeban/edgeban/detector"
 	"github.com/edgeban/edgeban/internal/duration"
 	"github.com/edgeban/edgeban/internal/ini"
+	"github.com/edgeban/edgeban/internal/jail"
 )
 
 // This file reads what fail2ban's jails say and ours need not.
@@ -43,7 +44,7 @@ func isVariable(l *loader, doc *ini.Document, v *ini.Value) bool {
 }
 
 // readFail2banKeys returns what keeps a jail from running here.
-func readFail2banKeys(s *section, j *Jail) (unsupported []Finding) {
+func readFail2banKeys(s *section, j *jail.Settings) (unsupported []Finding) {
 	text := func(key string) string {
 		if v := s.value(key); v != nil {
 			return v.Text
@@ -70,7 +71,7 @@ func readFail2banKeys(s *section, j *Jail) (unsupported []Finding) {
 	return append(unsupported, readActions(s, j)...)
 }
 
-func readActions(s *section, j *Jail) (unsupported []Finding) {
+func readActions(s *section, j *jail.Settings) (unsupported []Finding) {
 	key := "action"
 	s.raw("banaction")
 	if s.raw(key) == nil {
@@ -106,7 +107,7 @@ func readActions(s *section, j *Jail) (unsupported []Finding) {
 }
 
 // applyRecidive turns fail2ban's jail for repeaters, which reads fail2ban's own log, into escalation.
-func applyRecidive(l *loader, recidive *Jail, at ini.Position, jails []*Jail) {
+func applyRecidive(l *loader, recidive *jail.Settings, at ini.Position, jails []*jail.Settings) {
 	longest := recidive.Policy.Ladder[len(recidive.Policy.Ladder)-1].Duration
 	for _, j := range jails {
 		if j.Policy.Escalation == nil {

@@ -58,7 +58,7 @@ func readFilter(l *loader, named invocation, wantedAt ini.Position, user *sectio
 }
 
 func (r *reading) readFields() *filter.Filter {
-	fields, sound := filter.NewFilter(r.name), true
+	fields, sound := filter.Define(r.name), true
 	for _, own := range r.doc.Sections {
 		kind, alternative, _ := strings.Cut(own.Name, " ")
 		kind = strings.ToLower(kind)
@@ -80,7 +80,7 @@ func (r *reading) readFields() *filter.Filter {
 				r.warn(v.Position, v.Key+" is compared with all of its line, the # too: put a comment on a line of its own")
 			}
 			if err := fields.Set(alternative, v.Key, text); errors.Is(err, filter.ErrUnknownKey) {
-				r.mistake(v.Position, fmt.Sprintf("unknown key %q in [%s]: %s", v.Key, own.Name, suggest(v.Key, filter.FilterKeys)))
+				r.mistake(v.Position, fmt.Sprintf("unknown key %q in [%s]: %s", v.Key, own.Name, suggest(v.Key, filter.Keys)))
 				sound = false
 			} else if err != nil {
 				r.refuse(v, err)
@@ -89,13 +89,14 @@ func (r *reading) readFields() *filter.Filter {
 		}
 	}
 	r.refuseOptions()
-	if err := fields.Validate(); err != nil && sound {
+	built, err := fields.Filter()
+	if err != nil && sound {
 		r.mistake(r.doc.Section("Definition").Position, err.Error())
 	}
 	if r.user != nil && r.user.raw("ignoreregex") != nil && r.user.raw("ignoreregex").Text != "" {
 		r.mistake(r.user.at("ignoreregex"), "ignoreregex is for filters with a failregex: exclude in the filter instead, with not_path or not_target.regex")
 	}
-	return fields
+	return built
 }
 
 // refuseOptions keeps a filter of fields from matching more than a jail meant it to. fail2ban's jail.conf gives every filter a mode.

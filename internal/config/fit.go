@@ -6,13 +6,15 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/edgeban/edgeban/internal/jail"
+	"github.com/edgeban/edgeban/internal/parse"
 	"github.com/edgeban/edgeban/internal/parse/nginxlog"
 )
 
 // This file checks that a jail's filter, logs and formats fit together.
 
 // completeJail loads the filter of a jail that is enabled. It returns what keeps the jail from running.
-func completeJail(s *section, j *Jail, c *Config, unsupported []Finding) []Finding {
+func completeJail(s *section, j *jail.Settings, c *Config, unsupported []Finding) []Finding {
 	var found *reading
 	j.Filter, found = readFilter(s.loader, invocation{name: j.FilterName, options: j.FilterOptions}, s.at("filter"), s)
 	unsupported = append(unsupported, found.unsupported...)
@@ -31,10 +33,10 @@ func completeJail(s *section, j *Jail, c *Config, unsupported []Finding) []Findi
 	j.Filter.LimitStatuses = c.Nginx.RefusalStatuses
 	// A pattern does not say which log it is for. Where this guess is wrong, status says so.
 	namedSo := slices.ContainsFunc(j.Logs, func(path string) bool {
-		return namedAsErrorLog(path) && c.Logs.For(path, nil).Kind != nginxlog.Text
+		return jail.NamedAsErrorLog(path) && c.Logs.For(path, nil).Kind != parse.Text
 	})
-	j.readsErrors = forNginxErrors(j) || j.Filter.Patterns != nil && (s.own.Value("witness") != nil || namedSo)
-	if j.readsErrors {
+	j.ReadsErrors = forNginxErrors(j) || j.Filter.ReadsText() && (s.own.Value("witness") != nil || namedSo)
+	if j.ReadsErrors {
 		checkWitness(s, j, c)
 	} else {
 		j.Witnesses = nil
@@ -48,24 +50,24 @@ func completeJail(s *section, j *Jail, c *Config, unsupported []Finding) []Findi
 	switch {
 	case len(j.Witnesses) > 0:
 		return checkFormats(s, j, j.Witnesses, [][]string{{"status"}}, c)
-	case j.Filter.Log == nginxlog.Access:
+	case j.Filter.Log == parse.Access:
 		return checkFormats(s, j, j.Logs, j.Needs(), c)
 	}
 	return nil
 }
 
-func forNginxErrors(j *Jail) bool {
-	return j.Filter.Log == nginxlog.Error || j.Filter.Mentions("client: ", "limiting", "delaying")
+func forNginxErrors(j *jail.Settings) bool {
+	return j.Filter.Log == parse.Error || j.Filter.Mentions("client: ", "limiting", "delaying")
 }
 
-func checkWitness(s *section, j *Jail, c *Config) {
+func checkWitness(s *section, j *jail.Settings, c *Config) {
 	if v := s.value("witness_status"); v != nil {
-		if err := j.Filter.Set("", v.Key, v.Text); err != nil {
+		if err := j.Filter.SetWitnessStatuses(v.Text); err != nil {
 			s.refuse(v, err)
 		}
 	}
 	if len(j.Witnesses) == 0 {
-		s.warn(j.witnessesAt, fmt.Sprintf("[%s] has no witness, so any client can get any address banned by planting lines in the error log: set witness to the access log", j.Name))
+		s.warn(j.WitnessesAt, fmt.Sprintf("[%s] has no witness, so any client can get any address banned by planting lines in the error log: set witness to the access log", j.Name))
 		return
 	}
 	if why := j.Filter.NeverWitnessed(); why != "" {
@@ -84,25 +86,25 @@ func checkWitness(s *section, j *Jail, c *Config) {
 	}
 }
 
-func checkForOwnAnswers(s *section, j *Jail) {
+func checkForOwnAnswers(s *section, j *jail.Settings) {
 	globs, at := j.Logs, j.LogsAt
-	if j.readsErrors {
-		globs, at = j.Witnesses, j.witnessesAt
+	if j.ReadsErrors {
+		globs, at = j.Witnesses, j.WitnessesAt
 	}
 	for _, glob := range globs {
-		if Fits(glob, nginxlog.AnswersPath) {
+		if parse.Fits(glob, nginxlog.AnswersPath) {
 			s.warn(at, fmt.Sprintf("[%s] also reads the proxy's answers in %s, so refusals that a stranger caused can get a client banned: narrow %s", j.Name, nginxlog.AnswersPath, glob))
 		}
 	}
 }
 
 // checkFormats warns of the logs that lack what a jail needs. If all of them do, that keeps it from running.
-func checkFormats(s *section, j *Jail, logs []string, needs [][]string, c *Config) []Finding {
+func checkFormats(s *section, j *jail.Settings, logs []string, needs [][]string, c *Config) []Finding {
 	var lacks []Finding
 	usable := false
 	for _, log := range logs {
-		for _, format := range j.formats(log, log) {
-			if lacking := Lacking(needs, format.Has); lacking != "" {
+		for _, format := range j.FormatsOf(log, log) {
+			if lacking := nginxlog.Lacking(needs, format.Has); lacking != "" {
 				lacks = append(lacks, Finding{s.at("logformat"), fmt.Sprintf("the logformat of %s has no %s: log that, or disable the jail", log, lacking)})
 				continue
 			}
@@ -119,17 +121,7 @@ func checkFormats(s *section, j *Jail, logs []string, needs [][]string, c *Confi
 	return nil
 }
 
-// Lacking names the variables for the first need that is not met, or returns nothing.
-func Lacking(needs [][]string, has func(variable string) bool) string {
-	for _, variables := range needs {
-		if !slices.ContainsFunc(variables, has) {
-			return "$" + strings.Join(variables, " or $")
-		}
-	}
-	return ""
-}
-
-func checkFormat(s *section, j *Jail, format *nginxlog.Format, needs [][]string, c *Config) {
+func checkFormat(s *section, j *jail.Settings, format *nginxlog.Format, needs [][]string, c *Config) {
 	at := s.at("logformat")
 	read := append(slices.Concat(needs...), "remote_addr", "time_local", "time_iso8601")
 	if len(c.Clients.TrustedProxies) > 0 {

@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"net"
-	"net/netip"
-	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -16,85 +14,19 @@ import (
 	"github.com/edgeban/edgeban/internal/filter"
 	"github.com/edgeban/edgeban/internal/filter/failregex"
 	"github.com/edgeban/edgeban/internal/ini"
+	"github.com/edgeban/edgeban/internal/jail"
 	"github.com/edgeban/edgeban/internal/parse/nginxlog"
-)
-
-const (
-	// ManualJail is the jail of bans that an operator asked for.
-	ManualJail = "manual"
-	// LimiterJail counts the proxy's refusals. It has no filter and no logs.
-	LimiterJail = "limiter"
 )
 
 const defaultAccessLog = "/var/log/nginx/access.log"
 
-// A Jail says which lines are strikes, and what ban they earn.
-type Jail struct {
-	Name    string
-	Enabled bool
-
-	FilterName string
-	// FilterOptions are those of filter = name[option=value].
-	FilterOptions map[string]string
-	Filter        *filter.Filter
-	Logs          []string
-	// ReadsErrors is true if the filter is for nginx's error log.
-	readsErrors bool
-	// Witnesses is empty unless the filter reads an error log that is not taken at its word.
-	Witnesses []string
-	Format    *nginxlog.Format
-	// LogSettings may give a logpath or a witness other formats.
-	LogSettings Logs
-	// Zone is that of stamps which name none. Nil means the host's.
-	Zone   *time.Location
-	Ignore []netip.Prefix
-	// NotPath is nil unless the jail spares some paths.
-	NotPath filter.Paths
-
-	Policy  detector.Policy
-	Ports   banner.Ports
-	Enforce banner.Enforcement
-
-	// LogsAt and WitnessesAt are where logpath and witness are set.
-	LogsAt, witnessesAt ini.Position
-}
-
-// Needs lists what the jail reads from the access lines that it counts: for each field, the variables that can supply it.
-func (j *Jail) Needs() (needs [][]string) {
-	if j.Filter.Log == nginxlog.Access {
-		needs = j.Filter.Needs()
-	}
-	if j.NotPath != nil && !j.readsErrors {
-		needs = append(needs, filter.PathVariables)
-	}
-	return needs
-}
-
-// Spares reports whether not_path names the path of a line.
-func (j *Jail) Spares(line *nginxlog.Line) bool { return j.NotPath != nil && j.NotPath(line.Path()) }
-
-// Reads reports whether the jail counts the lines of a kind of log. An empty kind is any other text.
-func (j *Jail) Reads(kind nginxlog.Kind) bool {
-	if j.Filter.Patterns == nil {
-		return j.Filter.Log == cmp.Or(kind, nginxlog.Access)
-	}
-	return kind != nginxlog.Error || j.readsErrors
-}
-
-// ReadsOtherText reports whether nothing says that the jail is for nginx's error log, or that a file is one.
-func (j *Jail) ReadsOtherText(path string) bool {
-	return j.Filter.Patterns != nil && !j.readsErrors && !namedAsErrorLog(path)
-}
-
-func namedAsErrorLog(path string) bool { return strings.Contains(filepath.Base(path), "error") }
-
-func readJails(l *loader, c *Config, only []string) (jails []*Jail) {
+func readJails(l *loader, c *Config, only []string) (jails []*jail.Settings) {
 	doc := &ini.Document{Comment: ini.SemicolonComment}
 	l.addLayers(doc, "jail")
 	defaults := doc.Section("DEFAULT")
 	c.Nginx.ErrorLogs = variableGlobs(&scope{doc: doc, section: "DEFAULT", fallbacks: jailFallbacks, used: map[string]bool{}}, "nginx_error_log")
 	var names []string
-	var recidive *Jail
+	var recidive *jail.Settings
 	for _, own := range doc.Sections {
 		if own == defaults || own == doc.Section("INCLUDES") {
 			continue
@@ -118,17 +50,17 @@ func readJails(l *loader, c *Config, only []string) (jails []*Jail) {
 			l.mistake(ini.Position{File: l.dir}, fmt.Sprintf("no jail is named %q: %s", name, suggest(name, names)))
 		}
 	}
-	if c.Listen.Proxy != "" && doc.Section(LimiterJail) == nil {
+	if c.Listen.Proxy != "" && doc.Section(jail.Limiter) == nil {
 		l.warn(ini.Position{File: l.dir}, "there is no jail [limiter], so the proxy's refusals lead to no ban: add it, with enabled = true")
 	}
-	if !slices.ContainsFunc(jails, func(j *Jail) bool { return j.Enabled }) {
+	if !slices.ContainsFunc(jails, func(j *jail.Settings) bool { return j.Enabled }) {
 		l.warn(ini.Position{File: l.dir}, "no jail is enabled, so only bans by hand take effect")
 	}
 	return jails
 }
 
-func readSection(l *loader, s *section, c *Config, only []string) *Jail {
-	j := &Jail{Name: s.own.Name, FilterName: s.own.Name, Format: nginxlog.Default, LogSettings: c.Logs, Ports: c.Nginx.Ports, Enforce: banner.Drop}
+func readSection(l *loader, s *section, c *Config, only []string) *jail.Settings {
+	j := &jail.Settings{Name: s.own.Name, FilterName: s.own.Name, Format: nginxlog.Default, LogSettings: c.Logs, Ports: c.Nginx.Ports, Enforce: banner.Drop}
 	read(s, "enabled", &j.Enabled, parseBool)
 	if len(only) > 0 {
 		j.Enabled = slices.ContainsFunc(only, func(name string) bool { return strings.EqualFold(name, j.Name) })
@@ -147,12 +79,12 @@ func readSection(l *loader, s *section, c *Config, only []string) *Jail {
 	s.loader = l
 	for _, key := range []string{"maxretry", "findtime", "bantime"} {
 		beats := cmp.Or(s.own.Value(key), s.own.Value("lockout"))
-		if v := s.defaults.Value(key); j.Enabled && v != nil && beats != nil && strings.HasPrefix(beats.File, builtIn) && j.Name != LimiterJail {
+		if v := s.defaults.Value(key); j.Enabled && v != nil && beats != nil && strings.HasPrefix(beats.File, builtIn) && j.Name != jail.Limiter {
 			l.warn(v.Position, fmt.Sprintf("the built-in [%s] has a rule of its own, which beats %s in [DEFAULT]: set it in that section", j.Name, key))
 		}
 	}
 
-	if strings.EqualFold(j.Name, LimiterJail) {
+	if strings.EqualFold(j.Name, jail.Limiter) {
 		completeLimiterJail(s, j, c)
 	} else if j.Enabled && j.FilterName != "recidive" {
 		for _, f := range completeJail(s, j, c, unsupported) {
@@ -173,10 +105,10 @@ func readSection(l *loader, s *section, c *Config, only []string) *Jail {
 	return j
 }
 
-func readJail(s *section, j *Jail) {
+func readJail(s *section, j *jail.Settings) {
 	if _, err := parseName(j.Name); err != nil {
 		s.mistake(s.own.Position, err.Error())
-	} else if strings.EqualFold(j.Name, ManualJail) {
+	} else if strings.EqualFold(j.Name, jail.Manual) {
 		s.mistake(s.own.Position, "the name [manual] is kept for bans by hand: choose another")
 	}
 	named := invocation{name: j.Name}
@@ -194,7 +126,7 @@ func readJail(s *section, j *Jail) {
 	read(s, "enforce", &j.Enforce, oneOf(banner.Drop, banner.HTTP, banner.Observe))
 	j.Policy = readPolicy(s)
 	j.LogsAt = s.at("logpath")
-	j.witnessesAt = s.at("witness")
+	j.WitnessesAt = s.at("witness")
 }
 
 // variableGlobs leaves the mistakes in a variable to the jails that read it.
@@ -217,8 +149,8 @@ func parseFilterName(text string) (invocation, error) {
 	return named[0], err
 }
 
-func completeLimiterJail(s *section, j *Jail, c *Config) {
-	j.Name = LimiterJail
+func completeLimiterJail(s *section, j *jail.Settings, c *Config) {
+	j.Name = jail.Limiter
 	j.Logs = nil
 	j.Witnesses = nil
 	j.Enabled = j.Enabled && c.Listen.Proxy != "" && !s.withoutSecrets

@@ -7,12 +7,13 @@ import (
 
 	"github.com/edgeban/edgeban/banner"
 	"github.com/edgeban/edgeban/detector"
+	"github.com/edgeban/edgeban/internal/jail"
 	"github.com/edgeban/edgeban/limiter"
 )
 
 // Observing returns a copy in which jails only observe and routes limit nobody.
 func (c *Config) Observing() *Config {
-	changed := c.with(func(j *Jail) { j.Enforce = banner.Observe }, func(r *limiter.Route) { r.DryRun = true })
+	changed := c.with(func(j *jail.Settings) { j.Enforce = banner.Observe }, func(r *limiter.Route) { r.DryRun = true })
 	changed.Suspended = true
 	return changed
 }
@@ -21,7 +22,7 @@ func (c *Config) Observing() *Config {
 // Tiers stay, since they are what customers were promised.
 func (c *Config) Tightened() *Config {
 	t := tightening(c.AttackFactor)
-	return c.with(func(j *Jail) { j.Policy.Ladder = t.ladder(j.Policy.Ladder) }, func(r *limiter.Route) {
+	return c.with(func(j *jail.Settings) { j.Policy.Ladder = t.ladder(j.Policy.Ladder) }, func(r *limiter.Route) {
 		r.Zones = t.zones(r.Zones)
 		r.AnonymousZones = t.zones(r.AnonymousZones)
 		if r.Bots != nil {
@@ -37,7 +38,7 @@ func (c *Config) Tightened() *Config {
 	})
 }
 
-func (c *Config) with(changeJail func(*Jail), changeRoute func(*limiter.Route)) *Config {
+func (c *Config) with(changeJail func(*jail.Settings), changeRoute func(*limiter.Route)) *Config {
 	changed := *c
 	changed.Jails = slices.Clone(c.Jails)
 	changed.Routes = slices.Clone(c.Routes)

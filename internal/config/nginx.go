@@ -6,22 +6,11 @@ import (
 
 	"github.com/edgeban/edgeban/banner"
 	"github.com/edgeban/edgeban/internal/filter"
+	"github.com/edgeban/edgeban/internal/pipeline"
 )
 
-// Nginx is what the logs do not tell of nginx. edgeban init writes it.
-type Nginx struct {
-	// Ports are those that a ban covers unless it names its own. They include http and https.
-	Ports banner.Ports
-	// RefusalStatuses are those of limit_req_status and limit_conn_status.
-	RefusalStatuses []int
-	// Others can use up a shared zone, but not one on the client's address. Of any further zone nothing is known.
-	SharedZones, AddressZones []string
-	// ErrorLogs is nginx_error_log, which tells whether a refusal came from a shared zone.
-	ErrorLogs []string
-}
-
-func readNginx(s *section) Nginx {
-	n := Nginx{Ports: banner.WebPorts}
+func readNginx(s *section) pipeline.Nginx {
+	n := pipeline.Nginx{Ports: banner.WebPorts}
 	read(s, "ports", &n.Ports, func(text string) (banner.Ports, error) {
 		return banner.ParsePorts(string(banner.WebPorts) + "," + text)
 	})

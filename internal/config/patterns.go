@@ -37,14 +37,14 @@ func (r *reading) readPatterns() *filter.Filter {
 	if patterns.Empty() && len(r.mistakes) == before && len(r.unsupported) == 0 {
 		r.mistake(wantedAt, fmt.Sprintf("the filter %q has an empty failregex, so it would match nothing", r.name))
 	}
-	built := filter.NewPatternFilter(r.name, patterns)
+	built := filter.FromPatterns(r.name, patterns)
 	if definition := r.doc.Section("Definition"); definition != nil {
 		for _, v := range definition.Values {
 			if v.Key == "witness_status" {
-				if err := built.Set("", v.Key, ini.CutComments(v.Text)); err != nil {
+				if err := built.SetWitnessStatuses(ini.CutComments(v.Text)); err != nil {
 					r.refuse(v, err)
 				}
-			} else if !own.used[v.Key] && v.Key != "failregex" && slices.Contains(filter.FilterKeys, v.Key) && !strings.HasPrefix(v.File, builtIn) {
+			} else if !own.used[v.Key] && v.Key != "failregex" && slices.Contains(filter.Keys, v.Key) && !strings.HasPrefix(v.File, builtIn) {
 				r.warn(v.Position, v.Key+" is only a variable beside a failregex, and is not tested: keep one or the other")
 			}
 		}

@@ -9,48 +9,19 @@ import (
 	"strings"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/edgeban/edgeban/internal/cluster/redisconn"
 )
 
-// A RedisMode is how Redis is deployed.
-type RedisMode string
-
-// The modes.
-const (
-	RedisSingle   RedisMode = "single"
-	RedisSentinel RedisMode = "sentinel"
-	RedisCluster  RedisMode = "cluster"
-)
-
-// Redis says how hosts reach each other.
-type Redis struct {
-	RedisServers
-	Username, Password                 string
-	SentinelUsername, SentinelPassword string
-	// TLS is nil for a plain connection.
-	TLS *tls.Config
-	// Keys holds the key that signs, and then one that is only accepted. It is empty if nothing is signed.
-	Keys []string
-}
-
-// RedisServers is the part that only a restart changes.
-type RedisServers struct {
-	Mode RedisMode
-	// Addrs is host:port pairs between spaces, or the path of a socket.
-	Addrs      string
-	MasterName string
-	DB         int
-	Prefix     string
-}
-
-func readRedis(s *section) *Redis {
+func readRedis(s *section) *redisconn.Settings {
 	if s.own == nil {
 		return nil
 	}
-	r := &Redis{}
+	r := &redisconn.Settings{}
 	read(s, "url", r, parseRedisURL)
 	r.Prefix = "edgeban"
 	read(s, "prefix", &r.Prefix, func(text string) (string, error) { return parseName(strings.TrimSuffix(text, ":")) })
-	read(s, "mode", &r.Mode, oneOf(RedisSingle, RedisSentinel, RedisCluster))
+	read(s, "mode", &r.Mode, oneOf(redisconn.Single, redisconn.Sentinel, redisconn.Cluster))
 	read(s, "password_file", &r.Password, secretFile(s.loader, parsePassword))
 	read(s, "sentinel_username", &r.SentinelUsername, parseName)
 	read(s, "sentinel_password_file", &r.SentinelPassword, secretFile(s.loader, parsePassword))
@@ -62,11 +33,11 @@ func readRedis(s *section) *Redis {
 	case s.value("url") == nil:
 		s.mistake(s.own.Position, "[redis] needs a url, such as redis://10.0.0.5:6379")
 	case r.Addrs == "":
-	case (r.Mode == RedisSentinel) != (r.MasterName != ""):
+	case (r.Mode == redisconn.Sentinel) != (r.MasterName != ""):
 		s.mistake(s.at("mode"), "mode = sentinel and ?master_name=NAME in the url go together")
-	case r.Mode == RedisSingle && strings.Contains(r.Addrs, " "):
+	case r.Mode == redisconn.Single && strings.Contains(r.Addrs, " "):
 		s.mistake(s.at("mode"), "mode = single takes one address: drop addr from the url")
-	case r.Mode == RedisCluster && r.DB != 0:
+	case r.Mode == redisconn.Cluster && r.DB != 0:
 		s.mistake(s.at("url"), "url: Redis Cluster has only database 0; use prefix to share it")
 	case r.TLS != nil:
 		r.TLS = trust
@@ -112,12 +83,12 @@ func readCertificate(s *section, certKey, keyKey string) []tls.Certificate {
 }
 
 // parseRedisURL drops the libraries' errors, which quote the password.
-func parseRedisURL(text string) (Redis, error) {
+func parseRedisURL(text string) (redisconn.Settings, error) {
 	wrong := errors.New("write redis://host:port/db with any user:password@ before the host, rediss:// for TLS, or unix:///path; " +
 		"only addr=host:port and master_name=NAME may follow a ?, and a password with special characters belongs in password_file")
 	u, err := url.Parse(text)
 	if err != nil || u.Fragment != "" || u.Opaque != "" || strings.ContainsAny(u.Host+u.Path, ", @") {
-		return Redis{}, wrong
+		return redisconn.Settings{}, wrong
 	}
 	query, err := url.ParseQuery(u.RawQuery)
 	others, master := query["addr"], query.Get("master_name")
@@ -126,18 +97,18 @@ func parseRedisURL(text string) (Redis, error) {
 	u.RawQuery = ""
 	first, firstErr := redis.ParseURL(u.String())
 	if err != nil || firstErr != nil || len(query) > 0 {
-		return Redis{}, wrong
+		return redisconn.Settings{}, wrong
 	}
-	r := Redis{RedisServers: RedisServers{Mode: RedisSingle, Addrs: first.Addr, MasterName: master, DB: first.DB}, Username: first.Username, Password: first.Password, TLS: first.TLSConfig}
+	r := redisconn.Settings{Servers: redisconn.Servers{Mode: redisconn.Single, Addrs: first.Addr, MasterName: master, DB: first.DB}, Username: first.Username, Password: first.Password, TLS: first.TLSConfig}
 	for _, addr := range others {
 		if _, _, err := net.SplitHostPort(addr); err != nil {
-			return Redis{}, wrong
+			return redisconn.Settings{}, wrong
 		}
 		r.Addrs = r.Addrs + " " + addr
-		r.Mode = RedisCluster
+		r.Mode = redisconn.Cluster
 	}
 	if master != "" {
-		r.Mode = RedisSentinel
+		r.Mode = redisconn.Sentinel
 	}
 	return r, nil
 }

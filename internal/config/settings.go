@@ -130,7 +130,7 @@ func (c *Config) Inherit(running *Config) {
 	keep("state_dir", c.StateDir != running.StateDir)
 	keep("node", c.Node != running.Node)
 	keep("[listen]", c.Listen != running.Listen)
-	if now, before := c.Redis, running.Redis; (now == nil) != (before == nil) || now != nil && now.RedisServers != before.RedisServers {
+	if now, before := c.Redis, running.Redis; (now == nil) != (before == nil) || now != nil && now.Servers != before.Servers {
 		keep("url, mode or prefix in [redis]", true)
 		c.Redis = before
 	}

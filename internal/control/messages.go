@@ -7,6 +7,7 @@ import (
 	"github.com/edgeban/edgeban/internal/client"
 	"github.com/edgeban/edgeban/internal/cluster"
 	"github.com/edgeban/edgeban/internal/health"
+	"github.com/edgeban/edgeban/internal/jail"
 	"github.com/edgeban/edgeban/internal/pipeline"
 	"github.com/edgeban/edgeban/internal/registry"
 	"github.com/edgeban/edgeban/internal/store"
@@ -60,7 +61,7 @@ type Status struct {
 
 // A JailStatus adds the bans in force to what a jail has counted.
 type JailStatus struct {
-	pipeline.JailStatus
+	jail.Status
 	Bans int `json:"bans"`
 }
 
@@ -126,9 +127,9 @@ type Explanation struct {
 	// Spared is why the client cannot be banned, if so.
 	Spared string `json:"spared,omitempty"`
 	// Current has the records in force that touch the client, and Past those still remembered.
-	Current []Entry          `json:"current"`
-	Past    []Entry          `json:"past"`
-	Counts  []pipeline.Count `json:"counts"`
+	Current []Entry      `json:"current"`
+	Past    []Entry      `json:"past"`
+	Counts  []jail.Count `json:"counts"`
 	// LockoutKeys are those by which the proxy may refuse the client without a ban.
 	LockoutKeys []string `json:"lockout_keys,omitempty"`
 }

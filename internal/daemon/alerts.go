@@ -7,13 +7,13 @@ import (
 	"github.com/edgeban/edgeban/banner"
 	"github.com/edgeban/edgeban/internal/alert"
 	"github.com/edgeban/edgeban/internal/clock"
-	"github.com/edgeban/edgeban/internal/config"
 	"github.com/edgeban/edgeban/internal/control"
 	"github.com/edgeban/edgeban/internal/flood"
+	"github.com/edgeban/edgeban/internal/jail"
 )
 
 func (d *daemon) newWatcher(book alert.Book) *alert.Watcher {
-	options := alert.Options{Node: d.settings.Load().Node, Sample: d.sample, Now: clock.Now, Book: book, Settings: func() config.Alerts {
+	options := alert.Options{Node: d.settings.Load().Node, Sample: d.sample, Now: clock.Now, Book: book, Settings: func() alert.Settings {
 		settings := d.settings.Load().Alerts
 		if d.DryRun {
 			settings.Receivers = nil // it may run beside the real daemon
@@ -38,7 +38,7 @@ func (d *daemon) recallBans(records []banner.Record) {
 
 // watch counts a flood once, and leaves out bans by hand, since an imported list is no spike.
 func (d *daemon) watch(r banner.Record, fresh bool) {
-	if r.Kind != banner.Ban || r.Enforce == banner.Observe || r.Jail == config.ManualJail {
+	if r.Kind != banner.Ban || r.Enforce == banner.Observe || r.Jail == jail.Manual {
 		return
 	}
 	ban := flood.Ban{Client: r.Client, Jail: r.Jail, Reason: r.Reason, At: r.At, Until: r.Until}

@@ -203,7 +203,7 @@ func (d *daemon) assemble(state *store.Store, contents store.Contents) {
 	d.metrics, d.watcher = newMetrics(d), d.newWatcher(contents.Alerts)
 	d.recallBans(contents.Records)
 	d.pipeline = pipeline.New(current.rules, d.ledger, options)
-	d.tailer = file.New(contents.Tail, current.Patterns(), source.Sink{
+	d.tailer = file.New(contents.Tail, current.Pipeline().Patterns(), source.Sink{
 		Consume:   func(batch source.Batch) { d.pipeline.Read(batch, clock.Now()) },
 		ReadFirst: d.pipeline.ReadFirst,
 		Date: func(path string, patterns []string, line []byte) source.Stamp {

@@ -14,6 +14,7 @@ import (
 	"github.com/edgeban/edgeban/banner"
 	"github.com/edgeban/edgeban/internal/clock"
 	"github.com/edgeban/edgeban/internal/config"
+	"github.com/edgeban/edgeban/internal/jail"
 	"github.com/edgeban/edgeban/limiter"
 )
 
@@ -53,8 +54,8 @@ func newMetrics(d *daemon) *metrics {
 
 // declare starts each series at zero, without which a rate misses its first ban.
 func (m *metrics) declare(cfg *config.Config) {
-	jails := []string{config.ManualJail}
-	m.bans.WithLabelValues(config.ManualJail, string(byOperator))
+	jails := []string{jail.Manual}
+	m.bans.WithLabelValues(jail.Manual, string(byOperator))
 	for _, j := range cfg.Enabled() {
 		jails = append(jails, j.Name)
 		if j.Enforce == banner.Observe {

@@ -47,7 +47,7 @@ func (d *daemon) applyLocked(next *settings) {
 		cfg = cfg.Observing()
 	}
 	d.settings.Store(next)
-	d.pipeline.Configure(cfg, next.rules, clock.Now())
+	d.pipeline.Configure(cfg.Pipeline(), next.rules, clock.Now())
 	if d.mirror != nil {
 		d.mirror.Suspend(cfg.Suspended)
 	}

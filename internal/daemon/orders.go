@@ -14,9 +14,9 @@ import (
 	"github.com/edgeban/edgeban/detector"
 	"github.com/edgeban/edgeban/internal/client"
 	"github.com/edgeban/edgeban/internal/clock"
-	"github.com/edgeban/edgeban/internal/config"
 	"github.com/edgeban/edgeban/internal/control"
 	"github.com/edgeban/edgeban/internal/duration"
+	"github.com/edgeban/edgeban/internal/jail"
 	"github.com/edgeban/edgeban/internal/registry"
 	"github.com/edgeban/edgeban/internal/safetext"
 )
@@ -95,7 +95,7 @@ func (d *daemon) ban(user string, request control.Order) (control.Outcome, error
 	if err != nil {
 		return control.Outcome{}, err
 	}
-	o.template.Jail, o.template.Enforce = config.ManualJail, banner.Drop
+	o.template.Jail, o.template.Enforce = jail.Manual, banner.Drop
 	sitePorts := d.settings.Load().Nginx.Ports
 	o.template.Ports, err = banner.ParsePorts(cmp.Or(request.Ports, string(sitePorts)))
 	if err != nil {
@@ -140,7 +140,7 @@ func (d *daemon) hasRoomFor(ports banner.Ports, now time.Time) bool {
 
 func (o *order) noteShortening(prefix netip.Prefix) {
 	for _, r := range o.ledger.Covering(prefix) {
-		if r.Client == prefix && r.Jail == config.ManualJail && r.Ports == o.template.Ports && r.Until.Sub(o.template.Until) > time.Second {
+		if r.Client == prefix && r.Jail == jail.Manual && r.Ports == o.template.Ports && r.Until.Sub(o.template.Until) > time.Second {
 			o.shortens = true
 			o.Notes = append(o.Notes, fmt.Sprintf("this shortens the ban of %s, which had %s left", client.Name(prefix), duration.Format(r.Until.Sub(o.now))))
 		}

@@ -6,7 +6,6 @@ import (
 
 	"github.com/edgeban/edgeban/banner"
 	"github.com/edgeban/edgeban/internal/clock"
-	"github.com/edgeban/edgeban/internal/config"
 	"github.com/edgeban/edgeban/internal/control"
 	"github.com/edgeban/edgeban/internal/statuspage"
 	"github.com/edgeban/edgeban/internal/store"
@@ -18,7 +17,7 @@ const maxCharted = 100_000
 func (d *daemon) statusPage() http.Handler {
 	return statuspage.New(statuspage.Sources{
 		Now:      clock.Now,
-		Settings: func() config.Page { return d.settings.Load().Page },
+		Settings: func() statuspage.Settings { return d.settings.Load().Page },
 		Status:   func() control.Status { return d.status(clock.Now()) },
 		Explain:  d.explain,
 		Bans: func(since time.Time) ([]store.Event, bool, error) {

@@ -11,6 +11,7 @@ import (
 	"github.com/edgeban/edgeban/internal/clock"
 	"github.com/edgeban/edgeban/internal/config"
 	"github.com/edgeban/edgeban/internal/health"
+	"github.com/edgeban/edgeban/internal/jail"
 	"github.com/edgeban/edgeban/internal/pipeline"
 	"github.com/edgeban/edgeban/internal/registry"
 	"github.com/edgeban/edgeban/internal/safetext"
@@ -90,7 +91,7 @@ func (d *daemon) observe(e limiter.Event) {
 	for _, part := range [...]string{" ", e.Request.Method, " ", e.Request.URL.Path, ": ", string(e.Code), " on route ", e.Route} {
 		evidence = append(evidence, part...)
 	}
-	strike := pipeline.RequestStrike{Jail: config.LimiterJail, Addr: e.Client.Addr, Route: e.Route, Target: e.Request.RequestURI, Evidence: evidence, At: now}
+	strike := pipeline.RequestStrike{Jail: jail.Limiter, Addr: e.Client.Addr, Route: e.Route, Target: e.Request.RequestURI, Evidence: evidence, At: now}
 	if reason, spared := d.pipeline.Strike(strike); spared && reason != client.Allowlisted {
 		d.notices.Note(health.Problem{Kind: health.NoClient, Subject: "proxy", Message: fmt.Sprintf(
 			"the proxy refuses %s (%s), which is never banned. If that is a proxy, all its clients share one limit: "+

@@ -9,6 +9,7 @@ import (
 	"github.com/edgeban/edgeban/internal/client"
 	"github.com/edgeban/edgeban/internal/config"
 	"github.com/edgeban/edgeban/internal/control"
+	"github.com/edgeban/edgeban/internal/jail"
 )
 
 // reload builds the whole new configuration before it touches the old one.
@@ -30,7 +31,7 @@ func (d *daemon) reload() (control.Outcome, error) {
 	next.crawlers = d.newVerifier(cfg)
 	d.ledger.SetGuard(next.rules)
 	d.applyLocked(&next)
-	d.tailer.SetPatterns(cfg.Patterns())
+	d.tailer.SetPatterns(cfg.Pipeline().Patterns())
 	d.metrics.declare(cfg)
 	if d.cluster != nil {
 		d.cluster.Configure(cfg.Redis)
@@ -59,7 +60,7 @@ func (d *daemon) reload() (control.Outcome, error) {
 // changedTerms names the jails that have stopped, or would no longer ban as they did.
 func changedTerms(before, after *config.Config) (names []string) {
 	for _, old := range before.Enabled() {
-		same := func(j *config.Jail) bool {
+		same := func(j *jail.Settings) bool {
 			return j.Name == old.Name && j.Ports == old.Ports && j.Enforce == old.Enforce && slices.Equal(j.Ignore, old.Ignore)
 		}
 		if old.Enforce != banner.Observe && !slices.ContainsFunc(after.Enabled(), same) {

@@ -79,8 +79,8 @@ func (d *daemon) statusFrom(found inspection, now time.Time) control.Status {
 	mode, bans := d.registry.Mode(now), d.census.Count(now)
 	status.Mode, status.ModeUntil = mode.Name, mode.Until
 	status.Bans, status.Observed = bans.Enforced, bans.Observed
-	for _, jail := range found.pipeline.Jails {
-		status.Jails = append(status.Jails, control.JailStatus{JailStatus: jail, Bans: bans.Jails[jail.Name]})
+	for _, j := range found.pipeline.Jails {
+		status.Jails = append(status.Jails, control.JailStatus{Status: j, Bans: bans.Jails[j.Name]})
 	}
 	logs := map[string]pipeline.LogStatus{}
 	for path := range found.tail.Lag {

@@ -143,7 +143,25 @@ func acceptPaths(paths []string) (func([]byte) bool, error) {
 		patterns = append(patterns, pattern)
 	}
 	return func(got []byte) bool {
-		return len(got) > 0 && (slices.ContainsFunc(patterns, func(p pathmatch.Pattern) bool { return p.Match(got) }) ||
-			slices.ContainsFunc(endings, func(ending []byte) bool { return bytes.HasSuffix(got, ending) }))
+		matches := func(p pathmatch.Pattern) bool { return p.Match(got) }
+		endsIn := func(ending []byte) bool { return bytes.HasSuffix(got, ending) }
+		return len(got) > 0 && (slices.ContainsFunc(patterns, matches) || slices.ContainsFunc(endings, endsIn))
 	}, nil
 }
+
+func (c *clause) setStatuses(value string, excludes bool) error {
+	set, err := parseStatusSet(value)
+	for status := range set.has {
+		set.has[status] = set.has[status] != excludes && (c.statuses == nil || c.statuses.has[status])
+	}
+	if excludes {
+		set.text = "other than " + set.text
+	}
+	if c.statuses != nil {
+		set.text = c.statuses.text + " and " + set.text
+	}
+	c.statuses = set
+	return err
+}
+
+func (c *clause) empty() bool { return c.statuses == nil && len(c.conditions) == 0 }

@@ -2,10 +2,11 @@ package filter
 
 import (
 	"bytes"
-	"encoding/hex"
 	"strings"
 
+	"github.com/edgeban/edgeban/internal/parse"
 	"github.com/edgeban/edgeban/internal/parse/nginxlog"
+	"github.com/edgeban/edgeban/internal/percent"
 )
 
 // A field is a part of a line, and the variables of which an access format must have one to supply it.
@@ -15,7 +16,7 @@ type field struct {
 	// spaced values may hold spaces and commas, and so stand one on a line.
 	spaced bool
 	// only is the one kind of log that has the field, if the other has not.
-	only nginxlog.Kind
+	only parse.Kind
 }
 
 // PathVariables are those from which a request's path can be read.
@@ -27,14 +28,14 @@ var fields = map[string]field{
 	"target":     {read: decodedTarget, variables: PathVariables, spaced: true},
 	"host":       {read: host, variables: hostVariables},
 	"referer":    {read: variable("http_referer"), variables: []string{"http_referer"}},
-	"user_agent": {read: variable("http_user_agent"), variables: []string{"http_user_agent"}, spaced: true, only: nginxlog.Access},
-	"message":    {read: variable("message"), spaced: true, only: nginxlog.Error},
-	"zone":       {read: variable("zone"), only: nginxlog.Error},
+	"user_agent": {read: variable("http_user_agent"), variables: []string{"http_user_agent"}, spaced: true, only: parse.Access},
+	"message":    {read: variable("message"), spaced: true, only: parse.Error},
+	"zone":       {read: variable("zone"), only: parse.Error},
 }
 
 func fieldNamed(key string) (f field, known bool) {
 	if name, isVariable := strings.CutPrefix(key, "$"); isVariable {
-		return field{read: variable(name), variables: []string{name}, spaced: name == "request", only: nginxlog.Access}, true
+		return field{read: variable(name), variables: []string{name}, spaced: name == "request", only: parse.Access}, true
 	}
 	f, known = fields[key]
 	return f, known
@@ -66,23 +67,4 @@ func host(line *nginxlog.Line) (name []byte) {
 	return bytes.TrimSuffix(name, []byte("."))
 }
 
-// decodedTarget leaves an invalid escape as it stands, where url.QueryUnescape would give up on all of it.
-func decodedTarget(line *nginxlog.Line) []byte {
-	target := line.Target()
-	if !bytes.ContainsAny(target, "%+") {
-		return target
-	}
-	decoded := make([]byte, 0, len(target))
-	for i := 0; i < len(target); i++ {
-		c := [1]byte{target[i]}
-		if c[0] == '+' {
-			c[0] = ' '
-		} else if c[0] == '%' && i+2 < len(target) {
-			if _, err := hex.Decode(c[:], target[i+1:i+3]); err == nil {
-				i += 2
-			}
-		}
-		decoded = append(decoded, c[0])
-	}
-	return decoded
-}
+func decodedTarget(line *nginxlog.Line) []byte { return percent.DecodeQuery(line.Target()) }

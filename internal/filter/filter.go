@@ -1,126 +1,54 @@
-// Package filter decides which log lines are strikes. It knows nothing of counting or bans.
+// Package filter decides which events are strikes. It knows nothing of counting or bans.
 package filter
 
 import (
-	"slices"
-	"strings"
+	"net/netip"
 
 	"github.com/edgeban/edgeban/internal/filter/failregex"
-	"github.com/edgeban/edgeban/internal/parse/nginxlog"
+	"github.com/edgeban/edgeban/internal/parse"
 )
 
-// A Filter tests either the fields of nginx's lines, or any line against fail2ban's patterns.
-type Filter struct {
-	Name string
-	// Log is the kind of log whose fields the filter reads. It is empty if there are Patterns.
-	Log      nginxlog.Kind
-	Patterns *failregex.Filter
+// A Matcher is a filter in one language: fields, or fail2ban's patterns. It is used by one goroutine at a time.
+type Matcher interface {
+	// Match is called for every line, so it must rule most out without allocating. It fills found only for a strike.
+	Match(event *parse.Event, found *Match) bool
+	// WhyNot explains an event that is no strike, for test-filter.
+	WhyNot(event *parse.Event) string
+}
 
-	// A line must meet the clause, and one of the alternatives if there are any.
-	clause
-	alternatives []*clause
+// A Match is what a matcher has found in a line. It may leave both to the fields of a line of nginx's.
+type Match struct {
+	Addr  netip.Addr
+	Stamp failregex.Stamp
+}
+
+// A Filter is a matcher, and what a jail must know to feed it.
+type Filter struct {
+	Matcher
+	Name string
+	// Log is the kind of log whose fields it reads, or Text if it takes the text of any line.
+	Log parse.Kind
 	// Count says which of the matching lines are strikes.
 	Count Count
-	// refusals is how the access log shows a request that an error line speaks of. Nil means a rate limit.
-	refusals *statusSet
-	// limits is true if a rate limit confirms a line, whatever its status.
-	limits bool
+	// Needs lists what it reads from an access log: for each field, the variables that can supply it.
+	Needs [][]string
+	// Zones lists nginx's zones that it names in full.
+	Zones []string
+	// FindStamp dates a line of text that need not match. It is nil unless Log is Text.
+	FindStamp func(raw []byte) failregex.Stamp
 	// LimitStatuses are those with which nginx refuses, besides the usual ones.
 	LimitStatuses []int
-	// messages has what the filter looks for in an error line.
-	messages []string
+
+	// mentions is nil if the filter looks for no message.
+	mentions func(texts ...string) bool
+	// witnessStatuses is how the access log shows a request that an error line speaks of. Nil means a rate limit.
+	witnessStatuses *statusSet
+	// witnessedByLimits is true if a rate limit's refusal confirms a line too, whatever its status.
+	witnessedByLimits bool
 }
 
-// Matches reports whether a line of the filter's kind of log meets its fields.
-func (f *Filter) Matches(line *nginxlog.Line) bool {
-	if f.statuses != nil && !f.statuses.has[line.Status] { // which rules out most lines at no cost
-		return false
-	}
-	return f.holds(line) && (f.alternatives == nil || slices.ContainsFunc(f.alternatives, func(c *clause) bool { return c.holds(line) }))
-}
-
-// WhyNot explains a line that does not match.
-func (f *Filter) WhyNot(line *nginxlog.Line) string {
-	if why := f.whyNot(line); why != "" || f.Matches(line) {
-		return why
-	}
-	var names []string
-	for _, c := range f.alternatives {
-		names = append(names, c.name)
-	}
-	return "none of the alternatives holds: " + strings.Join(names, ", ")
-}
-
-// Witnesses reports whether an access line can confirm one of the filter's error lines.
-func (f *Filter) Witnesses(line *nginxlog.Line) bool {
-	if f.refusals != nil && (f.refusals.has[line.Status] || !f.limits) {
-		return f.refusals.has[line.Status]
-	}
-	return IsRefusal(line, f.LimitStatuses)
-}
-
-// UsualRefusals are the statuses of a rate limit that need no declaring.
-var UsualRefusals = []int{429, 444, 503}
-
-// IsRefusal reports whether an access line may be a rate limit's refusal.
-func IsRefusal(line *nginxlog.Line, declared []int) bool {
-	if line.Status < 400 { // which limit_req_status cannot be
-		return false
-	}
-	if slices.Contains(UsualRefusals, line.Status) || slices.Contains(declared, line.Status) {
-		return true
-	}
-	return string(line.Variable("limit_req_status")) == "REJECTED" || string(line.Variable("limit_conn_status")) == "REJECTED"
-}
+// ReadsText reports whether the filter takes any line, and needs no format.
+func (f *Filter) ReadsText() bool { return f.Log == parse.Text }
 
 // Mentions reports whether the filter looks for one of the texts in a message.
-func (f *Filter) Mentions(texts ...string) bool {
-	if f.Patterns != nil {
-		return f.Patterns.Mentions(texts...)
-	}
-	messages := strings.Join(f.messages, "\n")
-	return slices.ContainsFunc(texts, func(text string) bool { return strings.Contains(messages, text) })
-}
-
-// NeverWitnessed says why no access line will confirm the filter's error lines, or returns nothing.
-func (f *Filter) NeverWitnessed() string {
-	confirmedIfServed := f.refusals != nil && f.refusals.has[200]
-	switch {
-	case f.Mentions("delaying", "dry run") && !confirmedIfServed:
-		return "a request that is delayed, or over a limit in a dry run, is served, and only a refusal confirms an error line. " +
-			"witness_status = 200 counts them, but lets a client who plants error lines get any visitor banned"
-	case f.Mentions("SSL_do_handshake", "SSL handshaking"):
-		return "a failed TLS handshake leaves no access line to confirm it. An empty witness counts them, but lets a client who plants error lines get anyone banned"
-	case f.refusals == nil && len(f.messages) > 0 && !f.Mentions("limiting", "excess", "by zone"):
-		return "only a rate limit's refusal confirms its error lines: set witness_status to the status that those requests get, such as 403"
-	}
-	return ""
-}
-
-// Zones lists the zones that the filter names in full.
-func (f *Filter) Zones() (zones []string) {
-	for _, c := range append([]*clause{&f.clause}, f.alternatives...) {
-		for _, condition := range c.conditions {
-			if condition.key == "zone" {
-				zones = append(zones, condition.words...)
-			}
-		}
-	}
-	return zones
-}
-
-// Needs lists what the filter reads from an access log: for each field, the variables that can supply it.
-func (f *Filter) Needs() (needs [][]string) {
-	for _, c := range append([]*clause{&f.clause}, f.alternatives...) {
-		if c.statuses != nil {
-			needs = append(needs, []string{"status"})
-		}
-		for _, condition := range c.conditions {
-			needs = append(needs, slices.Clone(condition.variables))
-		}
-	}
-	if f.Count != EveryLine {
-		needs = append(needs, slices.Clone(PathVariables))
-	}
-	return needs
-}
+func (f *Filter) Mentions(texts ...string) bool { return f.mentions != nil && f.mentions(texts...) }

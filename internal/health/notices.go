@@ -2,7 +2,6 @@ package health
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -11,15 +10,44 @@ import (
 // noticeTime is how long something that went wrong once is reported.
 const noticeTime = 10 * time.Minute
 
-// Notices remembers problems that are events and not states. It is safe for concurrent use.
-type Notices struct {
-	mu   sync.Mutex
-	seen map[Problem]notice // without their messages
+// IsRecent reports whether something that went wrong at a time is still to be reported.
+func IsRecent(at, now time.Time) bool { return now.Sub(at) < noticeTime }
+
+// A Notice remembers something that went wrong, so that it can be reported for a while.
+// It is not safe for concurrent use.
+type Notice struct {
+	Count uint64
+	// First is when the present spell began, and Last when it last happened.
+	First, Last time.Time
+	Detail      string
 }
 
-type notice struct {
-	message string
-	at      time.Time
+// Note counts one occurrence, and reports whether it begins a new spell, which is worth a new Detail.
+func (n *Notice) Note(now time.Time) (begins bool) {
+	begins = !n.Current(now)
+	if begins {
+		n.First = now
+	}
+	n.Count++
+	n.Last = now
+	return begins
+}
+
+// Follow notes what a counter has gained.
+func (n *Notice) Follow(total uint64, now time.Time) {
+	if total > n.Count {
+		n.Note(now)
+		n.Count = total
+	}
+}
+
+// Current reports whether it is still to be reported.
+func (n *Notice) Current(now time.Time) bool { return n.Count > 0 && IsRecent(n.Last, now) }
+
+// Notices holds problems that are events and not states. It is safe for concurrent use.
+type Notices struct {
+	mu   sync.Mutex
+	seen map[Problem]Notice // the keys have no message
 }
 
 // Note replaces an earlier problem of the same kind and subject.
@@ -27,18 +55,23 @@ func (n *Notices) Note(p Problem) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if n.seen == nil {
-		n.seen = map[Problem]notice{}
+		n.seen = map[Problem]Notice{}
 	}
-	n.seen[Problem{Kind: p.Kind, Subject: p.Subject}] = notice{p.Message, time.Now()}
+	notice := Notice{Detail: p.Message}
+	notice.Note(time.Now())
+	n.seen[Problem{Kind: p.Kind, Subject: p.Subject}] = notice
 }
 
-// Problems returns the recent ones.
+// Problems returns the current ones.
 func (n *Notices) Problems() (problems []Problem) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	maps.DeleteFunc(n.seen, func(_ Problem, seen notice) bool { return time.Since(seen.at) > noticeTime })
-	for p, seen := range n.seen {
-		problems = append(problems, Problem{p.Kind, p.Subject, seen.message})
+	for p, notice := range n.seen {
+		if notice.Current(time.Now()) {
+			problems = append(problems, Problem{p.Kind, p.Subject, notice.Detail})
+		} else {
+			delete(n.seen, p)
+		}
 	}
 	slices.SortFunc(problems, func(a, b Problem) int { return cmp.Compare(a.Message, b.Message) })
 	return problems

@@ -9,6 +9,8 @@ import (
 
 	"github.com/edgeban/edgeban/internal/client"
 	"github.com/edgeban/edgeban/internal/config"
+	"github.com/edgeban/edgeban/internal/jail"
+	"github.com/edgeban/edgeban/internal/parse"
 	"github.com/edgeban/edgeban/internal/snippet"
 	"github.com/edgeban/edgeban/internal/survey"
 )
@@ -41,7 +43,7 @@ type comparison struct {
 
 // A reader is a jail, and which of nginx's logs it reads.
 type reader struct {
-	*config.Jail
+	*jail.Settings
 	logs, witnesses logSet
 }
 
@@ -55,7 +57,7 @@ func (c *comparison) fitting(patterns []string) logSet {
 	for _, pattern := range patterns {
 		resolvedPattern := resolved(pattern)
 		for _, log := range c.Logs {
-			if config.Fits(pattern, log.Path) || filepath.Base(log.Path) == filepath.Base(resolvedPattern) && resolved(log.Path) == resolvedPattern {
+			if parse.Fits(pattern, log.Path) || filepath.Base(log.Path) == filepath.Base(resolvedPattern) && resolved(log.Path) == resolvedPattern {
 				set[log] = pattern
 			}
 		}
@@ -89,7 +91,7 @@ func (c *comparison) compareZones() {
 		}
 	}
 	for _, j := range c.jails {
-		for _, name := range j.Filter.Zones() {
+		for _, name := range j.Filter.Zones {
 			if c.Zone(name) == nil {
 				c.advice.Add(survey.Advice{Position: j.LogsAt, Problem: fmt.Sprintf("[%s] looks for the zone %s, and nginx has none of that name: correct it in the filter %s", j.Name, name, j.FilterName)})
 			}

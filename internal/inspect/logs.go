@@ -4,7 +4,8 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/edgeban/edgeban/internal/config"
+	"github.com/edgeban/edgeban/internal/jail"
+	"github.com/edgeban/edgeban/internal/parse"
 	"github.com/edgeban/edgeban/internal/parse/nginxlog"
 	"github.com/edgeban/edgeban/internal/survey"
 )
@@ -13,7 +14,7 @@ import (
 func (c *comparison) compareLogs() {
 	excusing := c.fitting(c.cfg.Nginx.ErrorLogs)
 	for _, j := range c.jails {
-		counts := func(log *survey.Log) bool { return j.logs.has(log) && j.Reads(nginxlog.Access) }
+		counts := func(log *survey.Log) bool { return j.logs.has(log) && j.Reads(parse.Access) }
 		reading := c.Reading(func(log *survey.Log) bool {
 			if log.IsErrorLog() {
 				return excusing.has(log)
@@ -38,14 +39,14 @@ func (c *comparison) compareFormats(log *survey.Log, pattern string) {
 		c.advice.Warn(flaw.At, "jails read "+log.Path+", so a client can get others banned: "+flaw.Problem, flaw.Fix...)
 		return
 	}
-	var readers []*config.Jail
+	var readers []*jail.Settings
 	for _, j := range c.jails {
 		// A failregex needs no format.
-		if j.logs.has(log) && j.Filter.Patterns == nil || j.witnesses.has(log) {
-			readers = append(readers, j.Jail)
+		if j.logs.has(log) && !j.Filter.ReadsText() || j.witnesses.has(log) {
+			readers = append(readers, j.Settings)
 		}
 	}
-	formats := config.FormatsFor(readers, log.Path, []string{pattern})
+	formats := jail.FormatsFor(readers, log.Path, []string{pattern})
 	for _, format := range log.Formats {
 		if readers != nil && format.Compiled != nil && !nginxlog.Reads(formats, format.Compiled) {
 			c.advice.Warn(log.Directive, fmt.Sprintf("nginx writes %s in the format %s, which is not its logformat, so those lines are no strikes: %s", log.Path, format.Name, update))

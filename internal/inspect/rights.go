@@ -31,8 +31,8 @@ func Rights(cfg *config.Config) (advice survey.AdviceList) {
 	}
 	// A configuration elsewhere, with logs that are root's, is likely one for a daemon that is started by hand.
 	isUnits := s.installed && cfg.Dir == config.DefaultDir
-	for _, pattern := range cfg.Patterns() {
-		paths, _ := file.Expand(pattern) // reported by InspectLogs
+	for _, pattern := range cfg.Pipeline().Patterns() {
+		paths, _ := file.Expand(pattern) // reported by LogFiles
 		paths = slices.DeleteFunc(paths, func(path string) bool { return !isUnits && ownedByRoot(path) })
 		for _, path := range paths {
 			if s.hidesHomes && (strings.HasPrefix(resolved(path), "/home/") || strings.HasPrefix(resolved(path), "/root/")) {

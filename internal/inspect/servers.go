@@ -6,6 +6,8 @@ import (
 	"strconv"
 
 	"github.com/edgeban/edgeban/banner"
+	"github.com/edgeban/edgeban/internal/filter"
+	"github.com/edgeban/edgeban/internal/parse"
 	"github.com/edgeban/edgeban/internal/parse/nginxlog"
 	"github.com/edgeban/edgeban/internal/survey"
 )
@@ -81,33 +83,38 @@ func (c *comparison) bans(j reader, limit survey.Limit) bool {
 	counts := func(log *survey.Log) bool {
 		return j.logs.has(log) && !slices.Contains(c.cfg.Logs.For(log.Path, []string{j.logs[log]}).SharedStatuses, status)
 	}
-	if limit.Refusal.In(counts) && j.Reads(nginxlog.Access) && j.countsStatus(status) {
+	if limit.Refusal.In(counts) && j.Reads(parse.Access) && j.countsStatus(status) {
 		return true
 	}
 	confirmed := len(j.Witnesses) == 0 || limit.Refusal.In(j.witnesses.has)
-	return confirmed && limit.ErrorLine.In(j.logs.has) && j.Reads(nginxlog.Error) && j.countsErrorLine(limit)
+	return confirmed && limit.ErrorLine.In(j.logs.has) && j.Reads(parse.Error) && j.countsErrorLine(limit)
 }
 
 func (j reader) countsStatus(status int) bool {
-	if j.Filter.Patterns != nil {
+	if j.Filter.ReadsText() {
 		return j.Filter.Mentions(strconv.Itoa(status))
 	}
-	var line nginxlog.Line
 	example := fmt.Sprintf(`203.0.113.9 - - [02/Jan/2026:15:04:05 +0000] "GET / HTTP/1.1" %d 1 "-" "-"`, status)
-	return nginxlog.Default.Parse([]byte(example), &line) == nil && j.Filter.Matches(&line)
+	return j.matches(parse.Access, example)
 }
 
 func (j reader) countsErrorLine(limit survey.Limit) bool {
-	if j.Filter.Patterns != nil {
+	if j.Filter.ReadsText() {
 		return j.Filter.Mentions("limiting")
 	}
 	message := "requests, excess: 1.000"
 	if limit.Name == "limit_conn" {
 		message = "connections"
 	}
-	var line nginxlog.Line
 	example := fmt.Sprintf(`2026/01/02 15:04:05 [error] 1#1: *1 limiting %s by zone %q, client: 203.0.113.9, server: _, request: "GET / HTTP/1.1"`, message, limit.Zone.Name)
-	return nginxlog.ParseError([]byte(example), &line) == nil && j.Filter.Matches(&line)
+	return j.matches(parse.Error, example)
+}
+
+func (j reader) matches(kind parse.Kind, line string) bool {
+	var parser parse.Parser
+	var event parse.Event
+	parser.Configure(kind, []*nginxlog.Format{nginxlog.Default}, false)
+	return parser.Parse([]byte(line), &event) == nil && j.Filter.Match(&event, &filter.Match{})
 }
 
 func (c *comparison) comparePorts(server *survey.Server) {

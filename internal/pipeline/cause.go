@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/edgeban/edgeban/internal/client"
-	"github.com/edgeban/edgeban/internal/filter"
+	"github.com/edgeban/edgeban/internal/parse"
 	"github.com/edgeban/edgeban/internal/parse/nginxlog"
 	"github.com/edgeban/edgeban/internal/parse/nginxlog/blame"
 	"github.com/edgeban/edgeban/internal/source"
@@ -38,77 +38,78 @@ func (p *Pipeline) Excuse(counted netip.Prefix, status int, now time.Time) {
 func (p *Pipeline) ReadFirst(batch source.Batch) (patterns []string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if len(p.nginx.SharedZones) == 0 || slices.ContainsFunc(batch.Patterns, func(pattern string) bool { return slices.Contains(p.nginx.ErrorLogs, pattern) }) {
+	isErrorLog := func(pattern string) bool { return slices.Contains(p.settings.Nginx.ErrorLogs, pattern) }
+	if len(p.settings.Nginx.SharedZones) == 0 || slices.ContainsFunc(batch.Patterns, isErrorLog) {
 		return nil
 	}
-	for _, status := range slices.Concat(filter.UsualRefusals, p.nginx.RefusalStatuses) {
+	for _, status := range slices.Concat(nginxlog.UsualRefusals, p.settings.Nginx.RefusalStatuses) {
 		if bytes.Contains(batch.Data, []byte(strconv.Itoa(status))) {
-			return p.nginx.ErrorLogs
+			return p.settings.Nginx.ErrorLogs
 		}
 	}
 	return nil
 }
 
 // causeLocked is worked out once for a line, since that uses up excuses.
-func (p *Pipeline) causeLocked(s *Source, now time.Time) cause {
-	if s.causeLine == s.lines {
-		return s.cause
+func (p *Pipeline) causeLocked(l *Log, now time.Time) cause {
+	if l.causeLine == l.lines {
+		return l.cause
 	}
-	s.causeLine = s.lines
-	s.cause = cause{}
+	l.causeLine = l.lines
+	l.cause = cause{}
 	switch {
-	case !s.parsed:
-	case s.kind == nginxlog.Error:
-		s.cause = p.errorCauseLocked(s, now)
+	case l.event.Kind == parse.Text:
+	case l.event.Kind == parse.Error:
+		l.cause = p.errorCauseLocked(l, now)
 	default:
-		s.cause = p.accessCauseLocked(s, now)
+		l.cause = p.accessCauseLocked(l, now)
 	}
-	return s.cause
+	return l.cause
 }
 
-func (p *Pipeline) errorCauseLocked(s *Source, now time.Time) cause {
-	name, refused := s.line.Limit()
+func (p *Pipeline) errorCauseLocked(l *Log, now time.Time) cause {
+	name, refused := l.event.Nginx.Limit()
 	if len(name) == 0 {
 		return cause{}
 	}
 	c := cause{zone: blame.ZoneOf(name)}
-	c.excused = slices.ContainsFunc(p.nginx.SharedZones, func(shared string) bool { return shared == string(name) })
+	c.excused = slices.ContainsFunc(p.settings.Nginx.SharedZones, func(shared string) bool { return shared == string(name) })
 	if !c.excused {
 		p.newcomers.Name(c.zone, name)
-	} else if addr, found := s.client(p.rules); found && refused {
+	} else if addr, found := l.client(p.rules); found && refused {
 		p.excuses.Add(p.keyOf(addr), blame.AnyRefusal, now)
 	}
 	return c
 }
 
-func (p *Pipeline) accessCauseLocked(s *Source, now time.Time) (c cause) {
-	addr, found := s.client(p.rules)
+func (p *Pipeline) accessCauseLocked(l *Log, now time.Time) (c cause) {
+	addr, found := l.client(p.rules)
 	if !found {
 		return c
 	}
 	key := p.keyOf(addr)
-	status := s.line.Status
-	at := s.loggedAt(now)
-	if s.mayPlant() {
+	status := l.event.Nginx.Status
+	at := l.loggedAt(now)
+	if l.mayPlant() {
 		p.excuses.Distrust(key, now)
 	}
-	overHTTP10 := s.line.OverHTTP10()
+	overHTTP10 := l.event.Nginx.OverHTTP10()
 	if !p.copies.Empty() {
 		if isCopy, excused := p.copies.Take(key, status, overHTTP10, at); isCopy {
 			return cause{excused: excused, onlyWitness: true}
 		}
 	}
-	refusal := filter.IsRefusal(&s.line, p.nginx.RefusalStatuses)
+	refusal := l.event.Nginx.IsRefusal(p.settings.Nginx.RefusalStatuses)
 	c.excused = p.excuses.Take(key, status, at) || refusal && p.excuses.Take(key, blame.AnyRefusal, at)
-	if overHTTP10 || s.settings.Copies > 1 {
-		p.copies.Expect(key, status, s.settings.Copies, c.excused, at)
+	if overHTTP10 || l.settings.Copies > 1 {
+		p.copies.Expect(key, status, l.settings.Copies, c.excused, at)
 	}
 	// The proxy's excuses for a backlog went with the process that made them.
-	mayBeProxys := p.hasProxy && p.options.Enforced && s.backlog && status == http.StatusTooManyRequests
-	c.onlyWitness = mayBeProxys || slices.Contains(s.settings.SharedStatuses, status)
+	mayBeProxys := p.settings.HasProxy && p.options.Enforced && l.backlog && status == http.StatusTooManyRequests
+	c.onlyWitness = mayBeProxys || slices.Contains(l.settings.SharedStatuses, status)
 	if refusal && !c.excused && !c.onlyWitness {
 		// In a log of refusals alone, every client's first line is one.
-		p.newcomers.Refused(key, status, s.firstRequest && s.showsServed, s.line.Path, at)
+		p.newcomers.Refused(key, status, l.firstRequest && l.showsServed, l.event.Nginx.Path, at)
 		c.doubtful = p.newcomers.SuspectsStatus(status)
 	}
 	return c
@@ -127,33 +128,33 @@ func (p *Pipeline) doubtsLocked(key client.Key, zone blame.Zone) bool {
 func (p *Pipeline) keyOf(addr netip.Addr) client.Key { return client.KeyOf(p.rules.Prefix(addr)) }
 
 // noteRequest is called for every access line, so it finds the client only where that is not the logged address.
-func (s *Source) noteRequest() {
-	s.showsServed = s.showsServed || s.line.Status < http.StatusBadRequest
-	address := s.line.AddrText()
-	if rules := s.pipeline.rules; len(rules.TrustedProxies) > 0 {
-		addr, _ := s.client(rules)
-		s.addrBytes = addr.As16()
-		address = s.addrBytes[:]
+func (l *Log) noteRequest() {
+	l.showsServed = l.showsServed || l.event.Nginx.Status < http.StatusBadRequest
+	address := l.event.Nginx.AddrText()
+	if rules := l.pipeline.rules; len(rules.TrustedProxies) > 0 {
+		addr, _ := l.client(rules)
+		l.addrBytes = addr.As16()
+		address = l.addrBytes[:]
 	}
-	at := s.line.Time
+	at := l.event.Nginx.Time
 	if at.IsZero() {
-		at = s.loaded
+		at = l.loaded
 	}
-	s.firstRequest = s.pipeline.newcomers.See(address, at)
+	l.firstRequest = l.pipeline.newcomers.See(address, at)
 }
 
 // mayPlant reports whether the request can have put lines of its own into the error log, where that could excuse it.
-func (s *Source) mayPlant() bool {
-	if s.line.Status < http.StatusBadRequest || len(s.pipeline.nginx.SharedZones) == 0 {
+func (l *Log) mayPlant() bool {
+	if l.event.Nginx.Status < http.StatusBadRequest || len(l.pipeline.settings.Nginx.SharedZones) == 0 {
 		return false
 	}
-	path, _, _ := bytes.Cut(s.line.Target(), []byte("?"))
+	path, _, _ := bytes.Cut(l.event.Nginx.Target(), []byte("?"))
 	return bytes.Contains(path, []byte("%0A")) || bytes.Contains(path, []byte("%0a"))
 }
 
-func (s *Source) loggedAt(now time.Time) time.Time {
-	if s.line.Time.IsZero() || s.line.Time.After(now) {
+func (l *Log) loggedAt(now time.Time) time.Time {
+	if l.event.Nginx.Time.IsZero() || l.event.Nginx.Time.After(now) {
 		return now
 	}
-	return s.line.Time
+	return l.event.Nginx.Time
 }

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/edgeban/edgeban/internal/jail"
+	"github.com/edgeban/edgeban/internal/parse"
 	"github.com/edgeban/edgeban/internal/parse/nginxlog"
 	"github.com/edgeban/edgeban/internal/source"
 )
@@ -15,32 +17,32 @@ const maxAhead = time.Minute
 // countedAt is the line's own time, but never later than now. A fresh line whose stamp has no zone counts
 // on arrival, so that a wrong zone cannot switch detection off. An old line with no usable date does not
 // count, or failures that were hours apart would fall into one window.
-func (s *Source) countedAt(m match, now time.Time) (at time.Time, counts bool) {
-	zoned := s.parsed && s.kind == nginxlog.Access || !s.parsed && m.Stamp.Zoned()
-	if !zoned && !s.backlog {
+func (l *Log) countedAt(m match, now time.Time) (at time.Time, counts bool) {
+	zoned := l.event.Kind == parse.Access || l.event.Kind == parse.Text && m.Stamp.Zoned()
+	if !zoned && !l.backlog {
 		return now, true
 	}
-	at = s.timeOf(m, now)
+	at = l.timeOf(m, now)
 	switch {
 	case !at.IsZero() && !at.After(now):
 		return at, true
-	case !s.backlog:
+	case !l.backlog:
 		return now, true
 	case at.IsZero():
-		s.undated.note(now)
+		l.undated.Note(now)
 		return at, false
-	case at.Sub(s.loaded) > maxAhead:
-		s.ahead.note(now)
-		s.ahead.detail = m.jail.Name
+	case at.Sub(l.loaded) > maxAhead:
+		l.datedAhead.Note(now)
+		l.datedAhead.Detail = m.jail.Name
 		return at, false
 	}
 	return now, true
 }
 
-func (s *Source) timeOf(m match, now time.Time) time.Time {
-	zone := cmp.Or(m.jail.Zone, s.Zone, time.Local)
-	if s.parsed {
-		return s.line.TimeIn(zone)
+func (l *Log) timeOf(m match, now time.Time) time.Time {
+	zone := cmp.Or(m.jail.Zone, l.Zone, time.Local)
+	if l.event.Nginx != nil {
+		return l.event.Nginx.TimeIn(zone)
 	}
 	return m.Stamp.Time(zone, now)
 }
@@ -49,22 +51,22 @@ func (s *Source) timeOf(m match, now time.Time) time.Time {
 func (p *Pipeline) Date(path string, patterns []string, line []byte, now time.Time) source.Stamp {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	s := p.sourceLocked(path, patterns)
+	l := p.logLocked(path, patterns)
 	raw, _ := nginxlog.CutLine(line)
 	var parsed nginxlog.Line
-	if nginxlog.ParseAccess(s.formats, raw, &parsed) == nil {
-		return source.Stamp{Time: parsed.Time, Zoned: true, Buffered: s.settings.Flush}
+	if nginxlog.ParseAccess(l.formats, raw, &parsed) == nil {
+		return source.Stamp{Time: parsed.Time, Zoned: true, Buffered: l.settings.Flush}
 	}
 	if nginxlog.ParseError(raw, &parsed) == nil {
 		zone := time.Local
-		if i := slices.IndexFunc(s.errorJails, func(j *jailState) bool { return j.Zone != nil }); i >= 0 {
-			zone = s.errorJails[i].Zone
+		if i := slices.IndexFunc(l.errorJails, func(j *jail.Jail) bool { return j.Zone != nil }); i >= 0 {
+			zone = l.errorJails[i].Zone
 		}
 		return source.Stamp{Time: parsed.TimeIn(zone)}
 	}
-	for _, j := range s.accessJails {
-		if j.Filter.Patterns != nil && s.kind != nginxlog.Error {
-			stamp := j.Filter.Patterns.FindStamp(raw)
+	for _, j := range l.accessJails {
+		if j.Filter.FindStamp != nil && l.Kind() != parse.Error {
+			stamp := j.Filter.FindStamp(raw)
 			return source.Stamp{Time: stamp.Time(cmp.Or(j.Zone, time.Local), now), Zoned: stamp.Zoned()}
 		}
 	}

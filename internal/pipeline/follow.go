@@ -62,7 +62,7 @@ func (p *Pipeline) catchUpLocked() {
 func (p *Pipeline) forgetLocked(unbanned netip.Prefix) {
 	if counted := p.rules.Prefix(unbanned.Addr()); unbanned == counted {
 		for _, j := range p.jails {
-			j.forget(client.KeyOf(counted))
+			j.Forget(client.KeyOf(counted))
 		}
 	} else if unbanned.Bits() < counted.Bits() {
 		p.unbanned.add(unbanned)
@@ -109,7 +109,7 @@ func (p *Pipeline) forgetUnbanned(meanwhile func()) {
 		return
 	}
 	for _, j := range p.jails {
-		j.forgetFunc(func(key client.Key) bool {
+		j.ForgetFunc(func(key client.Key) bool {
 			pause()
 			meanwhile()
 			return unbanned.covers(key)
@@ -136,7 +136,7 @@ func (p *Pipeline) forgetIfUnbannedLocked(key client.Key) {
 	}
 	p.unbanned.forgotten[key] = p.unbanned.last
 	for _, j := range p.jails {
-		j.forget(key)
+		j.Forget(key)
 	}
 }
 
@@ -167,6 +167,6 @@ func (p *Pipeline) adoptLocked(record banner.Record) {
 	// The ledger may still be removing what a wide unban has voided.
 	if record.At.After(p.ledger.Standing(record.Client.Addr(), record.At).UnbannedAt) {
 		p.forgetIfUnbannedLocked(client.KeyOf(record.Client))
-		j.adopt(record)
+		j.Adopt(record)
 	}
 }

@@ -10,36 +10,35 @@ import (
 
 	"github.com/edgeban/edgeban/banner"
 	"github.com/edgeban/edgeban/internal/client"
-	"github.com/edgeban/edgeban/internal/filter"
 	"github.com/edgeban/edgeban/internal/safetext"
 )
 
 // leakGrace is how long after a ban a request that was already under way may still be served.
 const leakGrace = 5 * time.Second
 
-func (p *Pipeline) noticeLeakLocked(s *Source, now time.Time) {
-	switch s.line.Status {
+func (p *Pipeline) noticeLeakLocked(l *Log, now time.Time) {
+	switch l.event.Nginx.Status {
 	case 0, http.StatusBadRequest, http.StatusRequestTimeout, 444, 499:
 		return // what a connection that was cut off looks like
 	}
-	addr, found := s.client(p.rules)
-	if !found || s.line.Time.IsZero() {
+	addr, found := l.client(p.rules)
+	if !found || l.event.Nginx.Time.IsZero() {
 		return
 	}
-	standing := p.ledger.Standing(addr, s.line.Time)
+	standing := p.ledger.Standing(addr, l.event.Nginx.Time)
 	if !standing.Banned() {
 		return
 	}
-	if began := s.line.Time.Add(-s.line.Duration()); began.Sub(standing.KnownSince) <= leakGrace || began.Sub(p.resumed) <= leakGrace {
+	if began := l.event.Nginx.Time.Add(-l.event.Nginx.Duration()); began.Sub(standing.KnownSince) <= leakGrace || began.Sub(p.resumed) <= leakGrace {
 		return
 	}
 	// nginx's limits come before the gate, whose own answer is 403 in a location with an error_page.
-	refused := s.line.Status == http.StatusForbidden || filter.IsRefusal(&s.line, p.nginx.RefusalStatuses)
-	if refused && p.hasGate || p.causeLocked(s, now).excused {
+	refused := l.event.Nginx.Status == http.StatusForbidden || l.event.Nginx.IsRefusal(p.settings.Nginx.RefusalStatuses)
+	if refused && p.settings.HasGate || p.causeLocked(l, now).excused {
 		return
 	}
-	if p.leaks.note(now) {
-		p.leaks.detail = fmt.Sprintf("%s. %s: %s", p.explainLeakLocked(s, addr), s.path, safetext.Excerpt(s.line.Raw))
+	if p.leaks.Note(now) {
+		p.leaks.Detail = fmt.Sprintf("%s. %s: %s", p.explainLeakLocked(l, addr), l.path, safetext.Excerpt(l.event.Raw))
 	}
 }
 
@@ -48,11 +47,11 @@ const (
 	useGate = "a packet filter cannot stop it, so use the gate"
 )
 
-func (p *Pipeline) explainLeakLocked(s *Source, addr netip.Addr) string {
-	ban := p.dropOnLocked(addr, s.line.Time)
-	peer := s.line.Variable("realip_remote_addr")
-	proxied := client.Canonical(s.line.Addr()) != addr || len(peer) > 0 && !bytes.Equal(peer, s.line.AddrText())
-	port := s.port()
+func (p *Pipeline) explainLeakLocked(l *Log, addr netip.Addr) string {
+	ban := p.dropOnLocked(addr, l.event.Nginx.Time)
+	peer := l.event.Nginx.Variable("realip_remote_addr")
+	proxied := client.Canonical(l.event.Nginx.Addr()) != addr || len(peer) > 0 && !bytes.Equal(peer, l.event.Nginx.AddrText())
+	port := l.port()
 	switch {
 	case ban.Enforce != banner.Drop:
 		return "Its ban has enforce = http, and the request passed neither the gate nor the proxy: include the gate in that server"
@@ -76,9 +75,9 @@ func (p *Pipeline) dropOnLocked(addr netip.Addr, at time.Time) banner.Record {
 }
 
 // port is the one that the current request came to, or zero if the line does not say.
-func (s *Source) port() uint16 {
-	text := s.line.Variable("server_port")
-	if host := s.line.Variable("host"); len(text) == 0 { // which the default format reads with a port behind it
+func (l *Log) port() uint16 {
+	text := l.event.Nginx.Variable("server_port")
+	if host := l.event.Nginx.Variable("host"); len(text) == 0 { // which the default format reads with a port behind it
 		text = host[bytes.LastIndexByte(host, ':')+1:]
 	}
 	port, err := strconv.ParseUint(string(text), 10, 16)

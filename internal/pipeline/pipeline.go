@@ -11,16 +11,13 @@ import (
 
 	"github.com/edgeban/edgeban/banner"
 	"github.com/edgeban/edgeban/internal/client"
-	"github.com/edgeban/edgeban/internal/config"
 	"github.com/edgeban/edgeban/internal/fairlock"
-	"github.com/edgeban/edgeban/internal/parse/nginxlog"
+	"github.com/edgeban/edgeban/internal/health"
+	"github.com/edgeban/edgeban/internal/jail"
+	"github.com/edgeban/edgeban/internal/parse"
 	"github.com/edgeban/edgeban/internal/parse/nginxlog/blame"
 	"github.com/edgeban/edgeban/internal/source"
 )
-
-// lateness is how late a line may come, out of nginx's buffer or a backlog, and still find
-// the counts and bans of its own time.
-const lateness = 10 * time.Minute
 
 // A Ban is one that a jail decided, with the last lines that earned it.
 type Ban struct {
@@ -55,75 +52,65 @@ type Pipeline struct {
 	waiting waitingStrikes
 	wake    chan struct{}
 
-	mu                sync.Mutex
-	node              string
-	rules             *client.Rules
-	jails             []*jailState
-	sources           map[string]*Source
-	nginx             config.Nginx
-	logs              config.Logs
-	addressZones      []blame.Zone
-	hasGate, hasProxy bool
-	newcomers         blame.Newcomers
-	copies            blame.Copies
-	leaks             notice
-	full, overrun     notice
-	unbanned          *unbannedRanges
+	mu           sync.Mutex
+	settings     Settings
+	rules        *client.Rules
+	jails        []*jail.Jail
+	logs         map[string]*Log
+	addressZones []blame.Zone
+	newcomers    blame.Newcomers
+	copies       blame.Copies
+	unbanned     *unbannedRanges
 	// adoptions counts the walks that are telling the jails of the ledger's bans.
 	adoptions int
-	// No ban leaks while all are suspended, or before they were resumed.
-	suspended bool
-	resumed   time.Time
+	// resumed is when bans were last enforced again. None leaks before that.
+	resumed time.Time
+
+	leaks, ledgerFull, droppedStrikes health.Notice
 }
 
 // New returns a pipeline that has no jails until Configure.
 func New(rules *client.Rules, ledger *banner.Ledger, options Options) *Pipeline {
 	return &Pipeline{
 		options: options, rules: rules, ledger: ledger, feed: ledger.Follow(), wake: make(chan struct{}, 1),
-		sources: map[string]*Source{}, unbanned: &unbannedRanges{},
+		logs: map[string]*Log{}, unbanned: &unbannedRanges{},
 	}
 }
 
 // Configure sets the jails, which learn the offence history from the ledger. Those that keep their names keep their counts.
-func (p *Pipeline) Configure(cfg *config.Config, rules *client.Rules, now time.Time) {
+func (p *Pipeline) Configure(settings Settings, rules *client.Rules, now time.Time) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.catchUpLocked()
-	if p.suspended && !cfg.Suspended {
+	if p.settings.Suspended && !settings.Suspended {
 		p.resumed = now
 	}
-	p.suspended = cfg.Suspended
-	var jails []*jailState
-	anyNew := false
-	for _, settings := range cfg.Enabled() {
-		j := p.jailLocked(settings.Name)
-		// Counts by another prefix length would fall on the wrong clients.
-		if j == nil || rules.IPv6Prefix != p.rules.IPv6Prefix {
-			j = &jailState{}
+	if rules.IPv6Prefix != p.rules.IPv6Prefix { // counts by another length would fall on the wrong clients
+		p.jails = nil
+	}
+	var jails []*jail.Jail
+	someStartAfresh := false
+	for _, wanted := range settings.Jails {
+		j := p.jailLocked(wanted.Name)
+		if j == nil {
+			j = jail.New(wanted)
+			someStartAfresh = true
+		} else if keptCounts := j.Configure(wanted); !keptCounts {
+			someStartAfresh = true
 		}
-		// Bans that were only observed, or were on the wrong ports, must not shield a client from one that bites.
-		if j.Jail == nil || j.Enforce != settings.Enforce || j.Ports != settings.Ports {
-			j.forgetAll(settings.Policy)
-			anyNew = true
-		}
-		j.configure(settings)
 		jails = append(jails, j)
 	}
-	p.node = cfg.Node
+	p.settings = settings
 	p.rules = rules
 	p.jails = jails
-	p.nginx = cfg.Nginx
-	p.logs = cfg.Logs
 	p.addressZones = nil
-	p.hasGate = cfg.Listen.Gate != ""
-	p.hasProxy = cfg.Listen.Proxy != ""
-	for _, name := range cfg.Nginx.AddressZones {
+	for _, name := range settings.Nginx.AddressZones {
 		p.addressZones = append(p.addressZones, blame.ZoneOf([]byte(name)))
 	}
-	for _, s := range p.sources {
-		s.assign(s.patterns, jails)
+	for _, l := range p.logs {
+		l.assign(l.patterns, jails)
 	}
-	if anyNew {
+	if someStartAfresh {
 		p.adoptLedgerLocked()
 	}
 }
@@ -133,8 +120,7 @@ func (p *Pipeline) Recount() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for _, j := range p.jails {
-		j.forgetAll(j.Policy)
-		j.configure(j.Jail)
+		j.ForgetAll()
 	}
 	p.adoptLedgerLocked()
 }
@@ -146,39 +132,39 @@ func (p *Pipeline) SetRules(rules *client.Rules) {
 	p.rules = rules
 }
 
-// Read judges the lines that a tailer found.
+// Read judges the lines that a source hands on.
 func (p *Pipeline) Read(batch source.Batch, now time.Time) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.catchUpLocked()
-	s := p.sourceLocked(batch.Path, batch.Patterns)
-	s.Load(batch, now)
-	for s.advance() {
-		if p.options.Enforced && s.parsed && !p.suspended {
-			p.noticeLeakLocked(s, now)
-			if s.kind == nginxlog.Access && s.line.OverNAT64() {
+	l := p.logLocked(batch.Path, batch.Patterns)
+	l.Load(batch, now)
+	for l.advance() {
+		if p.options.Enforced && l.event.Nginx != nil && !p.settings.Suspended {
+			p.noticeLeakLocked(l, now)
+			if l.event.Kind == parse.Access && l.event.Nginx.OverNAT64() {
 				p.options.OnNAT64()
 			}
 		}
-		if s.relevant() {
-			p.judgeLocked(s, now)
+		if l.relevant() {
+			p.judgeLocked(l, now)
 		}
 	}
 }
 
-// Source returns the reader of a log that stands for the given patterns, for a caller
-// that merges several logs by time. A Source is not safe for concurrent use.
-func (p *Pipeline) Source(path string, patterns []string) *Source {
+// Log returns the reader of a log that stands for the given patterns, for a caller
+// that merges several logs by time. A Log is not safe for concurrent use.
+func (p *Pipeline) Log(path string, patterns []string) *Log {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return p.sourceLocked(path, patterns)
+	return p.logLocked(path, patterns)
 }
 
-// Judge counts the line at which Source.Next stopped.
-func (p *Pipeline) Judge(s *Source, now time.Time) {
+// Judge counts the line at which Log.Next stopped.
+func (p *Pipeline) Judge(l *Log, now time.Time) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.judgeLocked(s, now)
+	p.judgeLocked(l, now)
 }
 
 // Sweep frees what can no longer matter.
@@ -188,18 +174,15 @@ func (p *Pipeline) Sweep(now time.Time) {
 	p.forgetUnbanned(func() {})
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for p.catchUpLocked(); p.feed.Waiting(); p.catchUpLocked() {
+	p.catchUpLocked()
+	for p.feed.Waiting() {
 		fairlock.Yield(&p.mu)
+		p.catchUpLocked()
 	}
 	p.copies.Sweep(now)
 	p.newcomers.Sweep(now)
-	pause := fairlock.Pauser(&p.mu)
 	for _, j := range p.jails {
-		j.detector.SweepPausing(now.Add(-lateness), pause)
-		j.held.SweepPausing(now.Add(-lateness), pause)
-		j.novelty.Sweep(now.Add(-lateness), pause)
-		fairlock.Yield(&p.mu)
-		j.witness.Sweep(now)
+		j.Sweep(now, &p.mu)
 	}
 }
 
@@ -207,26 +190,26 @@ func (p *Pipeline) Sweep(now time.Time) {
 func (p *Pipeline) Retain(keep func(path string) bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for path := range p.sources {
+	for path := range p.logs {
 		if !keep(path) {
-			delete(p.sources, path)
+			delete(p.logs, path)
 		}
 	}
 }
 
-func (p *Pipeline) sourceLocked(path string, patterns []string) *Source {
-	s := p.sources[path]
-	if s == nil {
-		s = &Source{pipeline: p, path: path}
-		p.sources[path] = s
+func (p *Pipeline) logLocked(path string, patterns []string) *Log {
+	l := p.logs[path]
+	if l == nil {
+		l = &Log{pipeline: p, path: path}
+		p.logs[path] = l
 	}
-	if !slices.Equal(s.patterns, patterns) {
-		s.assign(patterns, p.jails)
+	if !slices.Equal(l.patterns, patterns) {
+		l.assign(patterns, p.jails)
 	}
-	return s
+	return l
 }
 
-func (p *Pipeline) jailLocked(name string) *jailState {
+func (p *Pipeline) jailLocked(name string) *jail.Jail {
 	for _, j := range p.jails {
 		if j.Name == name {
 			return j

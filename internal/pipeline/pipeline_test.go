@@ -51,7 +51,7 @@ func newRig(t *testing.T, jails string) *rig {
 			r.whileBanning()
 		}
 	}})
-	r.Configure(cfg, rules, time.Time{})
+	r.Configure(cfg.Pipeline(), rules, time.Time{})
 	return r
 }
 
@@ -171,7 +171,7 @@ func FuzzNoClientTextGetsAnotherBanned(f *testing.F) {
 				t.Fatalf("%s is banned in %s", ban.Client, ban.Jail)
 			}
 		}})
-		p.Configure(cfg, rules, time.Time{})
+		p.Configure(cfg.Pipeline(), rules, time.Time{})
 		header = escaped.ReplaceAllString(header, `\x22`)
 		access := accessLines(0, 0, 0)
 		planted := errorLines(1, `open() "/srv`+target+`" failed`)

@@ -81,16 +81,16 @@ func (p *Pipeline) countWaitingLocked(now func() time.Time) {
 		}
 	}
 	if dropped > 0 {
-		p.overrun.note(at)
+		p.droppedStrikes.Note(at)
 	}
 }
 
 func (p *Pipeline) countRequestLocked(s RequestStrike, now time.Time) {
 	j, key := p.jailLocked(s.Jail), p.keyOf(s.Addr)
-	if j == nil || j.ignores(s.Addr) || j.sparesTarget(s.Target) {
+	if j == nil || j.Ignores(s.Addr) || j.SparesTarget(s.Target) {
 		return
 	}
 	p.refreshLocked(key)
-	j.evidence.add(key, s.Addr, s.At, s.Evidence)
+	j.Evidence.Add(key, s.Addr, s.At, s.Evidence)
 	p.strikeLocked(j, strike{addr: s.Addr, at: s.At, route: s.Route}, now)
 }

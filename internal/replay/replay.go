@@ -13,8 +13,9 @@ import (
 
 	"github.com/edgeban/edgeban/banner"
 	"github.com/edgeban/edgeban/internal/client"
-	"github.com/edgeban/edgeban/internal/config"
 	"github.com/edgeban/edgeban/internal/health"
+	"github.com/edgeban/edgeban/internal/jail"
+	"github.com/edgeban/edgeban/internal/parse"
 	"github.com/edgeban/edgeban/internal/parse/nginxlog"
 	"github.com/edgeban/edgeban/internal/pipeline"
 	"github.com/edgeban/edgeban/internal/source"
@@ -32,41 +33,41 @@ type Summary struct {
 
 // A JailSummary is what one jail made of the logs.
 type JailSummary struct {
-	pipeline.JailStatus
+	jail.Status
 	Bans int
 }
 
 // A cursor is an input at its next line that a jail cares about.
 type cursor struct {
-	input  *Input
-	first  source.Batch
-	source *pipeline.Source
-	time   time.Time
-	err    error
+	input *Input
+	first source.Batch
+	log   *pipeline.Log
+	time  time.Time
+	err   error
 }
 
 // Run merges the inputs by time, and passes on each ban. The inputs stand in for every logpath
 // and witness. An input that breaks off is read as far as it goes, and is then the error.
-func Run(ctx context.Context, cfg *config.Config, inputs []*Input, onBan func(banner.Record)) (Summary, error) {
+func Run(ctx context.Context, settings pipeline.Settings, policy client.Policy, inputs []*Input, onBan func(banner.Record)) (Summary, error) {
 	cursors := make([]*cursor, len(inputs))
 	for i, input := range inputs {
 		cursors[i] = &cursor{input: input}
 		cursors[i].first, cursors[i].err = input.Next()
 	}
-	cfg, zone, warnings := survey(cfg, cursors)
+	settings, zone, warnings := fitToInputs(settings, cursors)
 
 	bans := map[string]int{}
-	rules := client.NewRules(cfg.Clients, nil)
+	rules := client.NewRules(policy, nil)
 	p := pipeline.New(rules, banner.New(rules), pipeline.Options{OnBan: func(ban pipeline.Ban) {
 		bans[ban.Jail]++
 		onBan(ban.Record)
 	}})
-	p.Configure(cfg, rules, time.Time{})
+	p.Configure(settings, rules, time.Time{})
 	var waiting queue
 	for _, c := range cursors {
-		c.source = p.Source(c.input.Name, cfg.Patterns())
-		c.source.Zone = zone
-		c.source.Load(c.first, time.Now())
+		c.log = p.Log(c.input.Name, settings.Patterns())
+		c.log.Zone = zone
+		c.log.Load(c.first, time.Now())
 		if c.advance(ctx) {
 			waiting = append(waiting, c)
 		}
@@ -96,14 +97,17 @@ func Run(ctx context.Context, cfg *config.Config, inputs []*Input, onBan func(ba
 	return summary, errors.Join(failures...)
 }
 
-// survey fits the jails to the kinds of log at hand. It also finds the zone of the access logs,
+// fitToInputs fits the jails to the kinds of log at hand. It also finds the zone of the access logs,
 // which is likelier than this machine's to be that of the error logs.
-func survey(cfg *config.Config, cursors []*cursor) (fitted *config.Config, zone *time.Location, warnings []string) {
+func fitToInputs(settings pipeline.Settings, cursors []*cursor) (fitted pipeline.Settings, zone *time.Location, warnings []string) {
 	hasError, hasAccess := false, false
-	formats := config.FormatsFor(cfg.Enabled(), "", cfg.Patterns())
+	formats := jail.FormatsFor(settings.Jails, "", settings.Patterns())
 	for _, c := range cursors {
-		mayBeText := slices.ContainsFunc(cfg.Enabled(), func(j *config.Jail) bool { return j.Filter != nil && j.ReadsOtherText(c.input.Name) })
-		if nginxlog.HoldsErrorLine(c.first.Data) && (!mayBeText || !nginxlog.BeginsWithOtherText(formats, c.first.Data)) {
+		mayBeText := slices.ContainsFunc(settings.Jails, func(j *jail.Settings) bool { return j.Filter != nil && j.ReadsOtherText(c.input.Name) })
+		var parser parse.Parser
+		parser.Configure(settings.Logs.For(c.input.Name, settings.Patterns()).Kind, formats, mayBeText)
+		parser.DecideKind(nil, c.first.Data)
+		if parser.Kind() == parse.Error {
 			hasError = true
 			continue
 		}
@@ -116,15 +120,15 @@ func survey(cfg *config.Config, cursors []*cursor) (fitted *config.Config, zone 
 			}
 		}
 	}
-	if hasAccess && !hasError && len(cfg.Nginx.SharedZones) > 0 {
+	if hasAccess && !hasError && len(settings.Nginx.SharedZones) > 0 {
 		warnings = append(warnings, "no error log was given, so refusals by the shared zones count here, although they do not in the daemon")
 	}
-	if hasAccess && cfg.Listen.Proxy != "" {
+	if hasAccess && settings.HasProxy {
 		warnings = append(warnings, "any 429s by edgeban's own proxy count here, although they do not in the daemon")
 	}
-	copied := *cfg
-	copied.Jails = nil
-	for _, j := range cfg.Enabled() {
+	fitted = settings
+	fitted.Jails = nil
+	for _, j := range settings.Jails {
 		own := *j
 		if len(j.Witnesses) > 0 && !hasAccess {
 			warnings = append(warnings, fmt.Sprintf("[%s]: no access log was given as a witness, so the error log is taken at its word, lines that clients planted too", j.Name))
@@ -132,21 +136,21 @@ func survey(cfg *config.Config, cursors []*cursor) (fitted *config.Config, zone 
 		if !hasError || !hasAccess {
 			own.Witnesses = nil
 		}
-		copied.Jails = append(copied.Jails, &own)
+		fitted.Jails = append(fitted.Jails, &own)
 	}
-	return &copied, zone, slices.Compact(warnings)
+	return fitted, zone, slices.Compact(warnings)
 }
 
 func (c *cursor) advance(ctx context.Context) bool {
-	for !c.source.Next() {
+	for !c.log.Next() {
 		if c.err != nil || ctx.Err() != nil {
 			return false
 		}
 		var batch source.Batch
 		batch, c.err = c.input.Next()
-		c.source.Load(batch, time.Now())
+		c.log.Load(batch, time.Now())
 	}
-	if stamp := c.source.Time(); !stamp.IsZero() {
+	if stamp := c.log.Time(); !stamp.IsZero() {
 		c.time = stamp
 	} else if c.time.IsZero() {
 		c.time = time.Now()
@@ -160,7 +164,7 @@ type queue []*cursor
 // Less puts an error line before the refusal that it explains.
 func (q queue) Less(i, j int) bool {
 	if q[i].time.Equal(q[j].time) {
-		return q[i].source.Kind() == nginxlog.Error && q[j].source.Kind() != nginxlog.Error
+		return q[i].log.Kind() == parse.Error && q[j].log.Kind() != parse.Error
 	}
 	return q[i].time.Before(q[j].time)
 }
@@ -173,7 +177,8 @@ func (q *queue) Pop() any     { *q = (*q)[:len(*q)-1]; return nil }
 // drain judges every line, and returns the time of the last.
 func (q *queue) drain(ctx context.Context, p *pipeline.Pipeline) (now time.Time) {
 	var swept time.Time
-	for heap.Init(q); q.Len() > 0; {
+	heap.Init(q)
+	for q.Len() > 0 {
 		c := (*q)[0]
 		// Sweeping only as far as two lines agree keeps one wild stamp from wiping the counts.
 		if agreed := now; now.Sub(swept) > sweepInterval && !c.time.Before(agreed) {
@@ -181,7 +186,7 @@ func (q *queue) drain(ctx context.Context, p *pipeline.Pipeline) (now time.Time)
 			swept = agreed
 		}
 		now = c.time
-		p.Judge(c.source, now)
+		p.Judge(c.log, now)
 		if c.advance(ctx) {
 			heap.Fix(q, 0)
 		} else {

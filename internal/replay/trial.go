@@ -8,8 +8,9 @@ import (
 	"time"
 
 	"github.com/edgeban/edgeban/internal/client"
-	"github.com/edgeban/edgeban/internal/config"
-	"github.com/edgeban/edgeban/internal/filter/failregex"
+	"github.com/edgeban/edgeban/internal/filter"
+	"github.com/edgeban/edgeban/internal/jail"
+	"github.com/edgeban/edgeban/internal/parse"
 	"github.com/edgeban/edgeban/internal/parse/nginxlog"
 	"github.com/edgeban/edgeban/internal/pipeline"
 	"github.com/edgeban/edgeban/internal/source"
@@ -29,12 +30,13 @@ type Finding struct {
 }
 
 // Try runs a jail's filter over a log, and reports on every line that is not blank.
-func Try(j *config.Jail, policy client.Policy, input *Input, report func(Finding)) error {
+func Try(j *jail.Settings, policy client.Policy, input *Input, report func(Finding)) error {
 	t := trial{jail: j, rules: client.NewRules(policy, nil)}
 	for _, log := range j.LogSettings {
 		t.formats = append(t.formats, log.Formats...)
 	}
 	t.formats = append(t.formats, j.Format)
+	t.parser.Configure("", t.formats, false)
 	for number := 0; ; {
 		batch, err := input.Next()
 		t.decideKind(batch.Data)
@@ -61,57 +63,57 @@ func Try(j *config.Jail, policy client.Policy, input *Input, report func(Finding
 const tooLong = "the line is longer than 64 KiB"
 
 type trial struct {
-	jail    *config.Jail
+	jail    *jail.Settings
 	formats []*nginxlog.Format
 	rules   *client.Rules
-	kind    nginxlog.Kind
-	line    nginxlog.Line
+	parser  parse.Parser
 }
 
 func (t *trial) examine(number int, raw []byte) Finding {
-	f := Finding{Number: number, Raw: raw, WhyNot: t.parse(raw)}
-	zone := cmp.Or(t.jail.Zone, time.Local)
-	parsed, patterns := f.WhyNot == "", t.jail.Filter.Patterns
-	var m failregex.Match
-	f.Understood = parsed || patterns != nil && t.kind != nginxlog.Error && f.WhyNot != tooLong
-	switch {
-	case !f.Understood:
-		return f
-	case patterns != nil:
-		t.line.Raw = raw
-		m = pipeline.MatchPatterns(patterns, &t.line, parsed)
-		f.WhyNot = m.WhyNot
-		f.Client = m.Addr
-		f.Time = m.Stamp.Time(zone, time.Now())
-	case t.kind != t.jail.Filter.Log:
-		f.WhyNot = "the file is an " + string(t.kind) + " log, and the filter reads the " + string(t.jail.Filter.Log) + " log"
-	default:
-		f.WhyNot = t.jail.Filter.WhyNot(&t.line)
-	}
-	if !parsed {
-		return f
-	}
-	f.WhyNot = cmp.Or(t.jailsObjection(), f.WhyNot)
+	f := Finding{Number: number, Raw: raw}
+	var event parse.Event
+	f.WhyNot = t.parse(raw, &event)
 	if f.WhyNot != "" {
 		return f
 	}
-	addr, found := pipeline.ClientOf(&t.line, m.Addr, t.rules)
+	f.Understood = true
+	var found filter.Match
+	f.WhyNot = t.match(&event, &found)
+	if f.WhyNot != "" {
+		return f
+	}
+
+	zone := cmp.Or(t.jail.Zone, time.Local)
+	if event.Kind == parse.Text {
+		f.Client = found.Addr
+		f.Time = found.Stamp.Time(zone, time.Now())
+		return f
+	}
+	addr, isClient := pipeline.ClientOf(event.Nginx, found.Addr, t.rules)
 	f.Client = addr
-	f.Time = t.line.TimeIn(zone)
+	f.Time = event.Nginx.TimeIn(zone)
 	if !addr.IsValid() {
 		f.WhyNot = "the line names no client address"
-	} else if !found && m.Addr.IsValid() && !t.rules.Trusts(addr) {
-		f.WhyNot = "the pattern finds " + m.Addr.String() + " in text from " + addr.String() + ", which is no trusted proxy"
+	} else if !isClient && found.Addr.IsValid() && !t.rules.Trusts(addr) {
+		f.WhyNot = "the pattern finds " + found.Addr.String() + " in text from " + addr.String() + ", which is no trusted proxy"
 	}
 	return f
 }
 
-func (t *trial) jailsObjection() string {
-	if lacking := config.Lacking(t.jail.Needs(), t.line.Logs); lacking != "" && t.line.Kind == nginxlog.Access {
-		return "the line has no " + lacking
+func (t *trial) match(event *parse.Event, found *filter.Match) (whyNot string) {
+	if event.Kind == parse.Access {
+		if lacking := nginxlog.Lacking(t.jail.Needs(), event.Nginx.Logs); lacking != "" {
+			return "the line has no " + lacking
+		}
 	}
-	if t.jail.Spares(&t.line) {
+	f := t.jail.Filter
+	switch {
+	case event.Nginx != nil && t.jail.Spares(event.Nginx):
 		return "not_path of [" + t.jail.Name + "] names its path"
+	case !f.ReadsText() && event.Kind != f.Log:
+		return "the file is an " + string(event.Kind) + " log, and the filter reads the " + string(f.Log) + " log"
+	case !f.Match(event, found):
+		return f.WhyNot(event)
 	}
 	return ""
 }
@@ -119,30 +121,28 @@ func (t *trial) jailsObjection() string {
 // decideKind takes a file for an error log as the daemon does. For a pattern it goes by the first line
 // that is either kind, since people try patterns on samples of both.
 func (t *trial) decideKind(text []byte) {
+	var line nginxlog.Line
 	for raw := range nginxlog.Lines(text) {
-		if t.kind != "" || t.jail.Filter.Patterns != nil && nginxlog.ParseAccess(t.formats, raw, &t.line) == nil {
+		if t.parser.Kind() != "" || t.jail.Filter.ReadsText() && nginxlog.ParseAccess(t.formats, raw, &line) == nil {
 			return
-		} else if nginxlog.ParseError(raw, &t.line) == nil {
-			t.kind = nginxlog.Error
 		}
+		t.parser.DecideKind(nil, raw)
 	}
 }
 
-func (t *trial) parse(raw []byte) (whyNot string) {
-	switch {
-	case len(raw) > source.MaxLine:
+// parse says why the filter cannot be tried on a line, if so.
+func (t *trial) parse(raw []byte, event *parse.Event) (whyNot string) {
+	if len(raw) > source.MaxLine {
 		return tooLong
-	case t.kind == nginxlog.Error:
-		if nginxlog.ParseError(raw, &t.line) != nil {
-			return "it is no line of nginx's own in this error log"
-		}
-	default:
-		if err := nginxlog.ParseAccess(t.formats, raw, &t.line); err != nil && t.jail.Filter.Patterns != nil {
-			return err.Error()
-		} else if err != nil {
-			return err.Error() + ": " + nginxlog.Suggest(raw)
-		}
-		t.kind = nginxlog.Access
 	}
-	return ""
+	switch err := t.parser.Parse(raw, event); {
+	case err == nil:
+		return ""
+	case t.parser.Kind() == parse.Error:
+		return "it is no line of nginx's own in this error log"
+	case t.jail.Filter.ReadsText():
+		return ""
+	default:
+		return err.Error() + ": " + nginxlog.Suggest(raw)
+	}
 }

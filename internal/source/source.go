@@ -12,6 +12,9 @@ import (
 // a batch, so its sink must check too.
 const MaxLine = 64 << 10
 
+// MaxDelay is how late a line may come, out of nginx's buffer or a backlog, and still find the counts and bans of its own time.
+const MaxDelay = 10 * time.Minute
+
 // A Batch is the next lines of one file. Its slices are valid only during the call that passes it.
 type Batch struct {
 	// Path is the name under which the file was found, even after it was rotated away.

@@ -8,12 +8,11 @@ import (
 	"slices"
 	"time"
 
-	"github.com/edgeban/edgeban/internal/config"
 	"github.com/edgeban/edgeban/limiter"
 )
 
 // guard asks everyone for the password if there is one, and otherwise admits only this host.
-func guard(settings func() config.Page, page http.Handler) http.Handler {
+func guard(settings func() Settings, page http.Handler) http.Handler {
 	guesses := limiter.New(limiter.Options{})
 	if err := guesses.Configure([]limiter.Route{{Name: "page", Zones: []limiter.Zone{{Name: "page", Key: "ip", Rate: limiter.Rate{Requests: 1, Per: time.Second}, Burst: 30}}}}); err != nil {
 		panic(err) // the route is a constant

@@ -11,7 +11,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/edgeban/edgeban/internal/config"
 	"github.com/edgeban/edgeban/internal/control"
 	"github.com/edgeban/edgeban/internal/duration"
 	"github.com/edgeban/edgeban/internal/safetext"
@@ -21,7 +20,7 @@ import (
 // Sources are what the page asks.
 type Sources struct {
 	Now      func() time.Time
-	Settings func() config.Page
+	Settings func() Settings
 	Status   func() control.Status
 	Explain  func(client string) (control.Explanation, error)
 	// Bans returns the latest, observed ones too, and whether those are all since then.

@@ -5,9 +5,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/edgeban/edgeban/internal/config"
 	"github.com/edgeban/edgeban/internal/duration"
 	"github.com/edgeban/edgeban/internal/filter"
+	"github.com/edgeban/edgeban/internal/parse/nginxlog"
 )
 
 // A Pattern is a path or a glob to read, and how.
@@ -107,7 +107,7 @@ func choose(events []Event) (chosen []*Log) {
 // lacks counts what makes a log the worse of two with the same requests.
 func (l *Log) lacks() (n int) {
 	for _, format := range l.Formats {
-		if config.Lacking([][]string{filter.PathVariables}, format.Compiled.Has) != "" || !format.Compiled.HasTime() {
+		if nginxlog.Lacking([][]string{filter.PathVariables}, format.Compiled.Has) != "" || !format.Compiled.HasTime() {
 			n++
 		}
 	}

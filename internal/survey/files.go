@@ -8,7 +8,7 @@ import (
 
 	"github.com/edgeban/edgeban/banner"
 	"github.com/edgeban/edgeban/internal/client"
-	"github.com/edgeban/edgeban/internal/config"
+	"github.com/edgeban/edgeban/internal/parse"
 )
 
 // A File belongs in edgeban's configuration folder.
@@ -85,7 +85,7 @@ func (s *Survey) logSections() (text string) {
 		keys := numbers("shared_status", log.SharedStatuses)
 		if !slices.Equal(log.Formats, s.AccessLogs[0].Formats[:1]) {
 			for i, format := range log.Formats {
-				keys += config.FormatKey(i+1) + " = " + format + "\n"
+				keys += parse.FormatKey(i+1) + " = " + format + "\n"
 			}
 		}
 		if log.Copies > 1 {

@@ -9,7 +9,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/edgeban/edgeban/internal/config"
+	"github.com/edgeban/edgeban/internal/parse"
 	"github.com/edgeban/edgeban/internal/parse/nginxlog"
 )
 
@@ -90,7 +90,7 @@ func (s *Survey) takesOnly(glob string, group []Pattern, kind string) bool {
 		own[log.Path] = true
 	}
 	isOther := func(log *Log) bool {
-		overlaps := config.Fits(glob, log.Path) || config.Fits(log.Path, glob)
+		overlaps := parse.Fits(glob, log.Path) || parse.Fits(log.Path, glob)
 		return overlaps && (!own[log.Path] || log.Name != kind)
 	}
 	// What rotation leaves of a site that is gone is an empty file.
@@ -99,5 +99,5 @@ func (s *Survey) takesOnly(glob string, group []Pattern, kind string) bool {
 		return !own[path] && err == nil && info.Size() > 0
 	}
 	onDisk, err := filepath.Glob(glob)
-	return err == nil && !config.Fits(glob, nginxlog.AnswersPath) && !slices.ContainsFunc(s.Logs, isOther) && !slices.ContainsFunc(onDisk, isStranger)
+	return err == nil && !parse.Fits(glob, nginxlog.AnswersPath) && !slices.ContainsFunc(s.Logs, isOther) && !slices.ContainsFunc(onDisk, isStranger)
 }

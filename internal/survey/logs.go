@@ -7,9 +7,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/edgeban/edgeban/internal/config"
 	"github.com/edgeban/edgeban/internal/duration"
 	"github.com/edgeban/edgeban/internal/nginxconf"
+	"github.com/edgeban/edgeban/internal/parse"
 	"github.com/edgeban/edgeban/internal/parse/nginxlog"
 )
 
@@ -132,13 +132,13 @@ func (s *Survey) findMixedLogs() {
 		s.log(d) // so that no glob takes it in
 	}
 	for _, log := range s.Logs {
-		takesIn := func(other *Log) bool { return other != log && config.Fits(log.Path, other.Path) }
+		takesIn := func(other *Log) bool { return other != log && parse.Fits(log.Path, other.Path) }
 		switch {
 		case log.IsErrorLog() || log.Flaw != nil:
 		case s.logs[logName{errorLog, log.Path}] != nil:
 			log.Flaw = &Flaw{At: log.Directive, Forgeable: true, Fix: []string{"error_log /var/log/nginx/error.log;"},
 				Problem: log.Path + " is both access log and error log, in which a client can plant false lines: part them"}
-		case strings.Contains(log.Path, "*") && (config.Fits(log.Path, nginxlog.AnswersPath) || slices.ContainsFunc(s.Logs, takesIn)):
+		case strings.Contains(log.Path, "*") && (parse.Fits(log.Path, nginxlog.AnswersPath) || slices.ContainsFunc(s.Logs, takesIn)):
 			log.Flaw = &Flaw{At: log.Directive, Fix: []string{"access_log /var/log/nginx/sites/$host.log;"},
 				Problem: "edgeban would read these logs as " + log.Path + ", which also fits other logs: move them to a folder of their own"}
 		}

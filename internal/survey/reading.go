@@ -3,7 +3,7 @@ package survey
 import (
 	"slices"
 
-	"github.com/edgeban/edgeban/internal/config"
+	"github.com/edgeban/edgeban/internal/parse"
 )
 
 // Counting is what keeps the lines of an access log from being counted wrongly.
@@ -101,7 +101,7 @@ func (r Reading) countCopies(site *Site, behind [][]hop) {
 	}
 	for _, e := range site.Events() {
 		own := r.logsOf(e)
-		copies := min(len(own)+innerLines, config.MaxCopies)
+		copies := min(len(own)+innerLines, parse.MaxCopies)
 		if copies < 2 {
 			continue
 		}

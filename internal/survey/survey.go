@@ -5,8 +5,8 @@ package survey
 import (
 	"slices"
 
-	"github.com/edgeban/edgeban/internal/filter"
 	"github.com/edgeban/edgeban/internal/nginxconf"
+	"github.com/edgeban/edgeban/internal/parse/nginxlog"
 )
 
 // A Survey is what a configuration of nginx means for edgeban.
@@ -57,7 +57,7 @@ func (s *Survey) Ports() (ports []uint16) {
 
 // UnusualRefusals has a limit for each status that edgeban would not take for a refusal.
 func (s *Survey) UnusualRefusals() (limits []Limit) {
-	known := slices.Clone(filter.UsualRefusals)
+	known := slices.Clone(nginxlog.UsualRefusals)
 	for site := range s.Sites {
 		for _, limit := range site.Limits {
 			if status := limit.Refusal.Status; status >= 400 && !slices.Contains(known, status) {

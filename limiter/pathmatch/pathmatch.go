@@ -6,9 +6,10 @@ package pathmatch
 
 import (
 	"bytes"
-	"encoding/hex"
 	"fmt"
 	"strings"
+
+	"github.com/edgeban/edgeban/internal/percent"
 )
 
 // AppendNormal appends the normal form of a request target to dst: without scheme, host and query,
@@ -30,22 +31,18 @@ func appendPath(dst, target []byte, resolve bool) []byte {
 	root := len(dst)
 	segment := root
 	dst = append(dst, '/')
-	for i := 0; i < len(target); i++ {
-		c := [1]byte{target[i]}
-		if c[0] == '%' && i+2 < len(target) {
-			if _, err := hex.Decode(c[:], target[i+1:i+3]); err == nil {
-				i += 2
-			}
-		}
+	for len(target) > 0 {
+		c, width := percent.Next(target)
+		target = target[width:]
 		switch {
-		case c[0] == '/' || c[0] == '\\':
+		case c == '/' || c == '\\':
 			dst = closeSegment(dst, root, segment, resolve)
 			segment = len(dst)
 			dst = append(dst, '/')
-		case 'A' <= c[0] && c[0] <= 'Z':
-			dst = append(dst, c[0]+'a'-'A')
+		case 'A' <= c && c <= 'Z':
+			dst = append(dst, c+'a'-'A')
 		default:
-			dst = append(dst, c[0])
+			dst = append(dst, c)
 		}
 	}
 	dst = closeSegment(dst, root, segment, resolve)

@@ -60,7 +60,7 @@ func (l *layout) parse(raw []byte, line *Line) error {
 		line.spans = make([]span, len(l.tangles))
 	}
 	line.Raw = raw
-	line.Kind = Access
+	line.IsError = false
 	line.layout = l
 	line.hasPath = false
 	if !hasAt(raw, 0, l.lead) {

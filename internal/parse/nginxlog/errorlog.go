@@ -24,7 +24,7 @@ func ParseError(raw []byte, line *Line) error {
 		_, text, _ = bytes.Cut(text, []byte(" "))
 	}
 	line.Raw = raw
-	line.Kind = Error
+	line.IsError = true
 	line.Status = 0
 	line.hasPath = false
 	// The first mention is nginx's own; a Referer can add another.

@@ -13,22 +13,13 @@ import (
 // AnswersPath is where the shipped snippets log edgeban's own answers, to keep them from the jails.
 const AnswersPath = "/var/log/nginx/edgeban.log"
 
-// A Kind is one of nginx's two logs, or another program's.
-type Kind string
-
-// The kinds of log.
-const (
-	Access Kind = "access"
-	Error  Kind = "error"
-	Text   Kind = "text"
-)
-
 // A Line is the line parsed last. Use one Line for each file, since it keeps buffers and what it
 // learned of the file. What its methods return is valid until the next parse.
 type Line struct {
-	Raw    []byte
-	Kind   Kind
-	Status int // 0 if not logged
+	Raw []byte
+	// IsError tells a line of the error log from one of an access log.
+	IsError bool
+	Status  int // 0 if not logged
 	// Time is zero if not logged. An error line has no zone and is read as UTC: see TimeIn.
 	Time time.Time
 
@@ -63,7 +54,7 @@ func (l *Line) OverNAT64() bool { return hasAt(l.addr, 0, "64:ff9b::") }
 
 // TimeIn is the line's time, with zone standing in if the stamp has none.
 func (l *Line) TimeIn(zone *time.Location) time.Time {
-	if l.Kind == Access {
+	if !l.IsError {
 		return l.Time
 	}
 	year, month, day := l.Time.Date()
@@ -74,7 +65,7 @@ func (l *Line) TimeIn(zone *time.Location) time.Time {
 // Variable is the unescaped value of a variable, named without its dollar sign. It is empty if the
 // variable is unset, not logged or ambiguous, and is valid only until the next call.
 func (l *Line) Variable(name string) []byte {
-	if l.Kind == Error {
+	if l.IsError {
 		return l.errorVariable(name)
 	}
 	slot, has := l.layout.slots[name]
@@ -90,7 +81,7 @@ func (l *Line) Variable(name string) []byte {
 
 // Logs reports whether the line's format has a variable.
 func (l *Line) Logs(name string) bool {
-	if l.Kind == Error {
+	if l.IsError {
 		return false
 	}
 	_, has := l.layout.slots[name]
@@ -100,7 +91,7 @@ func (l *Line) Logs(name string) bool {
 // StampSpan is where the line's date stands. Both are zero if it has none, or only $msec.
 func (l *Line) StampSpan() (from, to int) {
 	switch {
-	case l.Kind == Error:
+	case l.IsError:
 		return 0, len(errorTimeLayout)
 	case l.layout.time < 0 || l.layout.timeVariable == "msec" || l.layout.tangles[l.layout.time] != nil:
 		return 0, 0

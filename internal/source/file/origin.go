@@ -8,12 +8,8 @@ import (
 	"github.com/edgeban/edgeban/internal/source"
 )
 
-const (
-	// maxSearched bounds the bytes that are searched for one line.
-	maxSearched = 64 << 20
-	// maxBuffered is the longest that nginx is taken to keep a line in its buffer.
-	maxBuffered = 10 * time.Minute
-)
+// maxSearched bounds the bytes that are searched for one line.
+const maxSearched = 64 << 20
 
 // isProvenLocked reports whether a file at f's path has been read, so that the path is that of a real log.
 func (t *Tailer) isProvenLocked(f *file) bool {
@@ -38,9 +34,9 @@ func (t *Tailer) standsElsewhereLocked(f *file, first datedLine, buffer []byte, 
 			}
 			budget -= int64(len(text))
 			if budget < 0 {
-				return first.Zoned && now.Sub(first.Time) > maxBuffered
+				return first.Zoned && now.Sub(first.Time) > source.MaxDelay
 			}
-			if oldest := t.dateLines(other, text); !oldest.IsZero() && first.Sub(oldest.Time) > maxBuffered {
+			if oldest := t.dateLines(other, text); !oldest.IsZero() && first.Sub(oldest.Time) > source.MaxDelay {
 				break
 			}
 		}

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/edgeban/edgeban/internal/client"
+	"github.com/edgeban/edgeban/internal/source"
 )
 
 // copyGap is how much later the outer server may log a request than the inner one.
@@ -65,5 +66,5 @@ func (c *Copies) Expect(key client.Key, status, copies int, excused bool, at tim
 
 // Sweep drops the copies that never came.
 func (c *Copies) Sweep(now time.Time) {
-	maps.DeleteFunc(c.expected, func(_ answer, e expectation) bool { return now.Sub(e.last) > memory })
+	maps.DeleteFunc(c.expected, func(_ answer, e expectation) bool { return now.Sub(e.last) > source.MaxDelay })
 }

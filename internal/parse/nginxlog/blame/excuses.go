@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/edgeban/edgeban/internal/client"
+	"github.com/edgeban/edgeban/internal/evict"
+	"github.com/edgeban/edgeban/internal/source"
 )
 
 const (
@@ -16,8 +18,6 @@ const (
 	AnyRefusal = 0
 	// logDelay is how long after a refusal nginx may date its line: it lingers for 30 s over an unread body.
 	logDelay = 35 * time.Second
-	// memory is how long a line may sit in nginx's buffer.
-	memory = 10 * time.Minute
 	// maxClients bounds each table of this package. At the cap a tenth goes, at random.
 	maxClients = 250_000
 )
@@ -90,8 +90,8 @@ func (e *Excuses) Distrust(key client.Key, now time.Time) {
 func (e *Excuses) Sweep(now time.Time) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	maps.DeleteFunc(e.waiting, func(_ answer, found excuse) bool { return now.Sub(found.last) > memory })
-	maps.DeleteFunc(e.planters, func(_ client.Key, at time.Time) bool { return now.Sub(at) > memory })
+	maps.DeleteFunc(e.waiting, func(_ answer, found excuse) bool { return now.Sub(found.last) > source.MaxDelay })
+	maps.DeleteFunc(e.planters, func(_ client.Key, at time.Time) bool { return now.Sub(at) > source.MaxDelay })
 }
 
 func withRoom[K comparable, V any](table map[K]V) map[K]V {
@@ -99,7 +99,7 @@ func withRoom[K comparable, V any](table map[K]V) map[K]V {
 		return map[K]V{}
 	}
 	if len(table) >= maxClients {
-		maps.DeleteFunc(table, func(K, V) bool { return len(table) > maxClients*9/10 })
+		evict.Tenth(table, maxClients, func(V) int { return 0 })
 	}
 	return table
 }

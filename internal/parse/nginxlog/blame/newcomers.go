@@ -12,6 +12,8 @@ import (
 const (
 	// Many is how many newcomers make a limit suspect.
 	Many = 10
+	// newcomerTime is how long an address must have been away to be new, and then counts as such.
+	newcomerTime = 10 * time.Minute
 	// fewTries is how often a person asks again.
 	fewTries = 5
 	// maxNewcomers need only be well above Many. At the cap one goes at random.
@@ -68,7 +70,7 @@ func (n *Newcomers) See(address []byte, at time.Time) (first bool) {
 		n.lastSeen = make([]uint32, addressSlots)
 	}
 	slot := &n.lastSeen[maphash.Bytes(seed, address)%addressSlots]
-	first = at.Unix()-int64(*slot) > int64(memory/time.Second)
+	first = at.Unix()-int64(*slot) > int64(newcomerTime/time.Second)
 	*slot = uint32(at.Unix())
 	return first
 }
@@ -191,7 +193,7 @@ func (n *Newcomers) SuspectZones() (names []string) {
 func (n *Newcomers) Sweep(now time.Time) {
 	n.swept = now
 	for key, c := range n.refused {
-		if now.Sub(c.at) > memory {
+		if now.Sub(c.at) > newcomerTime {
 			n.Forget(key)
 		}
 	}

@@ -1,3 +1,4 @@
+// Package witness pairs nginx's error lines with its access lines.
 package witness
 
 import (
@@ -6,14 +7,14 @@ import (
 	"time"
 
 	"github.com/edgeban/edgeban/internal/client"
+	"github.com/edgeban/edgeban/internal/evict"
 	"github.com/edgeban/edgeban/internal/parse/nginxlog/blame"
+	"github.com/edgeban/edgeban/internal/source"
 )
 
 const (
 	// pairingGap is how far apart the stamps of an error line and its refusal may be.
 	pairingGap = time.Minute
-	// pairingWait is how long one waits for the other, which may sit in nginx's log buffer.
-	pairingWait = 10 * time.Minute
 	// maxWaitingClients bounds the table. At the cap the clients with the fewest waiting lines go,
 	// and those lines never become strikes.
 	maxWaitingClients = 250_000
@@ -103,7 +104,7 @@ func (w *Witness) ForgetFunc(match func(client.Key) bool) {
 
 // Sweep drops the clients whose lines have waited in vain.
 func (w *Witness) Sweep(now time.Time) {
-	oldest := now.Add(-pairingWait).Unix()
+	oldest := now.Add(-source.MaxDelay).Unix()
 	stale := func(lines []waitingLine) bool { return len(lines) == 0 || int64(lines[len(lines)-1].at) < oldest }
 	w.accused = false
 	maps.DeleteFunc(w.waiting, func(_ client.Key, u unpaired) bool {
@@ -129,11 +130,7 @@ func (w *Witness) lookup(key client.Key, now time.Time) unpaired {
 	u, known := w.waiting[key]
 	if !known && len(w.waiting) >= maxWaitingClients {
 		w.Sweep(now)
-		for fewest := 1; len(w.waiting) > maxWaitingClients*9/10; fewest *= 2 {
-			maps.DeleteFunc(w.waiting, func(_ client.Key, u unpaired) bool {
-				return len(w.waiting) > maxWaitingClients*9/10 && len(u.accusations)+len(u.refusals) <= fewest
-			})
-		}
+		evict.Tenth(w.waiting, maxWaitingClients, func(u unpaired) int { return len(u.accusations) + len(u.refusals) })
 	}
 	return u
 }

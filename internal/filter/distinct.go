@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/edgeban/edgeban/internal/client"
+	"github.com/edgeban/edgeban/internal/evict"
 	"github.com/edgeban/edgeban/internal/parse/nginxlog"
 )
 
@@ -38,8 +39,8 @@ func parseCount(text string) (Count, error) {
 }
 
 const (
-	// maxSights bounds a Novelty. At the cap the clients with the fewest go, and a path of theirs may count again.
-	maxSights = 2_000_000
+	// maxSeenPaths bounds a Distinct. At the cap the clients with the fewest go, and a path of theirs may count again.
+	maxSeenPaths = 2_000_000
 	// runsPerClient is how many series of ids one client may interleave.
 	runsPerClient = 16
 	// maxStep lets a run skip ids that were deleted.
@@ -48,18 +49,18 @@ const (
 	maxPerPage = 100
 )
 
-// A Novelty remembers what clients have asked for. It is not safe for concurrent use.
-type Novelty struct {
+// A Distinct remembers what clients have asked for. It is not safe for concurrent use.
+type Distinct struct {
 	// Window is how long it does, and Depth the most paths of one client. More than a ban takes are of no use.
 	Window time.Duration
 	Depth  int
 
-	seen   map[client.Key][]sight // the oldest first
-	sights int
+	seen  map[client.Key][]seenPath // the oldest first
+	total int
 }
 
-type sight struct {
-	what, at uint32
+type seenPath struct {
+	hash, at uint32
 	// id is the furthest of a run, and step its direction. For a path, id stands for the page that referred to it.
 	id, step int64
 }
@@ -67,18 +68,18 @@ type sight struct {
 var seed = maphash.MakeSeed()
 
 // Counts reports whether a matching line is a strike.
-func (n *Novelty) Counts(count Count, key client.Key, line *nginxlog.Line, at time.Time) bool {
-	n.makeRoom(at)
+func (d *Distinct) Counts(count Count, key client.Key, line *nginxlog.Line, at time.Time) bool {
+	d.makeRoom(at)
 	if count == SequentialIDs {
-		return n.continuesRun(key, line, at)
+		return d.continuesRun(key, line, at)
 	}
-	fresh := sight{what: uint32(maphash.Bytes(seed, line.Path())), at: uint32(at.Unix())}
+	fresh := seenPath{hash: uint32(maphash.Bytes(seed, line.Path())), at: uint32(at.Unix())}
 	if count == DistinctPages {
 		fresh.id = referringPage(line)
 	}
-	sights, fromSamePage := n.live(key, at), 0
-	for _, s := range sights {
-		if s.what == fresh.what {
+	paths, fromSamePage := d.live(key, at), 0
+	for _, s := range paths {
+		if s.hash == fresh.hash {
 			return false
 		}
 		if fresh.id != 0 && s.id == fresh.id {
@@ -88,7 +89,7 @@ func (n *Novelty) Counts(count Count, key client.Key, line *nginxlog.Line, at ti
 	if fromSamePage >= maxPerPage {
 		return false
 	}
-	n.store(key, append(sights, fresh), n.Depth)
+	d.store(key, append(paths, fresh), d.Depth)
 	return true
 }
 
@@ -101,82 +102,81 @@ func referringPage(line *nginxlog.Line) int64 {
 	return int64(maphash.Bytes(seed, referer))
 }
 
-func (n *Novelty) continuesRun(key client.Key, line *nginxlog.Line, at time.Time) bool {
+func (d *Distinct) continuesRun(key client.Key, line *nginxlog.Line, at time.Time) bool {
 	fresh, numbered := lastNumber(line.Target())
 	if !numbered {
 		return false
 	}
-	sights, counts := n.live(key, at), false
-	if i := slices.IndexFunc(sights, func(s sight) bool { return s.what == fresh.what }); i >= 0 {
+	paths, counts := d.live(key, at), false
+	if i := slices.IndexFunc(paths, func(s seenPath) bool { return s.hash == fresh.hash }); i >= 0 {
 		// Going back and forth between two ids is no run.
-		fresh.step = fresh.id - sights[i].id
-		counts = fresh.step != 0 && max(fresh.step, -fresh.step) <= maxStep && fresh.step*sights[i].step >= 0
+		fresh.step = fresh.id - paths[i].id
+		counts = fresh.step != 0 && max(fresh.step, -fresh.step) <= maxStep && fresh.step*paths[i].step >= 0
 		if fresh.step == 0 {
-			fresh.step = sights[i].step
+			fresh.step = paths[i].step
 		} else if max(fresh.step, -fresh.step) > maxStep {
 			fresh.step = 0
 		}
-		sights = slices.Delete(sights, i, i+1)
+		paths = slices.Delete(paths, i, i+1)
 	}
 	fresh.at = uint32(at.Unix())
-	n.store(key, append(sights, fresh), runsPerClient)
+	d.store(key, append(paths, fresh), runsPerClient)
 	return counts
 }
 
-func lastNumber(target []byte) (s sight, found bool) {
+func lastNumber(target []byte) (s seenPath, found bool) {
 	const digits = "0123456789"
 	end := bytes.LastIndexAny(target, digits) + 1
 	before := bytes.TrimRight(target[:end], digits)
 	id, err := strconv.ParseInt(string(target[len(before):end]), 10, 56)
-	return sight{what: uint32(maphash.Bytes(seed, before)), id: id}, err == nil
+	return seenPath{hash: uint32(maphash.Bytes(seed, before)), id: id}, err == nil
 }
 
-func (n *Novelty) live(key client.Key, now time.Time) []sight {
-	sights := n.seen[key]
-	for len(sights) > 0 && now.Sub(time.Unix(int64(sights[0].at), 0)) >= n.Window {
-		sights = sights[1:]
+func (d *Distinct) live(key client.Key, now time.Time) []seenPath {
+	paths := d.seen[key]
+	for len(paths) > 0 && now.Sub(time.Unix(int64(paths[0].at), 0)) >= d.Window {
+		paths = paths[1:]
 	}
-	return sights
+	return paths
 }
 
-func (n *Novelty) store(key client.Key, sights []sight, most int) {
-	if n.seen == nil {
-		n.seen = map[client.Key][]sight{}
+func (d *Distinct) store(key client.Key, paths []seenPath, most int) {
+	if d.seen == nil {
+		d.seen = map[client.Key][]seenPath{}
 	}
-	sights = sights[max(len(sights)-most, 0):]
-	n.sights += len(sights) - len(n.seen[key])
-	n.seen[key] = sights
+	paths = paths[max(len(paths)-most, 0):]
+	d.total += len(paths) - len(d.seen[key])
+	d.seen[key] = paths
 }
 
-func (n *Novelty) makeRoom(now time.Time) {
-	if n.sights < maxSights {
+func (d *Distinct) makeRoom(now time.Time) {
+	if d.total < maxSeenPaths {
 		return
 	}
-	n.Sweep(now, func() {})
-	for fewest := 1; n.sights > maxSights*9/10; fewest *= 2 {
-		n.ForgetFunc(func(key client.Key) bool { return n.sights > maxSights*9/10 && len(n.seen[key]) <= fewest })
-	}
+	d.Sweep(now, func() {})
+	length := func(paths []seenPath) int { return len(paths) }
+	_, d.total = evict.TenthBySize(d.seen, maxSeenPaths, length, length)
 }
 
 // Sweep drops the clients whose lines are all out of the window.
-func (n *Novelty) Sweep(now time.Time, pause func()) {
-	n.ForgetFunc(func(key client.Key) bool {
+func (d *Distinct) Sweep(now time.Time, pause func()) {
+	d.ForgetFunc(func(key client.Key) bool {
 		pause()
-		return len(n.live(key, now)) == 0
+		return len(d.live(key, now)) == 0
 	})
 }
 
 // ForgetFunc forgets every client for which match is true.
-func (n *Novelty) ForgetFunc(match func(client.Key) bool) {
-	for key := range n.seen {
+func (d *Distinct) ForgetFunc(match func(client.Key) bool) {
+	for key := range d.seen {
 		if match(key) {
-			n.Forget(key)
+			d.Forget(key)
 		}
 	}
 }
 
 // Forget drops what one client has asked for.
-func (n *Novelty) Forget(key client.Key) {
-	n.sights -= len(n.seen[key])
-	delete(n.seen, key)
+func (d *Distinct) Forget(key client.Key) {
+	d.total -= len(d.seen[key])
+	delete(d.seen, key)
 }

@@ -1,4 +1,4 @@
-package pipeline
+package jail
 
 import (
 	"net/netip"
@@ -17,8 +17,8 @@ const (
 	linesPerBan = 10
 )
 
-// evidence is a ring of a jail's latest strikes.
-type evidence struct {
+// Evidence is a ring of a jail's latest strikes.
+type Evidence struct {
 	keys   []client.Key
 	addrs  []netip.Addr
 	stamps []int64
@@ -26,7 +26,8 @@ type evidence struct {
 	next   int
 }
 
-func (e *evidence) add(key client.Key, addr netip.Addr, at time.Time, line []byte) {
+// Add keeps a copy of the line.
+func (e *Evidence) Add(key client.Key, addr netip.Addr, at time.Time, line []byte) {
 	if e.next == len(e.keys) {
 		e.keys = append(e.keys, key)
 		e.addrs = append(e.addrs, addr)
@@ -40,8 +41,8 @@ func (e *evidence) add(key client.Key, addr netip.Addr, at time.Time, line []byt
 	e.next = (e.next + 1) % evidenceLines
 }
 
-// lastAddr is the address within a prefix that was seen here last, which another host's strike does not name.
-func (e *evidence) lastAddr(key client.Key) netip.Addr {
+// LastAddr is the address within a prefix that was seen here last, which another host's strike does not name.
+func (e *Evidence) LastAddr(key client.Key) netip.Addr {
 	for age := 1; age <= len(e.keys); age++ {
 		if i := (e.next - age + len(e.keys)) % len(e.keys); e.keys[i] == key {
 			return e.addrs[i]
@@ -50,8 +51,8 @@ func (e *evidence) lastAddr(key client.Key) netip.Addr {
 	return netip.Addr{}
 }
 
-// of returns a client's last lines after a time, oldest first and escaped.
-func (e *evidence) of(key client.Key, after time.Time) []string {
+// Lines returns a client's last lines after a time, oldest first and escaped.
+func (e *Evidence) Lines(key client.Key, after time.Time) []string {
 	var found []string
 	for age := 1; age <= len(e.keys) && len(found) < linesPerBan; age++ {
 		i := e.next - age

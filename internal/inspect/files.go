@@ -1,54 +1,69 @@
-package config
+package inspect
 
 import (
 	"fmt"
 	"io"
 	"slices"
 
+	"github.com/edgeban/edgeban/internal/config"
 	"github.com/edgeban/edgeban/internal/ini"
+	"github.com/edgeban/edgeban/internal/jail"
+	"github.com/edgeban/edgeban/internal/parse"
 	"github.com/edgeban/edgeban/internal/parse/nginxlog"
 	"github.com/edgeban/edgeban/internal/safetext"
 	"github.com/edgeban/edgeban/internal/source"
 	"github.com/edgeban/edgeban/internal/source/file"
+	"github.com/edgeban/edgeban/internal/survey"
 )
 
-// InspectLogs looks at the logs as they are now, and warns of those that would not be read.
-func (c *Config) InspectLogs() []Finding {
-	l := &loader{}
-	inspect := func(at ini.Position, patterns []string, reader *Jail) {
-		for _, pattern := range patterns {
-			paths, err := file.Expand(pattern)
-			if err != nil {
-				l.warn(at, err.Error())
-			}
-			for _, path := range paths {
-				if warning := c.inspectLog(path, pattern, reader); warning != "" {
-					l.warn(at, warning)
-				}
-			}
-		}
-	}
-	for _, j := range c.Enabled() {
+// LogFiles looks at the logs as they are now, and warns of those that would not be read.
+func LogFiles(cfg *config.Config) survey.AdviceList {
+	c := &fileCheck{cfg: cfg}
+	for _, j := range cfg.Enabled() {
 		if j.Filter != nil {
-			inspect(j.LogsAt, j.Logs, j)
-			inspect(j.witnessesAt, j.Witnesses, nil)
-			c.inspectHosts(l, j)
+			c.checkPatterns(j.LogsAt, j.Logs, j)
+			c.checkPatterns(j.WitnessesAt, j.Witnesses, nil)
+			c.checkHosts(j)
 		}
 	}
-	return l.warnings
+	return c.advice
 }
 
-// inspectHosts looks at the lines, since the default format may or may not have a host in front.
-func (c *Config) inspectHosts(l *loader, j *Jail) {
+type fileCheck struct {
+	cfg    *config.Config
+	advice survey.AdviceList
+}
+
+func (c *fileCheck) warn(at ini.Position, problem string) {
+	c.advice.Add(survey.Advice{Position: at, Problem: problem})
+}
+
+// checkPatterns takes the jail that counts the logs' lines, or nil if they are witnesses.
+func (c *fileCheck) checkPatterns(at ini.Position, patterns []string, counter *jail.Settings) {
+	for _, pattern := range patterns {
+		paths, err := file.Expand(pattern)
+		if err != nil {
+			c.warn(at, err.Error())
+		}
+		for _, path := range paths {
+			if problem := c.problemOf(path, pattern, counter); problem != "" {
+				c.warn(at, problem)
+			}
+		}
+	}
+}
+
+// checkHosts looks at the lines, since the default format may or may not have a host in front.
+func (c *fileCheck) checkHosts(j *jail.Settings) {
 	if !slices.ContainsFunc(j.Needs(), func(variables []string) bool { return slices.Contains(variables, "host") }) {
 		return
 	}
 	for _, pattern := range j.Logs {
 		paths, _ := file.Expand(pattern) // reported above
 		for _, path := range paths {
-			formats := FormatsFor(c.Enabled(), path, []string{pattern})
+			formats := jail.FormatsFor(c.cfg.Enabled(), path, []string{pattern})
 			if formats[0] == nginxlog.Default && !showsHosts(path) {
-				l.warn(j.LogsAt, fmt.Sprintf("[%s] tests the host, but no line of %s shows one, so it matches nothing there: "+
+				c.warn(j.LogsAt, fmt.Sprintf("[%s] tests the host, but no line of %s shows one, so it matches nothing there: "+
 					"put $host in front of nginx's log_format, or give that site a log of its own and drop host from the filter", j.Name, path))
 			}
 		}
@@ -66,26 +81,26 @@ func showsHosts(path string) bool {
 	return false
 }
 
-// inspectLog takes the jail that counts the log's lines, or nil if the log is a witness.
-func (c *Config) inspectLog(path, pattern string, reader *Jail) (warning string) {
-	wants := func(kind nginxlog.Kind) bool { return kind == nginxlog.Access }
+func (c *fileCheck) problemOf(path, pattern string, counter *jail.Settings) string {
+	wants := func(kind parse.Kind) bool { return kind == parse.Access }
 	anyText := false
-	if reader != nil {
-		wants = reader.Reads
-		anyText = reader.Filter.Patterns != nil
+	if counter != nil {
+		wants = counter.Reads
+		anyText = counter.Filter.ReadsText()
 	}
 	head, text, err := readEnds(path)
 	if err != nil {
 		return err.Error()
 	}
-	formats := FormatsFor(c.Enabled(), path, []string{pattern})
-	kind := c.Logs.For(path, []string{pattern}).Kind
-	if kind == nginxlog.Text && !anyText {
+	formats := jail.FormatsFor(c.cfg.Enabled(), path, []string{pattern})
+	var parser parse.Parser
+	parser.Configure(c.cfg.Logs.For(path, []string{pattern}).Kind, formats, anyText && counter.ReadsOtherText(path))
+	parser.DecideKind(head, text)
+	if parser.Kind() == parse.Text && !anyText {
 		return path + " has kind = text, which only a jail with a failregex reads"
 	}
-	otherText := anyText && reader.ReadsOtherText(path) && nginxlog.BeginsWithOtherText(formats, head)
-	if kind == nginxlog.Error || kind == "" && !otherText && nginxlog.HoldsErrorLine(text) {
-		if !wants(nginxlog.Error) {
+	if parser.Kind() == parse.Error {
+		if !wants(parse.Error) {
 			return path + " is an error log, and is not read as an access log: leave it out of the pattern, or give a jail with a failregex a witness"
 		}
 		return ""
@@ -102,9 +117,9 @@ func (c *Config) inspectLog(path, pattern string, reader *Jail) (warning string)
 		}
 	}
 	switch {
-	case !wants(nginxlog.Access) && balance > 0:
+	case !wants(parse.Access) && balance > 0:
 		return path + " is an access log, but the jail's filter reads the error log"
-	case wants(nginxlog.Access) && !anyText && balance < 0:
+	case wants(parse.Access) && !anyText && balance < 0:
 		return fmt.Sprintf("most lines of %s are not understood: %s. One of them: %s", path, nginxlog.Suggest(sample), safetext.Excerpt(sample))
 	}
 	return ""

@@ -1,0 +1,53 @@
+package jail
+
+import (
+	"net/netip"
+	"time"
+
+	"github.com/edgeban/edgeban/banner"
+	"github.com/edgeban/edgeban/internal/client"
+	"github.com/edgeban/edgeban/internal/duration"
+)
+
+// Status counts the strikes of one jail, and the clients that it holds something against.
+type Status struct {
+	Name    string             `json:"name"`
+	Enforce banner.Enforcement `json:"enforce"`
+	Strikes uint64             `json:"strikes"`
+	Clients int                `json:"clients"`
+}
+
+// Status is as of now.
+func (j *Jail) Status() Status {
+	return Status{Name: j.Name, Enforce: j.Enforce, Strikes: j.Strikes, Clients: j.counted.Len()}
+}
+
+// A Count is what one jail holds against a client.
+type Count struct {
+	Jail    string `json:"jail"`
+	Strikes int    `json:"strikes"`
+	// Needed is the strikes of the next rung, within Window.
+	Needed   int    `json:"needed"`
+	Window   string `json:"window"`
+	Offences int    `json:"offences"`
+	// Ignored is true if the jail's ignoreip names the address.
+	Ignored bool     `json:"ignored,omitempty"`
+	Lines   []string `json:"lines,omitempty"`
+}
+
+// Count says how near an address, which is counted by key, is to a ban.
+func (j *Jail) Count(key client.Key, addr netip.Addr, now time.Time) Count {
+	standing := j.counted.Standing(key, now)
+	c := Count{Jail: j.Name, Strikes: standing.Strikes, Window: duration.Format(j.Policy.Window), Offences: standing.Offences, Ignored: j.Ignores(addr)}
+	for _, rung := range j.Policy.Ladder {
+		c.Needed = rung.Strikes
+		if c.Needed > c.Strikes {
+			break
+		}
+	}
+	if c.Strikes > 0 {
+		lines := j.Evidence.Lines(key, now.Add(-j.Policy.Window))
+		c.Lines = lines[max(len(lines)-c.Strikes, 0):]
+	}
+	return c
+}
