@@ -26,7 +26,7 @@ install: bin/edgeban
 	install -D -m 644 -t $(ROOT)/share/edgeban/limit.d systemd/limit.d/*
 	install -D -m 644 -t $(ROOT)/share/edgeban/prometheus systemd/prometheus/alerts.yml systemd/prometheus/dashboard.json
 	install -D -m 644 -t $(ROOT)/share/doc/edgeban docs/*.md
-	install -D -m 644 limiter/altcha/LICENSE.txt $(ROOT)/share/doc/edgeban/altcha-license.txt
+	install -D -m 644 internal/guard/challenge/altcha/LICENSE.txt $(ROOT)/share/doc/edgeban/altcha-license.txt
 	gzip -9n < systemd/edgeban.8 | install -D -m 644 /dev/stdin $(ROOT)/share/man/man8/edgeban.8.gz
 	sed 's|/usr/bin/edgeban|$(PREFIX)/bin/edgeban|' systemd/edgeban.service | install -D -m 644 /dev/stdin $(ROOT)/lib/systemd/system/edgeban.service
 	bin/edgeban completion bash | install -D -m 644 /dev/stdin $(ROOT)/share/bash-completion/completions/edgeban

@@ -1,17 +1,11 @@
 package limiter
 
 import (
-	"bytes"
-	"encoding/json"
-	"errors"
 	"fmt"
-	"mime/multipart"
-	"net/http"
-	"net/url"
-	"slices"
 	"strings"
 	"testing"
-	"unicode/utf8"
+
+	"github.com/edgeban/edgeban/internal/guard"
 )
 
 const multipartType = "Content-Type: multipart/form-data; boundary=b"
@@ -50,7 +44,7 @@ func TestNoSpellingOfAnAccountGetsAFreshBucket(t *testing.T) {
 		{400, "/", multipartBody("name=user\r\n\r\nx", "name=user\r\n\r\nsam"), []string{multipartType}},
 		{400, "/", multipartBody("name=user; name*=UTF-8''a\r\n\r\nsam"), []string{multipartType}},
 		{400, "/", "--b\r\nContent-Disposition: form-data; name=user\r\n\r\nsam", []string{multipartType}},
-		{413, "/", "user=x&pad=" + strings.Repeat("a", maxBody), []string{form}},
+		{413, "/", "user=x&pad=" + strings.Repeat("a", guard.MaxBody), []string{form}},
 		{415, "/", "user=x", []string{form, "Content-Encoding: gzip"}},
 		{415, "/", "user=x", []string{form + "; charset=utf-16"}},
 		{415, "/", "<user>x</user>", []string{"Content-Type: text/xml"}},
@@ -112,7 +106,7 @@ func TestAnOverriddenMethodMeetsTheLimitsOfBothReadings(t *testing.T) {
 		Route{Name: "password", Match: []Match{"PUT /password"}, Zones: []Zone{{Name: "password", Key: "ip", Rate: hourly, Burst: 100}}},
 	)
 	equal(t, "statuses", fmt.Sprint(r.send("POST /x?_method=GET", "").Status, r.send("POST /x?_method=GET", "").Status), "200 429")
-	for _, body := range []string{"a=1&_method=put", ".method=PUT", "_method=PUT&pad=" + strings.Repeat("a", maxBody)} {
+	for _, body := range []string{"a=1&_method=put", ".method=PUT", "_method=PUT&pad=" + strings.Repeat("a", guard.MaxBody)} {
 		r.send("POST /password", body, form)
 		equal(t, body[:10], r.last.Route, "password")
 	}
@@ -130,26 +124,4 @@ func TestMatchesAndKeysThatWouldGuardNothingAreRefused(t *testing.T) {
 	for _, k := range []Key{"", "field:phone:digit", "ip,global", "header"} {
 		equal(t, string(k), k.Validate() != nil, true)
 	}
-}
-
-func FuzzOtherFieldsOfABodyCannotChangeAKey(f *testing.F) {
-	f.Add("sam", "password", `&user=x;"user":"y"`+"\r\n--b\r\n")
-	f.Add("ſam ", "user[]", "{")
-	f.Fuzz(func(t *testing.T, user, name, value string) {
-		var parts bytes.Buffer
-		writer := multipart.NewWriter(&parts)
-		must(t, errors.Join(writer.WriteField(name, value), writer.WriteField("user", user), writer.Close()))
-		asJSON, _ := json.Marshal(map[string]string{name: value, "user": user})
-		for media, body := range map[string]string{
-			writer.FormDataContentType(): parts.String(), "application/json": string(asJSON),
-			"application/x-www-form-urlencoded": url.Values{name: {value}, "user": {user}}.Encode(),
-		} {
-			header := http.Header{"Content-Type": {media}}
-			// Several values that differ are refused, so it is enough that the application's is among them.
-			if values, err := bodyValues(header, []byte(body), "user"); err == nil && utf8.ValidString(user) && !slices.Contains(values, user) {
-				t.Fatalf("%q is read as %q", body, values)
-			}
-			_, _ = bodyValues(header, []byte(value), name) // must not panic
-		}
-	})
 }

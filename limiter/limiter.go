@@ -6,15 +6,14 @@
 package limiter
 
 import (
-	"cmp"
-	"context"
 	"net/http"
 	"net/netip"
-	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/edgeban/edgeban/internal/guard/apikey"
+	"github.com/edgeban/edgeban/internal/guard/route"
 )
 
 // Options connect a Limiter to its surroundings. All may be left out.
@@ -32,6 +31,9 @@ type Options struct {
 	Usage []Usage
 	// Clock is what tokens, signatures and challenges are dated by. The default is time.Now.
 	Clock func() time.Time
+	// ClockDrivesCounts makes the zones, quotas and locks in memory go by Clock too, so that a test need not wait
+	// for them. Clock must then never go back. What Redis counts goes by Redis's own clock.
+	ClockDrivesCounts bool
 	// Observe is told of each request just before its answer begins. It must not block.
 	Observe func(Event)
 }
@@ -68,84 +70,32 @@ type Event struct {
 }
 
 // A Limiter is safe for concurrent use.
-type Limiter struct {
-	options Options
-	redis   *link // nil without Redis
-	router  atomic.Pointer[router]
-	// now is in Unix microseconds, and does not follow steps of the wall clock.
-	now     func() int64
-	started time.Time
-
-	// mu guards all counts, so that the zones of a route are charged together or not at all.
-	mu sync.Mutex
-	state
-	usage        map[string]Usage
-	usageChanged map[string]bool
-	// secret is what challenges are signed with.
-	secret                       string
-	verifierErr                  error
-	secretRead, verifierFailedAt int64
-}
+type Limiter struct{ router *route.Router }
 
 // New returns a Limiter that has no routes until Configure.
-func New(options Options) *Limiter {
-	options.Prefix = "{" + cmp.Or(options.Prefix, "edgeban") + "}:" // one slot, so that one script may use many keys
-	if options.Identify == nil {
-		options.Identify = identifyPeer
-	}
-	if options.Clock == nil {
-		options.Clock = time.Now
-	}
-	l := &Limiter{options: options, started: options.Clock(), usage: map[string]Usage{}, usageChanged: map[string]bool{}}
-	began := time.Now()
-	l.now = func() int64 { return l.started.UnixMicro() + time.Since(began).Microseconds() }
-	for _, u := range options.Usage {
-		l.usage[u.Consumer] = u
-	}
-	if options.Redis != nil {
-		l.redis = &link{client: options.Redis, probeKey: options.Prefix + "probe"}
-	}
-	l.router.Store(&router{})
-	return l
-}
-
-func identifyPeer(r *http.Request) Client {
-	peer, _ := netip.ParseAddrPort(r.RemoteAddr) // all peers of a Unix socket are one client
-	addr := peer.Addr().Unmap()
-	prefix, _ := addr.Prefix(min(addr.BitLen(), 64))
-	return Client{Addr: addr, Prefix: prefix}
-}
+func New(options Options) *Limiter { return &Limiter{router: route.New(options.internal())} }
 
 // Configure replaces the routes, or changes nothing if one is wrong. Zones and lockouts
 // that keep their names keep their counts.
 func (l *Limiter) Configure(routes []Route) error {
-	if err := Validate(routes); err != nil {
-		return err
-	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	b := newBuilder(l)
-	l.router.Store(b.router(routes))
-	l.state = b.state
-	return nil
+	return l.router.Configure(each(routes, Route.internal))
 }
 
 // Wrap guards next, which also gets the requests that match no route. If it is nil, those get 404.
-func (l *Limiter) Wrap(next http.Handler) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		x := newExchange(l, w, r)
-		defer x.finish()
-		if refused := x.screen(next); refused != nil {
-			x.refuse(refused)
-			return
-		}
-		if x.vacate != nil {
-			x.passedOn = time.Now()
-		}
-		x.Request = x.Request.WithContext(context.WithValue(x.Request.Context(), exchangeKey{}, x))
-		x.route.handler(next).ServeHTTP(x, x.Request)
-		x.conclude(http.StatusOK)
-	})
+func (l *Limiter) Wrap(next http.Handler) http.Handler { return l.router.Wrap(next) }
+
+// Unlock lifts the locks on one key, clears its failures and offences, and returns the routes
+// on which it was locked. The values are those of the key's parts, with Client.Prefix for ip.
+func (l *Limiter) Unlock(values ...string) (routes []string, err error) {
+	return l.router.Unlock(values...)
+}
+
+// Usage has no requests if the consumer has made none in this period.
+func (l *Limiter) Usage(consumer string) Usage { return Usage(l.router.Keys.Usage(consumer)) }
+
+// TakeUsage returns what has changed since the last call, for the caller to store.
+func (l *Limiter) TakeUsage() (changed []Usage) {
+	return each(l.router.Keys.TakeUsage(), func(u apikey.Usage) Usage { return Usage(u) })
 }
 
 // Status is what hinders a Limiter now.
@@ -159,25 +109,11 @@ type Status struct {
 }
 
 // Status never waits for Redis.
-func (l *Limiter) Status() Status {
-	var status Status
-	if l.redis != nil {
-		status.Redis = l.redis.fault()
-	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	for _, t := range l.tables {
-		if t.crowded(l.now()) {
-			status.Full = append(status.Full, t.name)
-		}
-	}
-	for _, set := range l.keySets {
-		if err := set.fault(); err != nil {
-			status.Verifiers = append(status.Verifiers, err)
-		}
-	}
-	if l.now()-l.verifierFailedAt < noticeTime.Microseconds() {
-		status.Verifiers = append(status.Verifiers, l.verifierErr)
-	}
-	return status
+func (l *Limiter) Status() Status { return Status(l.router.Status()) }
+
+// Close ends the goroutine that looks for a lost Redis, and leaves the Redis client open. A request that
+// comes later is treated as while Redis is out of reach. Close may be called twice, and never fails.
+func (l *Limiter) Close() error {
+	l.router.Close()
+	return nil
 }

@@ -85,19 +85,3 @@ func TestAnOperatorLiftsALock(t *testing.T) {
 		equal(t, "from the address", r.login("sam", 200).Status, 429)
 	})
 }
-
-// Requests that are under way read a tally between the failure that earns a lock and the storing of that.
-func TestALockOutlastsATallyThatWasReadBeforeItWasStored(t *testing.T) {
-	for _, failed := range []bool{false, true} {
-		r := newRig(t, startRedis(t)).locking("field:user")
-		r.failUntilLocked("sam")
-		k := r.router.Load().routes[0].lockouts[0]
-		id, _ := k.key.with([]string{"sam"})
-		must(t, r.client.HDel(t.Context(), k.confirmed.redisKey(id), "until", "rung", "top", "offences").Err())
-		r.pass(confirmationTime / 2)
-		must(t, r.fetchTallies([]attempt{{lockout: k, id: id}}, failed))
-		equal(t, "at once", r.login("sam", 200).refusalBody.Code, LockedOut)
-		r.pass(confirmationTime / 2)
-		equal(t, "once Redis is asked again, as after an unlock", r.login("sam", 200).Status, 200)
-	}
-}

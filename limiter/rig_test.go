@@ -1,13 +1,10 @@
 package limiter
 
 import (
-	"context"
 	"encoding/json"
 	"io"
 	"net/http"
 	"net/http/httptest"
-	"os/exec"
-	"path/filepath"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -15,6 +12,8 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/edgeban/edgeban/internal/redistest"
 )
 
 // A rig is a Limiter under a clock that the test sets, for Redis too. Its handler answers
@@ -30,56 +29,28 @@ type rig struct {
 // onBoth runs a test in memory and on a real Redis.
 func onBoth(t *testing.T, test func(*testing.T, *rig)) {
 	t.Run("memory", func(t *testing.T) { t.Parallel(); test(t, newRig(t, nil)) })
-	t.Run("redis", func(t *testing.T) { t.Parallel(); test(t, newRig(t, startRedis(t))) })
-}
-
-func startRedis(t testing.TB) *redis.Client {
-	socket := filepath.Join(t.TempDir(), "r")
-	server := exec.CommandContext(t.Context(), "redis-server", "--port", "0", "--unixsocket", socket, "--save", "")
-	must(t, server.Start())
-	t.Cleanup(func() { _ = server.Wait() })
-	client := redis.NewClient(&redis.Options{Network: "unix", Addr: socket, MaxRetries: -1})
-	t.Cleanup(func() { must(t, client.Close()) })
-	client.AddHook(settableClock{})
-	for deadline := time.Now().Add(30 * time.Second); client.Ping(t.Context()).Err() != nil; time.Sleep(10 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatal("Redis does not answer")
-		}
-	}
-	return client
-}
-
-// settableClock makes scripts read the time from a key. It also lifts their deadline, which a busy machine could miss.
-type settableClock struct{}
-
-func (settableClock) DialHook(next redis.DialHook) redis.DialHook          { return next }
-func (settableClock) ProcessHook(next redis.ProcessHook) redis.ProcessHook { return next }
-func (settableClock) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessPipelineHook {
-	return func(ctx context.Context, commands []redis.Cmder) error {
-		for _, c := range commands {
-			if c.Name() == "eval" {
-				c.Args()[1] = strings.ReplaceAll(c.Args()[1].(string), "redis.call('TIME')", "redis.call('MGET', 'seconds', 'micros')")
-			}
-		}
-		return next(context.WithoutCancel(ctx), commands)
-	}
+	t.Run("redis", func(t *testing.T) { t.Parallel(); test(t, newRig(t, redistest.Start(t))) })
 }
 
 func newRig(t testing.TB, client *redis.Client) *rig {
 	r := &rig{t: t, client: client, clock: new(atomic.Int64)}
-	options := Options{Observe: func(e Event) { r.last = e }}
+	if client != nil {
+		client.AddHook(redistest.SettableClock{})
+	}
+	r.pass(time.Duration(time.Date(2030, 1, 30, 0, 0, 0, 0, time.UTC).UnixNano()))
+	options := Options{Observe: func(e Event) { r.last = e }, Clock: r.now, ClockDrivesCounts: true}
 	if client != nil {
 		options.Redis = client
 	}
 	r.Limiter = New(options)
-	r.now = r.clock.Load
-	r.pass(time.Duration(time.Date(2030, 1, 30, 0, 0, 0, 0, time.UTC).UnixNano()))
 	return r
 }
 
+func (r *rig) now() time.Time { return time.UnixMicro(r.clock.Load()) }
+
 func (r *rig) pass(d time.Duration) {
 	if now := r.clock.Add(d.Microseconds()); r.client != nil {
-		must(r.t, r.client.MSet(r.t.Context(), "seconds", now/1e6, "micros", now%1e6).Err())
+		redistest.SetClock(r.t, r.client, now)
 	}
 }
 
@@ -90,6 +61,12 @@ func (r *rig) routes(routes ...Route) *rig {
 }
 
 func (r *rig) zones(zones ...Zone) *rig { return r.routes(Route{Name: "all", Zones: zones}) }
+
+type refusalBody struct {
+	Error, Docs string
+	Code        Code
+	RetryAfter  int64
+}
 
 type reply struct {
 	*httptest.ResponseRecorder

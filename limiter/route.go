@@ -1,12 +1,10 @@
 package limiter
 
 import (
-	"cmp"
-	"errors"
-	"fmt"
 	"net/http"
-	"slices"
 	"time"
+
+	"github.com/edgeban/edgeban/internal/guard/route"
 )
 
 // A Route is the limits on some requests.
@@ -51,72 +49,17 @@ const (
 )
 
 // Validate reports why Configure would refuse the routes.
-func Validate(routes []Route) error {
-	var names []string
-	owners := map[string]string{}
-	for _, r := range routes {
-		if r.Name == "" || slices.Contains(names, r.Name) {
-			return fmt.Errorf("each route needs a name of its own, which %q is not", r.Name)
-		}
-		if err := r.validate(); err != nil {
-			return fmt.Errorf("route %s: %w", r.Name, err)
-		}
-		for _, p := range r.patterns() {
-			if other, taken := owners[p.text]; taken && other != r.Name {
-				return fmt.Errorf("the routes %s and %s match the same requests: make one route with the zones of both", other, r.Name)
-			}
-			owners[p.text] = r.Name
-		}
-		names = append(names, r.Name)
-	}
-	return nil
-}
+func Validate(routes []Route) error { return route.Validate(each(routes, Route.internal)) }
 
-func (r Route) validate() error {
-	errs := []error{r.Challenge.validate(), r.validateZones()}
-	for _, m := range r.Match {
-		errs = append(errs, m.Validate())
-	}
-	if r.Lockout != nil {
-		errs = append(errs, r.Lockout.validate())
-	}
-	if r.Token != nil {
-		errs = append(errs, r.Token.validate())
-	}
-	if r.APIKey != "" {
-		errs = append(errs, r.APIKey.validateSingle())
-	}
-	switch {
-	case !slices.Contains([]OnError{"", Local, Open, Closed}, r.OnError):
-		return fmt.Errorf("OnError %q is unknown", r.OnError)
-	case r.Signed != 0 && (r.APIKey == "" || r.Signed < time.Second || r.Signed > maxValidity):
-		return errors.New("signatures need an API key, and are valid from a second to 5 minutes")
-	case r.Bots != nil && (r.Bots.UserAgent == nil && len(r.Bots.MissingHeaders) == 0 || len(r.Bots.Zones) == 0 && !r.Bots.Challenged):
-		return errors.New("bots need both a sign, by user agent or missing headers, and zones or a challenge")
-	}
-	return cmp.Or(errs...)
-}
+// A Match names requests: "POST /login", "/api/*" or "GET HEAD shop.example/cart /basket".
+// Methods and a host are optional, and hold for the paths after them. Where several fit, the
+// longest path wins, then the one with a host, then the one with a method.
+type Match string
 
-func (r Route) validateZones() error {
-	zones := slices.Concat(r.Zones, r.AnonymousZones)
-	if r.Bots != nil {
-		zones = append(zones, r.Bots.Zones...)
-	}
-	needsToken := len(r.AnonymousZones) > 0
-	for i, z := range zones {
-		if err := z.Validate(); err != nil {
-			return fmt.Errorf("zone %s: %w", z.Name, err)
-		}
-		if slices.ContainsFunc(zones[:i], func(other Zone) bool { return other.Name == z.Name }) {
-			return fmt.Errorf("it has the zone %s twice", z.Name)
-		}
-		needsToken = needsToken || z.Key.NeedsToken()
-	}
-	if r.Lockout != nil {
-		needsToken = needsToken || slices.ContainsFunc(slices.Concat(r.Lockout.Keys, r.Lockout.ChallengeKeys), Key.NeedsToken)
-	}
-	if needsToken && r.Token == nil {
-		return errors.New("it counts by tokens, and so needs a secret or a JWKS to verify them")
-	}
-	return nil
+// Validate reports why the match cannot be used.
+func (m Match) Validate() error { return m.internal().Validate() }
+
+// RouteFor returns the index of the route that takes a request, or -1. The routes must be valid.
+func RouteFor(routes []Route, method, host, path string) int {
+	return route.Find(each(routes, Route.internal), method, host, path)
 }

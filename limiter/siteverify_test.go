@@ -40,15 +40,15 @@ func TestAProvidersScoreAndHostNameCount(t *testing.T) {
 		{Challenge{Provider: Turnstile, Hosts: "a.test B.test"}, `"hostname": "b.test"`, "", 200},
 	} {
 		r, _ := challengedBy(t, c.challenge)
-		got := r.get("Host: api.example.com:8443", "Origin: "+c.origin, answerHeader+`: {"success": true, `+c.reply+"}")
+		got := r.get("Host: api.example.com:8443", "Origin: "+c.origin, `X-Challenge-Response: {"success": true, `+c.reply+"}")
 		equal(t, fmt.Sprint(c), got.Status, c.want)
 	}
 }
 
 func TestAClientOverItsLimitHasNoAnswerVerified(t *testing.T) {
 	r, calls := challengedBy(t, Challenge{Provider: Turnstile}, Zone{Name: "z", Key: "ip", Rate: hourly, Burst: 2}, Zone{Name: "c", Key: "ip", Connections: 1})
-	equal(t, "a right answer", r.statuses(1, answerHeader+`: {"success": true}`), "200")
-	equal(t, "wrong ones", r.statuses(4, answerHeader+`: {}`), "403 403 429 429")
+	equal(t, "a right answer", r.statuses(1, `X-Challenge-Response: {"success": true}`), "200")
+	equal(t, "wrong ones", r.statuses(4, `X-Challenge-Response: {}`), "403 403 429 429")
 	equal(t, "the calls", calls.Load(), 3)
 }
 

@@ -24,7 +24,7 @@ type Board struct {
 
 // Board returns the cluster's.
 func (c *Cluster) Board() *Board {
-	tag := "{" + c.redis.settings.Load().Prefix + "}:alerts:"
+	tag := "{" + c.redis.Settings().Prefix + "}:alerts:"
 	return &Board{c, tag + "reports", tag + "book", tag + "leader", tag + "deputy"}
 }
 

@@ -48,7 +48,7 @@ type Options struct {
 // A Cluster is this host's membership. It is safe for concurrent use.
 type Cluster struct {
 	Options
-	redis *Connection
+	redis *redisconn.Connection
 	// The keys share a hash tag, so that one script may use them all on Redis Cluster.
 	recordsKey, registryKey, sequenceKey, hostsKey, channel string
 	// instance tells this process from earlier ones, and from another host of the same name.
@@ -71,8 +71,8 @@ type Cluster struct {
 }
 
 // New returns a member that does nothing before Run.
-func New(connection *Connection, options Options) *Cluster {
-	settings := connection.settings.Load()
+func New(connection *redisconn.Connection, options Options) *Cluster {
+	settings := connection.Settings()
 	tag := "{" + settings.Prefix + "}:"
 	return &Cluster{
 		Options: options, redis: connection, instance: rand.Text()[:12], started: time.Now(),
@@ -85,12 +85,12 @@ func New(connection *Connection, options Options) *Cluster {
 
 // Configure takes new keys, passwords and certificates.
 func (c *Cluster) Configure(settings *redisconn.Settings) {
-	if old := c.redis.settings.Swap(settings); !slices.Equal(old.Keys, settings.Keys) {
+	if old := c.redis.Configure(settings); !slices.Equal(old.Keys, settings.Keys) {
 		signal(c.resyncWanted) // which signs the stored records anew
 	}
 }
 
-func (c *Cluster) seal(place string) seal { return seal{place, c.redis.settings.Load().Keys} }
+func (c *Cluster) seal(place string) seal { return seal{place, c.redis.Settings().Keys} }
 
 func (c *Cluster) redisNow() time.Time { return clock.Now().Add(-time.Duration(c.offset.Load())) }
 
@@ -117,13 +117,13 @@ func (c *Cluster) attend(ctx context.Context) error {
 	if _, err := c.beat(ctx); err != nil {
 		return err
 	}
-	subscribing, cancel := context.WithTimeout(ctx, callTimeout)
+	subscribing, cancel := context.WithTimeout(ctx, redisconn.CallTimeout)
 	defer cancel()
 	subscription := c.redis.Subscribe(subscribing, c.channel)
 	var receiver sync.WaitGroup
 	defer receiver.Wait()
 	defer subscription.Close() // which alone ends a Receive
-	if _, err := subscription.ReceiveTimeout(subscribing, callTimeout); err != nil {
+	if _, err := subscription.ReceiveTimeout(subscribing, redisconn.CallTimeout); err != nil {
 		return err
 	}
 	ctx, fail := context.WithCancelCause(ctx)
@@ -152,7 +152,7 @@ func (c *Cluster) send(ctx context.Context) (err error) {
 		select {
 		case <-ctx.Done():
 			// The last orders of a daemon that stops should not wait for its next start.
-			parting, cancel := context.WithTimeout(context.WithoutCancel(ctx), callTimeout)
+			parting, cancel := context.WithTimeout(context.WithoutCancel(ctx), redisconn.CallTimeout)
 			defer cancel()
 			return c.sendRecords(parting)
 		case <-c.outbox.recordsReady:

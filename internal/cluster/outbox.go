@@ -118,3 +118,10 @@ func (o *outbox) status() (queued int, dropped uint64) {
 	defer o.mu.Unlock()
 	return len(o.records) + len(o.strikes), o.dropped
 }
+
+func signal(c chan struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}

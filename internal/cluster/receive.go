@@ -14,6 +14,7 @@ import (
 
 	"github.com/edgeban/edgeban/banner"
 	"github.com/edgeban/edgeban/internal/clock"
+	"github.com/edgeban/edgeban/internal/cluster/redisconn"
 	"github.com/edgeban/edgeban/internal/registry"
 )
 
@@ -36,7 +37,7 @@ type sender struct {
 // receive pings when it is quiet, since a half-open connection is quiet too.
 func (c *Cluster) receive(ctx context.Context, subscription *redis.PubSub) error {
 	for pinged := false; ; {
-		event, err := subscription.ReceiveTimeout(ctx, callTimeout)
+		event, err := subscription.ReceiveTimeout(ctx, redisconn.CallTimeout)
 		quiet := os.IsTimeout(err) && !pinged
 		pinged = quiet
 		if quiet {

@@ -20,8 +20,9 @@ type listener struct {
 }
 
 func newListener(t *testing.T, keys ...string) *listener {
-	l, connection := &listener{}, &Connection{}
-	connection.settings.Store(&redisconn.Settings{Servers: redisconn.Servers{Prefix: "edgeban"}, Keys: keys})
+	l := &listener{}
+	connection := &redisconn.Connection{}
+	connection.Configure(&redisconn.Settings{Servers: redisconn.Servers{Prefix: "edgeban"}, Keys: keys})
 	l.Cluster = New(connection, Options{
 		Ledger: banner.New(client.NewRules(client.Policy{}, nil)), Registry: registry.New(nil),
 		OnEntries: func(entries []registry.Entry) { l.entries += len(entries) },

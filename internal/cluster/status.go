@@ -73,7 +73,7 @@ func (c *Cluster) refuse(why Refusal) {
 func (c *Cluster) Status() Status {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	s, settings := &c.state, c.redis.settings.Load()
+	s, settings := &c.state, c.redis.Settings()
 	status := Status{
 		Connected: s.connected, Signed: len(settings.Keys) > 0, Offset: time.Duration(c.offset.Load()).Round(time.Millisecond).Seconds(),
 		Resyncs: s.resyncs, StrikesSent: s.strikesSent, StrikesHeard: s.strikesHeard, Refused: maps.Clone(s.refused),

@@ -10,16 +10,21 @@ import (
 	"time"
 
 	"github.com/edgeban/edgeban/internal/duration"
+	"github.com/edgeban/edgeban/internal/guard/apikey"
+	"github.com/edgeban/edgeban/internal/guard/challenge"
+	"github.com/edgeban/edgeban/internal/guard/key"
+	"github.com/edgeban/edgeban/internal/guard/route"
+	"github.com/edgeban/edgeban/internal/guard/token"
+	"github.com/edgeban/edgeban/internal/guard/zone"
 	"github.com/edgeban/edgeban/internal/ini"
-	"github.com/edgeban/edgeban/limiter"
 )
 
 // This file reads what a route asks of its callers, and tiers.
 
-func readTier(s namedSection) (t limiter.Tier) {
-	read(s.section, "rate", &t.Rate, ParseRate)
+func readTier(s namedSection) (t apikey.Tier) {
+	read(s.section, "rate", &t.Rate, zone.ParseRate)
 	read(s.section, "burst", &t.Burst, between(0, 1e9))
-	read(s.section, "quota", &t, func(text string) (limiter.Tier, error) { return WithQuota(t, text) })
+	read(s.section, "quota", &t, t.WithQuota)
 	s.refuseUnknown()
 	if err := t.Validate(); err != nil && (s.raw("rate") == nil || t.Rate.Per > 0) {
 		s.mistake(s.own.Position, fmt.Sprintf("[%s]: %v", s.own.Name, err))
@@ -27,22 +32,9 @@ func readTier(s namedSection) (t limiter.Tier) {
 	return t
 }
 
-var quotaPattern = regexp.MustCompile(`^(?i)(?:none|([1-9]\d{0,11})\s*r?\s*/\s*(?:d|day|(mo|month)))$`)
-
-// WithQuota gives a tier a quota such as 10000/d, 1000000/mo or none.
-func WithQuota(t limiter.Tier, text string) (limiter.Tier, error) {
-	m := quotaPattern.FindStringSubmatch(text)
-	if m == nil {
-		return t, fmt.Errorf("%q is no quota: write 10000/d, 1000000/mo or none", text)
-	}
-	t.Quota, _ = strconv.Atoi(m[1]) // none is zero
-	t.Monthly = m[2] != ""
-	return t, nil
-}
-
-func (l limits) readCallers(s *section, r *limiter.Route) {
+func (l limits) readCallers(s *section, r *route.Settings) {
 	signed, validity := false, time.Minute
-	read(s, "api_key", &r.APIKey, func(text string) (limiter.Key, error) { return limiter.Key(text), nil })
+	read(s, "api_key", &r.APIKey, func(text string) (key.Spec, error) { return key.Spec(text), nil })
 	read(s, "signed", &signed, parseBool)
 	read(s, "signature_validity", &validity, duration.ParseWindow)
 	if signed {
@@ -51,7 +43,7 @@ func (l limits) readCallers(s *section, r *limiter.Route) {
 	read(s, "anonymous_zones", &r.AnonymousZones, listOf(l.zone))
 	read(s, "latency_target", &r.LatencyTarget, parseLatency)
 
-	var bots limiter.Bots
+	var bots route.Bots
 	read(s, "bot_user_agent", &bots.UserAgent, parseUserAgents)
 	read(s, "bot_missing_headers", &bots.MissingHeaders, listOf(parseHeaderName))
 	read(s, "bot_zones", &bots.Zones, listOf(l.zone))
@@ -59,7 +51,7 @@ func (l limits) readCallers(s *section, r *limiter.Route) {
 	if bots.Challenged || len(bots.Zones) > 0 || s.own.Value("bot_user_agent") != nil || s.own.Value("bot_missing_headers") != nil {
 		r.Bots = &bots
 	}
-	read(s, "challenge", &r.Challenge.Provider, oneOf(limiter.Altcha, limiter.Turnstile, limiter.HCaptcha, limiter.ReCaptcha))
+	read(s, "challenge", &r.Challenge.Provider, oneOf(challenge.Altcha, challenge.Turnstile, challenge.HCaptcha, challenge.ReCaptcha))
 	read(s, "challenge_difficulty", &r.Challenge.Difficulty, between(1, 100_000_000))
 	read(s, "challenge_site_key", &r.Challenge.SiteKey, parseText)
 	read(s, "challenge_secret_file", &r.Challenge.Secret, secretFile(s.loader, parsePassword))
@@ -70,8 +62,8 @@ func (l limits) readCallers(s *section, r *limiter.Route) {
 }
 
 // readToken returns nil for a route that has no use for tokens, so that the keys can stand in [DEFAULT].
-func readToken(s *section, r *limiter.Route) *limiter.Token {
-	var t limiter.Token
+func readToken(s *section, r *route.Settings) *token.Settings {
+	var t token.Settings
 	var secret string
 	read(s, "jwt_from", &t.From, parseKey)
 	read(s, "jwt_secret_file", &secret, secretFile(s.loader, parsePassword))
@@ -85,14 +77,14 @@ func readToken(s *section, r *limiter.Route) *limiter.Token {
 	read(s, "require_claim", &t.Claims, listOf(parseClaim))
 	t.Secret = []byte(secret)
 
-	var keys []limiter.Key
+	var keys []key.Spec
 	for _, z := range r.Zones {
 		keys = append(keys, z.Key)
 	}
 	if r.Lockout != nil {
 		keys = slices.Concat(keys, r.Lockout.Keys, r.Lockout.ChallengeKeys)
 	}
-	if !t.Required && len(t.Claims)+len(r.AnonymousZones) == 0 && !slices.ContainsFunc(keys, limiter.Key.NeedsToken) {
+	if !t.Required && len(t.Claims)+len(r.AnonymousZones) == 0 && !slices.ContainsFunc(keys, key.Spec.NeedsToken) {
 		if v := cmp.Or(s.own.Value("jwks_url"), s.own.Value("jwt_secret_file")); v != nil {
 			s.warn(v.Position, fmt.Sprintf("[%s] never looks at a token, and lets requests without one through: set require_token = true", s.own.Name))
 		}
@@ -106,12 +98,12 @@ func readToken(s *section, r *limiter.Route) *limiter.Token {
 
 var claimPattern = regexp.MustCompile(`^((?:\w+://)?[^:]+):(.+)$`)
 
-func parseClaim(text string) (limiter.Claim, error) {
+func parseClaim(text string) (token.Claim, error) {
 	m := claimPattern.FindStringSubmatch(text)
 	if m == nil {
-		return limiter.Claim{}, fmt.Errorf("%q is no claim: write NAME:VALUE, as in scope:admin", text)
+		return token.Claim{}, fmt.Errorf("%q is no claim: write NAME:VALUE, as in scope:admin", text)
 	}
-	return limiter.Claim{Name: m[1], Value: m[2]}, nil
+	return token.Claim{Name: m[1], Value: m[2]}, nil
 }
 
 func parseUserAgents(text string) (*regexp.Regexp, error) {

@@ -16,14 +16,15 @@ import (
 	"github.com/edgeban/edgeban/internal/client"
 	"github.com/edgeban/edgeban/internal/cluster/redisconn"
 	"github.com/edgeban/edgeban/internal/crawler"
+	"github.com/edgeban/edgeban/internal/guard/apikey"
 	"github.com/edgeban/edgeban/internal/ini"
 	"github.com/edgeban/edgeban/internal/jail"
 	"github.com/edgeban/edgeban/internal/parse"
 	"github.com/edgeban/edgeban/internal/parse/nginxlog"
 	"github.com/edgeban/edgeban/internal/pipeline"
+	"github.com/edgeban/edgeban/internal/proxy"
 	"github.com/edgeban/edgeban/internal/safetext"
 	"github.com/edgeban/edgeban/internal/statuspage"
-	"github.com/edgeban/edgeban/limiter"
 )
 
 // DefaultDir need not exist. Any other folder must.
@@ -37,7 +38,7 @@ type Config struct {
 	// History is how long the audit trail is kept.
 	History      time.Duration
 	AttackFactor float64
-	// Suspended is true in a copy from Observing.
+	// Suspended is true in a copy for the mode observe.
 	Suspended bool
 	Listen    Listen
 	Clients   client.Policy
@@ -53,8 +54,8 @@ type Config struct {
 	Nginx   pipeline.Nginx
 	Logs    parse.Logs
 	// Routes and Tiers are left empty by LoadJails. Tiers are named in lower case.
-	Routes []Route
-	Tiers  map[string]limiter.Tier
+	Routes []proxy.Route
+	Tiers  map[string]apikey.Tier
 	// ProxyCertificates is empty if the proxy speaks plain HTTP.
 	ProxyCertificates []tls.Certificate
 	// Warnings name what is valid but will not work as meant.
@@ -174,6 +175,15 @@ func SetsHeader(dir string) bool {
 // Enabled returns the jails that run.
 func (c *Config) Enabled() []*jail.Settings {
 	return slices.DeleteFunc(slices.Clone(c.Jails), func(j *jail.Settings) bool { return !j.Enabled })
+}
+
+// JailNames lists the jails in which this host can ban.
+func (c *Config) JailNames() []string {
+	names := []string{jail.Manual}
+	for _, j := range c.Enabled() {
+		names = append(names, j.Name)
+	}
+	return names
 }
 
 // Pipeline returns the part that says how logs become bans.

@@ -11,6 +11,7 @@ import (
 	"github.com/edgeban/edgeban/internal/config"
 	"github.com/edgeban/edgeban/internal/filter"
 	"github.com/edgeban/edgeban/internal/parse"
+	"github.com/edgeban/edgeban/internal/registry"
 )
 
 type files map[string]string
@@ -132,7 +133,7 @@ func FuzzAConfigurationReadsTheSameAsWindowsSavesIt(f *testing.F) {
 			if err != nil {
 				return strings.ReplaceAll(err.Error(), cfg.Dir, "")
 			}
-			cfg.Tightened().Observing()
+			cfg.InMode(registry.Attack).InMode(registry.Observe)
 			return fmt.Sprint(len(cfg.Warnings), len(cfg.Routes), len(cfg.Enabled()), cfg.Clients, cfg.Alerts, cfg.Pipeline().Patterns())
 		}
 		if clean, windows := outcome(text), outcome("\uFEFF"+strings.ReplaceAll(text, "\n", "\r\n")); clean != windows {

@@ -2,7 +2,6 @@ package config
 
 import (
 	"cmp"
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"maps"
@@ -10,75 +9,59 @@ import (
 	"net/url"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
 	"github.com/edgeban/edgeban/detector"
 	"github.com/edgeban/edgeban/internal/duration"
 	"github.com/edgeban/edgeban/internal/filter"
+	"github.com/edgeban/edgeban/internal/guard/apikey"
+	"github.com/edgeban/edgeban/internal/guard/counter"
+	"github.com/edgeban/edgeban/internal/guard/key"
+	"github.com/edgeban/edgeban/internal/guard/lockout"
+	"github.com/edgeban/edgeban/internal/guard/route"
+	"github.com/edgeban/edgeban/internal/guard/zone"
 	"github.com/edgeban/edgeban/internal/ini"
-	"github.com/edgeban/edgeban/limiter"
+	"github.com/edgeban/edgeban/internal/proxy"
+	"github.com/edgeban/edgeban/internal/upstream"
 )
-
-// A Route is a route of the proxy, whose Handler is left for the daemon to set.
-type Route struct {
-	limiter.Route
-	Upstream Upstream
-}
-
-// An Upstream is comparable, so that one which a reload leaves alone can keep its connections.
-type Upstream struct {
-	URL     string
-	Timeout time.Duration
-	// Authorities is the PEM certificates that it is checked against, in place of the system's.
-	Authorities string
-	// PassHeaders has canonical names, parted by spaces.
-	PassHeaders string
-}
-
-// Settings is the upstream as the limiter takes it.
-func (u Upstream) Settings() limiter.Upstream {
-	roots, _ := parseAuthorities(u.Authorities) // nil stands for the system's
-	return limiter.Upstream{URL: u.URL, Timeout: u.Timeout, PassHeaders: strings.Fields(u.PassHeaders), TLS: &tls.Config{RootCAs: roots, MinVersion: tls.VersionTLS12}}
-}
 
 // limits holds what routes can name.
 type limits struct {
 	*loader
 	defaults *ini.Section
-	zones    map[string]limiter.Zone // by their names in lower case
+	zones    map[string]zone.Settings // by their names in lower case
 	used     map[string]bool
 }
 
 // readRoutes reads limit.d.
-func readRoutes(l *loader, c *Config) (routes []Route) {
+func readRoutes(l *loader, c *Config) (routes []proxy.Route) {
 	doc := &ini.Document{Comment: ini.HashComment}
 	l.addLayers(doc, "limit")
-	all := limits{l, doc.Section("DEFAULT"), map[string]limiter.Zone{}, map[string]bool{}}
+	all := limits{l, doc.Section("DEFAULT"), map[string]zone.Settings{}, map[string]bool{}}
 	sections := all.sort(doc, "zone", "route", "tier")
-	c.Tiers = map[string]limiter.Tier{}
+	c.Tiers = map[string]apikey.Tier{}
 	for _, s := range sections["tier"] {
 		c.Tiers[strings.ToLower(s.name)] = readTier(s)
 	}
 	for _, s := range sections["zone"] {
 		all.zones[strings.ToLower(s.name)] = readZone(s)
 	}
-	var valid []limiter.Route
+	var valid []route.Settings
 	for _, s := range sections["route"] {
 		s.defaults = all.defaults
-		route := all.readRoute(s)
-		if c.Listen.Proxy != "" && strings.HasSuffix(strings.TrimRight(route.Upstream.URL, "/"), c.Listen.Proxy) && !strings.HasPrefix(c.Listen.Proxy, ":") {
+		r := all.readRoute(s)
+		if isOwnAddress(r.Upstream.URL, c.Listen.Proxy) {
 			l.mistake(s.at("upstream"), "upstream: this is the proxy itself: name your application")
 		}
-		routes = append(routes, route)
+		routes = append(routes, r)
 		if len(l.mistakes) > 0 {
 			continue
 		}
-		if err := limiter.Validate(append(valid, route.Route)); err != nil {
+		if err := route.Validate(append(valid, r.Settings)); err != nil {
 			l.mistake(s.own.Position, err.Error())
 		}
-		valid = append(valid, route.Route)
+		valid = append(valid, r.Settings)
 	}
 	for _, s := range sections["zone"] {
 		if !all.used[strings.ToLower(s.name)] {
@@ -118,15 +101,15 @@ func (l limits) sort(doc *ini.Document, kinds ...string) map[string][]namedSecti
 	return sorted
 }
 
-func readZone(s namedSection) limiter.Zone {
-	z := limiter.Zone{Name: s.name, Key: "ip"}
+func readZone(s namedSection) zone.Settings {
+	z := zone.Settings{Name: s.name, Key: "ip"}
 	shared := true
 	before := len(s.mistakes)
 	read(s.section, "key", &z.Key, parseKey)
-	read(s.section, "rate", &z.Rate, ParseRate)
+	read(s.section, "rate", &z.Rate, zone.ParseRate)
 	read(s.section, "burst", &z.Burst, between(0, 1e9))
 	read(s.section, "delay", &z.Delay, parseDelay)
-	read(s.section, "algorithm", &z.Algorithm, oneOf(limiter.TokenBucket, limiter.FixedWindow, limiter.SlidingLog, limiter.SlidingCounter))
+	read(s.section, "algorithm", &z.Algorithm, oneOf(zone.TokenBucket, zone.FixedWindow, zone.SlidingLog, zone.SlidingCounter))
 	read(s.section, "connections", &z.Connections, between(0, 1e9))
 	read(s.section, "bandwidth", &z.Bandwidth, parseSize)
 	read(s.section, "bandwidth_after", &z.BandwidthAfter, parseSize)
@@ -140,8 +123,8 @@ func readZone(s namedSection) limiter.Zone {
 	return z
 }
 
-func (l limits) readRoute(s namedSection) Route {
-	r := Route{Route: limiter.Route{Name: s.name}}
+func (l limits) readRoute(s namedSection) proxy.Route {
+	r := proxy.Route{Settings: route.Settings{Name: s.name}}
 	read(s.section, "match", &r.Match, parseMatches)
 	read(s.section, "upstream", &r.Upstream.URL, parseUpstream)
 	read(s.section, "upstream_timeout", &r.Upstream.Timeout, duration.Parse)
@@ -151,11 +134,11 @@ func (l limits) readRoute(s namedSection) Route {
 	}))
 	read(s.section, "pass_headers", &r.Upstream.PassHeaders, parseHeaderNames)
 	read(s.section, "zones", &r.Zones, listOf(l.zone))
-	read(s.section, "on_error", &r.OnError, oneOf(limiter.Local, limiter.Open, limiter.Closed))
+	read(s.section, "on_error", &r.OnError, oneOf(counter.Local, counter.Open, counter.Closed))
 	read(s.section, "docs", &r.Docs, parseURL)
 	read(s.section, "dry_run", &r.DryRun, parseBool)
 	r.Lockout = readLockout(s.section)
-	l.readCallers(s.section, &r.Route)
+	l.readCallers(s.section, &r.Settings)
 	s.refuseUnknown()
 
 	if s.value("upstream") == nil {
@@ -167,7 +150,7 @@ func (l limits) readRoute(s namedSection) Route {
 	return r
 }
 
-func (l limits) zone(name string) (limiter.Zone, error) {
+func (l limits) zone(name string) (zone.Settings, error) {
 	z, known := l.zones[strings.ToLower(name)]
 	l.used[strings.ToLower(name)] = true
 	if !known {
@@ -176,8 +159,8 @@ func (l limits) zone(name string) (limiter.Zone, error) {
 	return z, nil
 }
 
-func readLockout(s *section) *limiter.Lockout {
-	lockout := &limiter.Lockout{Keys: []limiter.Key{"ip"}, Failure: []int{401, 403}, Policy: detector.Policy{Window: time.Hour, Decay: duration.Day}}
+func readLockout(s *section) *lockout.Settings {
+	lockout := &lockout.Settings{Keys: []key.Spec{"ip"}, Failure: []int{401, 403}, Policy: detector.Policy{Window: time.Hour, Decay: duration.Day}}
 	read(s, "lockout", &lockout.Policy.Ladder, parseLadder)
 	read(s, "findtime", &lockout.Policy.Window, duration.ParseWindow)
 	read(s, "lockout_key", &lockout.Keys, parseKeys)
@@ -209,34 +192,20 @@ func readLockout(s *section) *limiter.Lockout {
 
 var spacedJoint = regexp.MustCompile(`\s*([+:])\s*`)
 
-func parseKeys(text string) ([]limiter.Key, error) {
+func parseKeys(text string) ([]key.Spec, error) {
 	return listOf(parseKey)(spacedJoint.ReplaceAllString(text, "$1"))
 }
 
-func parseKey(text string) (limiter.Key, error) {
-	return limiter.Key(text), limiter.Key(text).Validate()
+func parseKey(text string) (key.Spec, error) {
+	return key.Spec(text), key.Spec(text).Validate()
 }
 
-func parseMatches(text string) (matches []limiter.Match, err error) {
+func parseMatches(text string) (matches []route.Match, err error) {
 	for line := range strings.SplitSeq(text, "\n") {
-		matches = append(matches, limiter.Match(line))
-		err = cmp.Or(err, limiter.Match(line).Validate())
+		matches = append(matches, route.Match(line))
+		err = cmp.Or(err, route.Match(line).Validate())
 	}
 	return matches, err
-}
-
-var ratePattern = regexp.MustCompile(`^(?i)(\d{1,10})\s*r?\s*/\s*(\d*)\s*([a-z]+)$`)
-
-// ParseRate reads 5r/s, 60r/m or 3r/10m.
-func ParseRate(text string) (rate limiter.Rate, err error) {
-	if m := ratePattern.FindStringSubmatch(text); m != nil {
-		rate.Requests, _ = strconv.Atoi(m[1]) // the pattern admits only numbers
-		rate.Per, _ = duration.Parse(cmp.Or(m[2], "1") + m[3])
-	}
-	if rate.Requests == 0 || rate.Per == 0 {
-		return rate, fmt.Errorf("%q is no rate: write 5r/s, 60r/m, 1000r/h or 3r/10m", text)
-	}
-	return rate, nil
 }
 
 func parseDelay(text string) (*int, error) {
@@ -256,7 +225,7 @@ func parseHeaderNames(text string) (string, error) {
 }
 
 func parseUpstream(text string) (string, error) {
-	_, err := limiter.NewProxy(limiter.Upstream{URL: text})
+	_, err := upstream.NewProxy(upstream.Settings{URL: text})
 	return text, err
 }
 
@@ -265,4 +234,9 @@ func parseURL(text string) (string, error) {
 		return "", errors.New("this is no address: begin it with https://")
 	}
 	return text, nil
+}
+
+func isOwnAddress(upstreamURL, listener string) bool {
+	namesHost := listener != "" && !strings.HasPrefix(listener, ":")
+	return namesHost && strings.HasSuffix(strings.TrimRight(upstreamURL, "/"), listener)
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/edgeban/edgeban/internal/ini"
 	"github.com/edgeban/edgeban/internal/parse"
 	"github.com/edgeban/edgeban/internal/parse/nginxlog"
+	"github.com/edgeban/edgeban/internal/source/catalog"
 )
 
 // readLogs takes the sections [log PATH] out of doc.
@@ -18,7 +19,7 @@ func readLogs(l *loader, doc *ini.Document) (logs parse.Logs) {
 		if !strings.EqualFold(kind, "log") {
 			return false
 		}
-		pattern, err := parsePath(path)
+		pattern, err := catalog.Parse(path)
 		if err != nil {
 			l.mistake(own.Position, "write [log PATH]: "+err.Error())
 		}

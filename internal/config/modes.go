@@ -7,22 +7,35 @@ import (
 
 	"github.com/edgeban/edgeban/banner"
 	"github.com/edgeban/edgeban/detector"
+	"github.com/edgeban/edgeban/internal/guard/route"
+	"github.com/edgeban/edgeban/internal/guard/zone"
 	"github.com/edgeban/edgeban/internal/jail"
-	"github.com/edgeban/edgeban/limiter"
+	"github.com/edgeban/edgeban/internal/registry"
 )
 
-// Observing returns a copy in which jails only observe and routes limit nobody.
-func (c *Config) Observing() *Config {
-	changed := c.with(func(j *jail.Settings) { j.Enforce = banner.Observe }, func(r *limiter.Route) { r.DryRun = true })
+// InMode returns the configuration as a mode changes it.
+func (c *Config) InMode(mode registry.ModeName) *Config {
+	switch mode {
+	case registry.Attack:
+		return c.tightened()
+	case registry.Observe:
+		return c.observing()
+	}
+	return c
+}
+
+// observing returns a copy in which jails only observe and routes limit nobody.
+func (c *Config) observing() *Config {
+	changed := c.with(func(j *jail.Settings) { j.Enforce = banner.Observe }, func(r *route.Settings) { r.DryRun = true })
 	changed.Suspended = true
 	return changed
 }
 
-// Tightened returns a copy in which jails, lockouts and zones allow so many times less as AttackFactor says.
+// tightened returns a copy in which jails, lockouts and zones allow so many times less as AttackFactor says.
 // Tiers stay, since they are what customers were promised.
-func (c *Config) Tightened() *Config {
+func (c *Config) tightened() *Config {
 	t := tightening(c.AttackFactor)
-	return c.with(func(j *jail.Settings) { j.Policy.Ladder = t.ladder(j.Policy.Ladder) }, func(r *limiter.Route) {
+	return c.with(func(j *jail.Settings) { j.Policy.Ladder = t.ladder(j.Policy.Ladder) }, func(r *route.Settings) {
 		r.Zones = t.zones(r.Zones)
 		r.AnonymousZones = t.zones(r.AnonymousZones)
 		if r.Bots != nil {
@@ -38,7 +51,7 @@ func (c *Config) Tightened() *Config {
 	})
 }
 
-func (c *Config) with(changeJail func(*jail.Settings), changeRoute func(*limiter.Route)) *Config {
+func (c *Config) with(changeJail func(*jail.Settings), changeRoute func(*route.Settings)) *Config {
 	changed := *c
 	changed.Jails = slices.Clone(c.Jails)
 	changed.Routes = slices.Clone(c.Routes)
@@ -47,7 +60,7 @@ func (c *Config) with(changeJail func(*jail.Settings), changeRoute func(*limiter
 		changeJail(changed.Jails[i])
 	}
 	for i := range changed.Routes {
-		changeRoute(&changed.Routes[i].Route)
+		changeRoute(&changed.Routes[i].Settings)
 	}
 	return &changed
 }
@@ -68,11 +81,11 @@ func (t tightening) ladder(ladder []detector.Rung) []detector.Rung {
 	return ladder
 }
 
-func (t tightening) zones(zones []limiter.Zone) []limiter.Zone {
+func (t tightening) zones(zones []zone.Settings) []zone.Settings {
 	zones = slices.Clone(zones)
 	for i, z := range zones {
 		z.Connections = t.count(z.Connections)
-		if z.Algorithm == "" || z.Algorithm == limiter.TokenBucket {
+		if z.Algorithm == "" || z.Algorithm == zone.TokenBucket {
 			z.Rate.Per = time.Duration(float64(z.Rate.Per) * float64(t))
 			z.Burst = t.count(z.Burst+1) - 1
 		} else {

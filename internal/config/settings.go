@@ -10,6 +10,7 @@ import (
 	"github.com/edgeban/edgeban/internal/client"
 	"github.com/edgeban/edgeban/internal/duration"
 	"github.com/edgeban/edgeban/internal/ini"
+	"github.com/edgeban/edgeban/internal/ini/value"
 	"github.com/edgeban/edgeban/internal/parse/nginxlog"
 )
 
@@ -33,7 +34,7 @@ func readSettings(l *loader) *Config {
 	c.Node, _ = os.Hostname() // uname cannot fail on Linux
 
 	daemon := &section{loader: l, own: doc.Section("daemon")}
-	read(daemon, "state_dir", &c.StateDir, parsePath)
+	read(daemon, "state_dir", &c.StateDir, value.Path)
 	read(daemon, "node", &c.Node, parseName)
 	c.History = 90 * duration.Day
 	c.AttackFactor = 3
@@ -62,7 +63,7 @@ func readSettings(l *loader) *Config {
 
 	page := &section{loader: l, own: doc.Section("status")}
 	read(page, "password_file", &c.Page.Password, secretFile(l, parsePassword))
-	read(page, "geoip_file", &c.Page.GeoIP, parsePath)
+	read(page, "geoip_file", &c.Page.GeoIP, value.Path)
 	page.refuseUnknown()
 	return c
 }
@@ -109,7 +110,7 @@ func parseSocketPath(text string) (string, error) {
 	if len(text) > maxSocketPath {
 		return "", fmt.Errorf("a socket's path can have at most %d bytes: choose a shorter one", maxSocketPath)
 	}
-	return parsePath(text)
+	return value.Path(text)
 }
 
 func parseListenerOrSocket(text string) (string, error) {
@@ -117,27 +118,4 @@ func parseListenerOrSocket(text string) (string, error) {
 		return parseSocketPath(path)
 	}
 	return parseListener(text)
-}
-
-// Inherit keeps from a running configuration what only a restart can change, and warns of each difference.
-func (c *Config) Inherit(running *Config) {
-	keep := func(name string, differs bool) {
-		if differs {
-			c.AwaitingRestart = append(c.AwaitingRestart, name)
-			c.Warnings = append(c.Warnings, Finding{ini.Position{File: c.Dir}, "a change of " + name + " takes effect only after a restart"})
-		}
-	}
-	keep("state_dir", c.StateDir != running.StateDir)
-	keep("node", c.Node != running.Node)
-	keep("[listen]", c.Listen != running.Listen)
-	if now, before := c.Redis, running.Redis; (now == nil) != (before == nil) || now != nil && now.Servers != before.Servers {
-		keep("url, mode or prefix in [redis]", true)
-		c.Redis = before
-	}
-	if !c.Listen.ProxyTLS {
-		c.ProxyCertificates = running.ProxyCertificates
-	}
-	c.StateDir = running.StateDir
-	c.Node = running.Node
-	c.Listen = running.Listen
 }

@@ -3,7 +3,6 @@ package config
 import (
 	"fmt"
 	"net"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strconv"
@@ -11,6 +10,7 @@ import (
 
 	"github.com/edgeban/edgeban/internal/ini"
 	"github.com/edgeban/edgeban/internal/safetext"
+	"github.com/edgeban/edgeban/internal/source/catalog"
 )
 
 func parseBool(text string) (bool, error) {
@@ -84,13 +84,6 @@ func parseHeaderName(text string) (string, error) {
 	return text, nil
 }
 
-func parsePath(text string) (string, error) {
-	if !filepath.IsAbs(text) || strings.Contains(text, "\n") || strings.Contains(text, " #") {
-		return "", fmt.Errorf("%q is no absolute path: begin it with a slash", text)
-	}
-	return filepath.Clean(text), nil
-}
-
 // pathBreak parts paths only before a slash, so that a path may hold spaces and commas.
 var pathBreak = regexp.MustCompile(`[,\s]+/`)
 
@@ -100,12 +93,9 @@ var startingPlace = regexp.MustCompile(`\s+(head|tail)$`)
 func parseGlobs(text string) ([]string, error) {
 	var globs []string
 	for line := range strings.Lines(pathBreak.ReplaceAllString(text, "\n/")) {
-		glob, err := parsePath(startingPlace.ReplaceAllString(strings.Trim(line, ", \n"), ""))
+		glob, err := catalog.Parse(startingPlace.ReplaceAllString(strings.Trim(line, ", \n"), ""))
 		if err != nil {
 			return nil, err
-		}
-		if _, err := filepath.Match(glob, ""); err != nil {
-			return nil, fmt.Errorf("%q is no valid pattern: close its bracket, or write \\[", glob)
 		}
 		globs = append(globs, glob)
 	}

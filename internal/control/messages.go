@@ -9,6 +9,7 @@ import (
 	"github.com/edgeban/edgeban/internal/health"
 	"github.com/edgeban/edgeban/internal/jail"
 	"github.com/edgeban/edgeban/internal/pipeline"
+	"github.com/edgeban/edgeban/internal/proxy"
 	"github.com/edgeban/edgeban/internal/registry"
 	"github.com/edgeban/edgeban/internal/store"
 )
@@ -47,12 +48,12 @@ type Status struct {
 	Mode      registry.ModeName `json:"mode"`
 	ModeUntil time.Time         `json:"mode_until,omitzero"`
 	// Bans counts the clients with an enforced ban in force, and Observed the further ones that an observing jail would ban.
-	Bans     int           `json:"bans"`
-	Observed int           `json:"observed"`
-	Leaks    uint64        `json:"leaks"`
-	Jails    []JailStatus  `json:"jails"`
-	Logs     []LogStatus   `json:"logs"`
-	Routes   []RouteStatus `json:"routes"`
+	Bans     int                 `json:"bans"`
+	Observed int                 `json:"observed"`
+	Leaks    uint64              `json:"leaks"`
+	Jails    []JailStatus        `json:"jails"`
+	Logs     []LogStatus         `json:"logs"`
+	Routes   []proxy.RouteStatus `json:"routes"`
 	// Cluster is absent on a host without Redis.
 	Cluster  *cluster.Status  `json:"cluster,omitempty"`
 	Healthy  bool             `json:"healthy"`
@@ -69,18 +70,6 @@ type JailStatus struct {
 type LogStatus struct {
 	pipeline.LogStatus
 	Lag int64 `json:"lag_bytes"`
-}
-
-// A RouteStatus counts a route's requests since the start. Refused ones got a 429 of the proxy's own,
-// denied ones any other 4xx of its own, and failed ones such a 5xx.
-type RouteStatus struct {
-	Name         string `json:"name"`
-	Allowed      uint64 `json:"allowed"`
-	Refused      uint64 `json:"refused"`
-	Denied       uint64 `json:"denied"`
-	Failed       uint64 `json:"failed"`
-	FailedLogins uint64 `json:"failed_logins"`
-	pipeline.Refusals
 }
 
 // A ListRequest chooses what to list. The default is the enforced bans.

@@ -129,8 +129,8 @@ func Listen(socket string) (net.Listener, error) {
 type callerKey struct{}
 
 // NewServer returns a server for a listener from Listen.
-func NewServer(mux *http.ServeMux) *http.Server {
-	return &http.Server{Handler: mux, ReadHeaderTimeout: callTimeout, ConnContext: func(ctx context.Context, conn net.Conn) context.Context {
+func NewServer(handler http.Handler) *http.Server {
+	return &http.Server{Handler: handler, ReadHeaderTimeout: callTimeout, ConnContext: func(ctx context.Context, conn net.Conn) context.Context {
 		return context.WithValue(ctx, callerKey{}, caller(conn))
 	}}
 }

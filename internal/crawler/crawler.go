@@ -6,13 +6,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"net"
 	"net/netip"
 	"slices"
 	"strings"
-	"sync"
 	"time"
+
+	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/edgeban/edgeban/internal/health"
 )
@@ -33,21 +33,20 @@ const (
 	tryTimeout = time.Second
 	// Past maxLookups under way, bans are made without one.
 	maxLookups = 1000
-	// At maxCached the cache is thinned, which costs those clients one more lookup.
-	maxCached = 100_000
+	// maxCached bounds each of the two caches. A client that is pushed out costs one more lookup.
+	maxCached = 50_000
 
 	crawlerMemory, otherMemory = 24 * time.Hour, 10 * time.Minute
 )
 
-// A Verifier is safe for concurrent use.
-type Verifier struct {
+// A verifier is safe for concurrent use.
+type verifier struct {
 	domains  []string
 	resolver *net.Resolver
 	slots    chan struct{}
 	notices  *health.Notices
-
-	mu    sync.Mutex
-	known map[netip.Addr]answer
+	// Search engines have a cache of their own, so that no flood of other clients pushes them out.
+	engines, others *lru.Cache[netip.Addr, answer]
 }
 
 type answer struct {
@@ -55,31 +54,30 @@ type answer struct {
 	until time.Time
 }
 
-// New asks the name server at host:port, or the system's if that is empty. It notes when name servers fail.
-func New(domains []string, server string, notices *health.Notices) *Verifier {
+// newVerifier notes when name servers fail.
+func newVerifier(settings Settings, notices *health.Notices) *verifier {
 	dial := func(ctx context.Context, network, address string) (net.Conn, error) {
-		conn, err := new(net.Dialer).DialContext(ctx, network, cmp.Or(server, address))
+		conn, err := new(net.Dialer).DialContext(ctx, network, cmp.Or(settings.Resolver, address))
 		if err == nil { // the resolver itself would wait 5 s
 			time.AfterFunc(tryTimeout, func() { _ = conn.SetDeadline(time.Now()) }) // which fails once it is closed
 		}
 		return conn, err
 	}
-	return &Verifier{
-		domains: domains, resolver: &net.Resolver{PreferGo: true, Dial: dial}, notices: notices,
-		slots: make(chan struct{}, maxLookups), known: map[netip.Addr]answer{},
-	}
+	v := &verifier{domains: settings.Domains, resolver: &net.Resolver{PreferGo: true, Dial: dial}, notices: notices, slots: make(chan struct{}, maxLookups)}
+	v.engines, _ = lru.New[netip.Addr, answer](maxCached) // which fails only for a size below one
+	v.others, _ = lru.New[netip.Addr, answer](maxCached)
+	return v
 }
 
-// Verify never blocks. If it returns true, it later calls done on another goroutine, with the
+// verify never blocks. If it returns true, it later calls done on another goroutine, with the
 // crawler's name or nothing. If it returns false, the address is not to be taken for a crawler.
-func (v *Verifier) Verify(addr netip.Addr, done func(name string)) (pending bool) {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	if cached := v.known[addr]; time.Now().Before(cached.until) {
-		if cached.name != "" {
-			go done(cached.name)
-		}
-		return cached.name != ""
+func (v *verifier) verify(addr netip.Addr, done func(name string)) (pending bool) {
+	if cached, _ := v.engines.Get(addr); time.Now().Before(cached.until) {
+		go done(cached.name)
+		return true
+	}
+	if cached, _ := v.others.Get(addr); time.Now().Before(cached.until) {
+		return false
 	}
 	select {
 	case v.slots <- struct{}{}:
@@ -105,12 +103,12 @@ func (v *Verifier) Verify(addr netip.Addr, done func(name string)) (pending bool
 	return true
 }
 
-func (v *Verifier) note(subject, message string) {
+func (v *verifier) note(subject, message string) {
 	v.notices.Note(health.Problem{Kind: health.Verifier, Subject: "search engines: " + subject, Message: "search engines are not verified well: " + message})
 }
 
 // lookUp returns an error if a question got no answer, not even a no.
-func (v *Verifier) lookUp(addr netip.Addr) (name string, err error) {
+func (v *verifier) lookUp(addr netip.Addr) (name string, err error) {
 	ctx, cancel := context.WithTimeout(context.Background(), timeout)
 	defer cancel()
 	network := "ip6"
@@ -140,7 +138,7 @@ func unanswered(err error) error {
 }
 
 // checkResolver tells our name servers' failure from that of a client's own, which is common and proves nothing.
-func (v *Verifier) checkResolver(banned netip.Addr) {
+func (v *verifier) checkResolver(banned netip.Addr) {
 	ctx, cancel := context.WithTimeout(context.Background(), timeout)
 	defer cancel()
 	if _, err := v.resolver.LookupNS(ctx, v.domains[0]+"."); unanswered(err) != nil {
@@ -148,15 +146,10 @@ func (v *Verifier) checkResolver(banned netip.Addr) {
 	}
 }
 
-func (v *Verifier) remember(addr netip.Addr, name string) {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	if len(v.known) >= maxCached {
-		maps.DeleteFunc(v.known, func(_ netip.Addr, a answer) bool { return a.name == "" || len(v.known) > maxCached/2 })
-	}
-	memory := crawlerMemory
+func (v *verifier) remember(addr netip.Addr, name string) {
 	if name == "" {
-		memory = otherMemory
+		v.others.Add(addr, answer{until: time.Now().Add(otherMemory)})
+	} else {
+		v.engines.Add(addr, answer{name: name, until: time.Now().Add(crawlerMemory)})
 	}
-	v.known[addr] = answer{name, time.Now().Add(memory)}
 }

@@ -3,14 +3,26 @@ package daemon
 import (
 	"fmt"
 	"slices"
-	"strings"
 
-	"github.com/edgeban/edgeban/banner"
 	"github.com/edgeban/edgeban/internal/client"
+	"github.com/edgeban/edgeban/internal/clock"
 	"github.com/edgeban/edgeban/internal/config"
 	"github.com/edgeban/edgeban/internal/control"
-	"github.com/edgeban/edgeban/internal/jail"
+	"github.com/edgeban/edgeban/internal/health"
+	"github.com/edgeban/edgeban/internal/registry"
 )
+
+// settings is what a reload, a change of the mode or one of the host's addresses replaces.
+type settings struct {
+	*config.Config
+	rules     *client.Rules
+	protected []client.Vital
+	mode      registry.ModeName
+	// Why the last attempt to replace each of them failed.
+	reloadErr, protectedErr error
+}
+
+func (d *daemon) config() *config.Config { return d.settings.Load().Config }
 
 // reload builds the whole new configuration before it touches the old one.
 func (d *daemon) reload() (control.Outcome, error) {
@@ -27,28 +39,19 @@ func (d *daemon) reload() (control.Outcome, error) {
 	previous := next.Config
 	cfg.Inherit(previous)
 	next.Config = cfg
-	next.rules = client.NewRules(cfg.Clients, next.vitals)
-	next.crawlers = d.newVerifier(cfg)
+	next.rules = client.NewRules(cfg.Clients, next.protected)
+	d.crawlers.Configure(cfg.Crawlers)
 	d.ledger.SetGuard(next.rules)
-	d.applyLocked(&next)
-	d.tailer.SetPatterns(cfg.Pipeline().Patterns())
-	d.metrics.declare(cfg)
+	d.applyLocked(next)
+	d.sources.SetPatterns(cfg.Pipeline().Patterns())
+	d.monitor.Declare(cfg)
 	if d.cluster != nil {
 		d.cluster.Configure(cfg.Redis)
 	}
 	d.logWarnings(cfg)
 	d.Log.Info("reloaded", "jails", len(cfg.Enabled()))
 
-	var outcome control.Outcome
-	for _, warning := range cfg.Warnings {
-		outcome.Notes = append(outcome.Notes, warning.String())
-	}
-	if cfg.UsesCredentials {
-		outcome.Notes = append(outcome.Notes, "systemd reads credentials only when the unit starts, so a changed one needs systemctl restart edgeban")
-	}
-	if changed := changedTerms(previous, cfg); len(changed) > 0 {
-		outcome.Notes = append(outcome.Notes, "bans in force keep their terms, so use unban for any that should not stand in: "+strings.Join(changed, ", "))
-	}
+	outcome := control.Outcome{Notes: cfg.ReloadNotes(previous)}
 	if d.mirror != nil {
 		if err := d.mirror.Sync(); err != nil {
 			outcome.Failures = append(outcome.Failures, err.Error())
@@ -57,37 +60,64 @@ func (d *daemon) reload() (control.Outcome, error) {
 	return outcome, nil
 }
 
-// changedTerms names the jails that have stopped, or would no longer ban as they did.
-func changedTerms(before, after *config.Config) (names []string) {
-	for _, old := range before.Enabled() {
-		same := func(j *jail.Settings) bool {
-			return j.Name == old.Name && j.Ports == old.Ports && j.Enforce == old.Enforce && slices.Equal(j.Ignore, old.Ignore)
-		}
-		if old.Enforce != banner.Observe && !slices.ContainsFunc(after.Enabled(), same) {
-			names = append(names, old.Name)
-		}
-	}
-	return names
-}
-
 func (d *daemon) logWarnings(cfg *config.Config) {
 	for _, warning := range cfg.Warnings {
 		d.Log.Warn(warning.String())
 	}
 }
 
-// refreshVitals protects the addresses, gateways and Redis servers that the host has gained.
-func (d *daemon) refreshVitals() {
-	vitals, err := d.vitals()
+// followMode is called when the registry changes, and often enough to see a mode end.
+func (d *daemon) followMode() {
+	d.reloading.Lock()
+	defer d.reloading.Unlock()
+	if current := d.settings.Load(); current.mode != d.registry.Mode(clock.Now()).Name {
+		d.applyLocked(*current)
+		d.Log.Info("the mode is now " + string(d.settings.Load().mode))
+	}
+}
+
+// applyLocked puts settings in force, as the mode changes them.
+func (d *daemon) applyLocked(next settings) {
+	next.mode = d.registry.Mode(clock.Now()).Name
+	cfg := next.InMode(next.mode)
+	d.storeLocked(next)
+	d.pipeline.Configure(cfg.Pipeline(), next.rules, clock.Now())
+	if d.mirror != nil {
+		d.mirror.Suspend(cfg.Suspended)
+	}
+	if err := d.proxy.Configure(cfg.Routes); err != nil { // which loading the configuration has ruled out
+		d.notices.Note(health.Problem{Kind: health.Reload, Subject: "routes", Message: "the proxy keeps its old routes: " + err.Error()})
+	}
+}
+
+func (d *daemon) storeLocked(next settings) {
+	d.settings.Store(&next)
+	d.clients.Configure(next.rules, !d.DryRun && next.mode != registry.Observe)
+}
+
+// protectedAddrs lists the addresses that this host depends on.
+func (d *daemon) protectedAddrs() ([]client.Vital, error) {
+	protected, err := client.HostVitals()
+	if d.redis != nil {
+		for _, addr := range d.redis.Servers() {
+			protected = append(protected, client.Vital{Addr: addr, Reason: client.RedisServer})
+		}
+	}
+	return protected, err
+}
+
+// refreshProtected protects the addresses, gateways and Redis servers that the host has gained.
+func (d *daemon) refreshProtected() {
+	protected, err := d.protectedAddrs()
 	d.reloading.Lock()
 	defer d.reloading.Unlock()
 	next := *d.settings.Load()
-	next.vitalsErr = err
-	if err == nil && !slices.Equal(vitals, next.vitals) {
-		next.vitals = vitals
-		next.rules = client.NewRules(next.Clients, vitals)
+	next.protectedErr = err
+	if err == nil && !slices.Equal(protected, next.protected) {
+		next.protected = protected
+		next.rules = client.NewRules(next.Clients, protected)
 		d.ledger.SetGuard(next.rules)
 		d.pipeline.SetRules(next.rules)
 	}
-	d.settings.Store(&next)
+	d.storeLocked(next)
 }

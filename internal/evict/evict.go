@@ -10,6 +10,9 @@ const (
 	Never = -2
 )
 
+// Target is the size to which a table with that limit is brought down.
+func Target(limit int) int { return limit - max(limit/10, 1) }
+
 // Tenth deletes entries until a tenth of the limit is free, and returns how many it evicted.
 func Tenth[K comparable, V any](table map[K]V, limit int, rank func(V) int) (evicted int) {
 	evicted, _ = TenthBySize(table, limit, rank, func(V) int { return 1 })
@@ -35,7 +38,7 @@ func TenthBySize[K comparable, V any](table map[K]V, limit int, rank, size func(
 		sizeByRank[r] += size(value)
 	}
 
-	excess := left - (limit - max(limit/10, 1))
+	excess := left - Target(limit)
 	if excess <= 0 {
 		return 0, left
 	}

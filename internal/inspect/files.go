@@ -12,6 +12,7 @@ import (
 	"github.com/edgeban/edgeban/internal/parse/nginxlog"
 	"github.com/edgeban/edgeban/internal/safetext"
 	"github.com/edgeban/edgeban/internal/source"
+	"github.com/edgeban/edgeban/internal/source/catalog"
 	"github.com/edgeban/edgeban/internal/source/file"
 	"github.com/edgeban/edgeban/internal/survey"
 )
@@ -40,7 +41,7 @@ func (c *fileCheck) warn(at ini.Position, problem string) {
 
 // checkPatterns takes the jail that counts the logs' lines, or nil if they are witnesses.
 func (c *fileCheck) checkPatterns(at ini.Position, patterns []string, counter *jail.Settings) {
-	for _, pattern := range patterns {
+	for _, pattern := range catalog.Files(patterns) {
 		paths, err := file.Expand(pattern)
 		if err != nil {
 			c.warn(at, err.Error())
@@ -58,7 +59,7 @@ func (c *fileCheck) checkHosts(j *jail.Settings) {
 	if !slices.ContainsFunc(j.Needs(), func(variables []string) bool { return slices.Contains(variables, "host") }) {
 		return
 	}
-	for _, pattern := range j.Logs {
+	for _, pattern := range catalog.Files(j.Logs) {
 		paths, _ := file.Expand(pattern) // reported above
 		for _, path := range paths {
 			formats := jail.FormatsFor(c.cfg.Enabled(), path, []string{pattern})
@@ -127,16 +128,16 @@ func (c *fileCheck) problemOf(path, pattern string, counter *jail.Settings) stri
 
 // readEnds returns the beginning of a log, and its last whole lines.
 func readEnds(path string) (head, end []byte, err error) {
-	file, info, err := file.Open(path)
+	opened, info, err := file.Open(path)
 	if err != nil {
 		return nil, nil, err
 	}
-	defer file.Close()
-	head, err = io.ReadAll(io.LimitReader(file, source.MaxLine))
+	defer opened.Close()
+	head, err = io.ReadAll(io.LimitReader(opened, source.MaxLine))
 	start := info.Size() - source.MaxLine
 	if err != nil || start <= 0 {
 		return head, head, err
 	}
-	end, err = io.ReadAll(io.NewSectionReader(file, start, source.MaxLine))
+	end, err = io.ReadAll(io.NewSectionReader(opened, start, source.MaxLine))
 	return head, end[slices.Index(end, '\n')+1:], err
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/edgeban/edgeban/internal/config"
 	"github.com/edgeban/edgeban/internal/ini"
+	"github.com/edgeban/edgeban/internal/source/catalog"
 	"github.com/edgeban/edgeban/internal/source/file"
 	"github.com/edgeban/edgeban/internal/survey"
 )
@@ -31,7 +32,7 @@ func Rights(cfg *config.Config) (advice survey.AdviceList) {
 	}
 	// A configuration elsewhere, with logs that are root's, is likely one for a daemon that is started by hand.
 	isUnits := s.installed && cfg.Dir == config.DefaultDir
-	for _, pattern := range cfg.Pipeline().Patterns() {
+	for _, pattern := range catalog.Files(cfg.Pipeline().Patterns()) {
 		paths, _ := file.Expand(pattern) // reported by LogFiles
 		paths = slices.DeleteFunc(paths, func(path string) bool { return !isUnits && ownedByRoot(path) })
 		for _, path := range paths {
@@ -74,9 +75,9 @@ func (s service) unreadable(pattern string, paths []string) (closed []string) {
 		}
 		found, _ := file.Expand(pattern)
 		for _, path := range paths {
-			file, _, err := file.Open(path)
+			opened, _, err := file.Open(path)
 			if err == nil {
-				_ = file.Close() // only read
+				_ = opened.Close() // only read
 			}
 			if errors.Is(err, fs.ErrPermission) || !slices.Contains(found, path) {
 				closed = append(closed, path)

@@ -33,9 +33,9 @@ func (p *Pipeline) Excuse(counted netip.Prefix, status int, now time.Time) {
 	p.excuses.Add(client.KeyOf(counted), status, now)
 }
 
-// ReadFirst names the logs that must be read to their ends before a batch is. nginx writes an error line before
+// readFirst names the logs that must be read to their ends before a batch is. nginx writes an error line before
 // the refusal that it explains, and only that line says whether a shared zone refused.
-func (p *Pipeline) ReadFirst(batch source.Batch) (patterns []string) {
+func (p *Pipeline) readFirst(batch source.Batch) (patterns []string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	isErrorLog := func(pattern string) bool { return slices.Contains(p.settings.Nginx.ErrorLogs, pattern) }

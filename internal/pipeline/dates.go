@@ -47,8 +47,8 @@ func (l *Log) timeOf(m match, now time.Time) time.Time {
 	return m.Stamp.Time(zone, now)
 }
 
-// Date finds the stamp of a line of a log, and counts nothing.
-func (p *Pipeline) Date(path string, patterns []string, line []byte, now time.Time) source.Stamp {
+// date finds the stamp of a line of a log, and counts nothing.
+func (p *Pipeline) date(path string, patterns []string, line []byte, now time.Time) source.Stamp {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	l := p.logLocked(path, patterns)

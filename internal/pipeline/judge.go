@@ -181,7 +181,7 @@ func (p *Pipeline) banLocked(j *jail.Jail, last strike, verdict detector.Verdict
 		}
 	}
 	// The proxy's refusals are a client's own doing, whoever it is.
-	if p.options.Vet == nil || j.Filter == nil || !p.options.Vet(cmp.Or(j.Evidence.LastAddr(key), last.addr), decided) {
+	if p.options.Screen == nil || j.Filter == nil || !p.options.Screen(cmp.Or(j.Evidence.LastAddr(key), last.addr), decided) {
 		p.enterLocked(ban, now)
 	}
 }

@@ -36,9 +36,9 @@ type Options struct {
 	OnNAT64 func()
 	// KeepEvidence fills Ban.Evidence.
 	KeepEvidence bool
-	// Vet, OnBan and OnStrike are called with the pipeline locked, and only OnBan must be set.
-	// If Vet returns true, the ban waits until it calls decided, from another goroutine.
-	Vet      func(addr netip.Addr, decided func(spared bool)) (pending bool)
+	// Screen, OnBan and OnStrike are called with the pipeline locked, and only OnBan must be set.
+	// If Screen returns true, the ban waits until it calls decided, from another goroutine.
+	Screen   func(addr netip.Addr, decided func(spared bool)) (pending bool)
 	OnBan    func(Ban)
 	OnStrike func(jail string, client netip.Prefix, at time.Time)
 }
@@ -130,6 +130,17 @@ func (p *Pipeline) SetRules(rules *client.Rules) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.rules = rules
+}
+
+// Sink is how sources reach the pipeline.
+func (p *Pipeline) Sink(now func() time.Time) source.Sink {
+	return source.Sink{
+		Consume: func(batch source.Batch) { p.Read(batch, now()) },
+		Date: func(path string, patterns []string, line []byte) source.Stamp {
+			return p.date(path, patterns, line, now())
+		},
+		ReadFirst: p.readFirst,
+	}
 }
 
 // Read judges the lines that a source hands on.

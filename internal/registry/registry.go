@@ -12,8 +12,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/edgeban/edgeban/internal/guard/apikey"
 	"github.com/edgeban/edgeban/internal/safetext"
-	"github.com/edgeban/edgeban/limiter"
 )
 
 // An Entry is one decision, on just one of Key, Tier and Mode. Its JSON form is what is stored and shared.
@@ -30,8 +30,8 @@ type Entry struct {
 
 // An Override replaces the numbers of a tier, or with none goes back to those configured.
 type Override struct {
-	Name    string        `json:"name"`
-	Numbers *limiter.Tier `json:"numbers,omitempty"`
+	Name    string       `json:"name"`
+	Numbers *apikey.Tier `json:"numbers,omitempty"`
 }
 
 // A Mode holds until a time, after which all is Normal.
@@ -78,7 +78,7 @@ func (e Entry) Validate() error {
 		}
 		return nil
 	case e.Tier != nil && e.Key == nil && e.Mode == nil && safetext.IsName(e.Tier.Name):
-		return cmp.Or(e.Tier.Numbers, &limiter.Tier{}).Validate()
+		return cmp.Or(e.Tier.Numbers, &apikey.Tier{}).Validate()
 	case e.Mode != nil && e.Key == nil && e.Tier == nil && slices.Contains([]ModeName{Normal, Attack, Observe}, e.Mode.Name):
 		return nil
 	}
@@ -159,7 +159,7 @@ func (r *Registry) TakeUnsaved() (news []Entry) {
 }
 
 // Override is nil unless an operator has replaced the tier's numbers.
-func (r *Registry) Override(tier string) *limiter.Tier {
+func (r *Registry) Override(tier string) *apikey.Tier {
 	if override := r.find(tierID(tier)).Tier; override != nil {
 		return override.Numbers
 	}

@@ -22,7 +22,7 @@ type Edit struct {
 // guardedSuffix names the copy of a named location that leads to the proxy.
 const guardedSuffix = "_guarded"
 
-func (r route) edits(path string) (edits []Edit) {
+func (r routeSection) edits(path string) (edits []Edit) {
 	passed := r.passed()
 	var inServer []string
 	var copied []*directive

@@ -59,7 +59,7 @@ func loginPath(server *directive) string {
 // PlanRoute covers every server that passes the path to an application over HTTP.
 func PlanRoute(s *survey.Survey, path string) Plan {
 	var plan Plan
-	var routes []route
+	var routes []routeSection
 	defaults := slices.Collect(maps.Values(s.Nginx.DefaultServers()))
 	for _, server := range s.Servers {
 		owner := server.Locate(path, nil)

@@ -12,8 +12,8 @@ import (
 // everyHost is what a match has in place of a host to take all that no other names.
 const everyHost = ""
 
-// A route is what one server needs of the proxy.
-type route struct {
+// A routeSection is what one server needs of the proxy.
+type routeSection struct {
 	server   *directive
 	upstream string
 	// blocks are those whose requests it takes.
@@ -23,9 +23,9 @@ type route struct {
 	takesOthers bool
 }
 
-func newRoute(server *directive, upstream string, isDefault bool) route {
+func newRoute(server *directive, upstream string, isDefault bool) routeSection {
 	hosts, hasOthers := namesOf(server)
-	return route{server: server, upstream: upstream, hosts: hosts, takesOthers: hasOthers || isDefault}
+	return routeSection{server: server, upstream: upstream, hosts: hosts, takesOthers: hasOthers || isDefault}
 }
 
 var hostPattern = regexp.MustCompile(`^(localhost|(\*|[\w-]+)(\.[\w-]+)+)$`)
@@ -50,7 +50,7 @@ func namesOf(server *directive) (hosts []string, hasOthers bool) {
 }
 
 // passed lists the headers for pass_headers.
-func (r route) passed() (names []string) {
+func (r routeSection) passed() (names []string) {
 	for _, block := range r.blocks {
 		names = append(names, droppedByProxy(passingBlock(block).Effective("proxy_set_header"))...)
 	}
@@ -58,7 +58,7 @@ func (r route) passed() (names []string) {
 	return slices.Compact(names)
 }
 
-func (r route) settings() string {
+func (r routeSection) settings() string {
 	settings := "upstream = " + r.upstream
 	if passed := r.passed(); passed != nil {
 		settings += "\npass_headers = " + strings.Join(passed, " ")
@@ -67,22 +67,22 @@ func (r route) settings() string {
 }
 
 // hidesUpstream is true if the edits take the proxy_pass away, after which only a host in the match shows that the route is meant.
-func (r route) hidesUpstream() bool {
+func (r routeSection) hidesUpstream() bool {
 	return !slices.ContainsFunc(r.blocks, func(block *directive) bool {
 		modifier, _ := block.Pattern()
 		return modifier != nginxconf.Exact
 	})
 }
 
-func alike(routes []route) bool {
-	return !slices.ContainsFunc(routes, func(r route) bool { return r.settings() != routes[0].settings() })
+func alike(routes []routeSection) bool {
+	return !slices.ContainsFunc(routes, func(r routeSection) bool { return r.settings() != routes[0].settings() })
 }
 
 // assignHosts names hosts only where the servers differ, so that otherwise a new name needs no change.
 // No request may reach another server's application, so a server that cannot be told apart gets no route.
-func assignHosts(routes []route) (matched, unmatched []route) {
-	allAlike := alike(routes) && (len(routes) == 1 || !slices.ContainsFunc(routes, route.hidesUpstream))
-	othersAlike := alike(slices.DeleteFunc(slices.Clone(routes), func(r route) bool { return !r.takesOthers }))
+func assignHosts(routes []routeSection) (matched, unmatched []routeSection) {
+	allAlike := alike(routes) && (len(routes) == 1 || !slices.ContainsFunc(routes, routeSection.hidesUpstream))
+	othersAlike := alike(slices.DeleteFunc(slices.Clone(routes), func(r routeSection) bool { return !r.takesOthers }))
 	settingsOf := map[string]string{}
 	for _, r := range routes {
 		if allAlike {
@@ -108,9 +108,9 @@ func assignHosts(routes []route) (matched, unmatched []route) {
 
 var notInName = regexp.MustCompile(`[^A-Za-z0-9]+`)
 
-func writeRoutes(routes []route, path string) (text []string) {
+func writeRoutes(routes []routeSection, path string) (text []string) {
 	base := strings.TrimSuffix(path, "/")
-	routes = slices.DeleteFunc(slices.Clone(routes), func(r route) bool { return len(r.hosts) == 0 })
+	routes = slices.DeleteFunc(slices.Clone(routes), func(r routeSection) bool { return len(r.hosts) == 0 })
 	for i, r := range routes {
 		name := strings.Trim(notInName.ReplaceAllString(base, "_"), "_")
 		if len(routes) > 1 {

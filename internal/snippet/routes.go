@@ -9,16 +9,17 @@ import (
 	"strings"
 
 	"github.com/edgeban/edgeban/internal/config"
+	"github.com/edgeban/edgeban/internal/guard/route"
 	"github.com/edgeban/edgeban/internal/nginxconf"
+	"github.com/edgeban/edgeban/internal/proxy"
 	"github.com/edgeban/edgeban/internal/survey"
-	"github.com/edgeban/edgeban/limiter"
 )
 
 // Compare finds where what nginx sends to the gate and the proxy does not fit edgeban's configuration.
 func Compare(s *survey.Survey, cfg *config.Config, advice *survey.AdviceList) {
 	c := comparison{nginx: s.Nginx, routes: cfg.Routes, advice: advice}
-	for _, route := range cfg.Routes {
-		c.matchers = append(c.matchers, route.Route)
+	for _, r := range cfg.Routes {
+		c.matchers = append(c.matchers, r.Settings)
 	}
 	var uses []use
 	for _, server := range s.Servers {
@@ -54,8 +55,8 @@ type use struct {
 
 type comparison struct {
 	nginx    *nginxconf.Config
-	routes   []config.Route
-	matchers []limiter.Route
+	routes   []proxy.Route
+	matchers []route.Settings
 	advice   *survey.AdviceList
 }
 
@@ -93,8 +94,8 @@ func pathsOf(location *directive, paths []string) []string {
 }
 
 func (c comparison) matchedPaths() (paths []string) {
-	for _, route := range c.routes {
-		for _, match := range route.Match {
+	for _, r := range c.routes {
+		for _, match := range r.Match {
 			for word := range strings.FieldsSeq(string(match)) {
 				if _, path, found := strings.Cut(strings.TrimSuffix(word, ","), "/"); found {
 					paths = append(paths, "/"+strings.ReplaceAll(path, "*", "x"))
@@ -133,10 +134,10 @@ func (c comparison) findRoutes(location *directive) (uses []use) {
 	for _, host := range hostsOf(location.Server()) {
 		for _, path := range paths {
 			for _, method := range []string{http.MethodGet, http.MethodPost} {
-				if i := limiter.RouteFor(c.matchers, method, host, path); i < 0 {
+				if i := route.Find(c.matchers, method, host, path); i < 0 {
 					unrouted = append(unrouted, method+" "+strings.TrimPrefix(host, anyHost)+path)
 				} else {
-					namesHost := limiter.RouteFor(c.matchers, method, anyHost, path) != i
+					namesHost := route.Find(c.matchers, method, anyHost, path) != i
 					uses = append(uses, use{location, path, i, namesHost})
 				}
 			}
@@ -150,16 +151,16 @@ func (c comparison) findRoutes(location *directive) (uses []use) {
 }
 
 func (c comparison) compareHeaders(u use) {
-	location, route := u.location, c.routes[u.route]
-	passed := strings.Fields(route.Upstream.PassHeaders)
+	location, r := u.location, c.routes[u.route]
+	passed := strings.Fields(r.Upstream.PassHeaders)
 	for _, name := range droppedByProxy(location.Own("proxy_set_header")) {
 		if !slices.Contains(passed, name) {
-			c.advice.Warn(location, fmt.Sprintf("the proxy drops the %s that this location sets: add to [route %s]", name, route.Name), "pass_headers = "+name)
+			c.advice.Warn(location, fmt.Sprintf("the proxy drops the %s that this location sets: add to [route %s]", name, r.Name), "pass_headers = "+name)
 		}
 	}
 	for _, name := range passed {
 		if location.Header(name) == nil {
-			c.advice.Warn(location, fmt.Sprintf("[route %s] passes %s on, but this location does not set it, so any client can: add to the location", route.Name, name),
+			c.advice.Warn(location, fmt.Sprintf("[route %s] passes %s on, but this location does not set it, so any client can: add to the location", r.Name, name),
 				"proxy_set_header "+name+` "";`)
 		}
 	}
@@ -222,10 +223,10 @@ func (c comparison) knowsUpstream(u use) bool {
 
 // compareTrust speaks of certificates, which nginx by default does not verify.
 func (c comparison) compareTrust(u use) {
-	route := c.routes[u.route]
+	r := c.routes[u.route]
 	nginxVerifies := u.location.Setting("proxy_ssl_verify").IsOn()
-	if nginxconf.ParseTarget(route.Upstream.URL).Scheme == "https" && route.Upstream.Authorities == "" && !nginxVerifies {
+	if nginxconf.ParseTarget(r.Upstream.URL).Scheme == "https" && r.Upstream.Authorities == "" && !nginxVerifies {
 		c.advice.Warn(u.location, fmt.Sprintf("unlike nginx, the proxy verifies the certificate of %s, and answers 502 if it is self-signed or for another name: say in [route %s] whom to trust",
-			route.Upstream.URL, route.Name), "upstream_ca_file = /path/to/its/certificate.pem    # or the system's bundle")
+			r.Upstream.URL, r.Name), "upstream_ca_file = /path/to/its/certificate.pem    # or the system's bundle")
 	}
 }

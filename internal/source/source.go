@@ -3,6 +3,7 @@
 package source
 
 import (
+	"context"
 	"time"
 
 	"github.com/edgeban/edgeban/internal/health"
@@ -15,27 +16,37 @@ const MaxLine = 64 << 10
 // MaxDelay is how late a line may come, out of nginx's buffer or a backlog, and still find the counts and bans of its own time.
 const MaxDelay = 10 * time.Minute
 
-// A Batch is the next lines of one file. Its slices are valid only during the call that passes it.
+// A Source hands the lines of some logs to a Sink. Its methods are called from several goroutines.
+type Source interface {
+	// Run reads until ctx ends. With no patterns it should cost nothing.
+	Run(ctx context.Context)
+	// SetPatterns takes all the entries of logpath and witness that are of its kind, after a reload.
+	SetPatterns(patterns []string)
+	Status() Status
+}
+
+// A Batch is the next lines of one log. Its slices are valid only during the call that passes it.
 type Batch struct {
-	// Path is the name under which the file was found, even after it was rotated away.
+	// Path names the log in status. For a file it is the name under which that was found, even after it was rotated away.
 	Path string
-	// Patterns lists those that match Path, in order.
+	// Patterns lists the entries of logpath and witness that name the log, in order. They choose the jails.
 	Patterns []string
-	// Head is the beginning of the file.
+	// Head is the beginning of the log, if it has one.
 	Head []byte
+	// Data is whole lines, parted by line breaks.
 	Data []byte
-	// Backlog is true for lines that were written before the tailer began to follow the file.
+	// Backlog is true for lines that were written before the source began to follow the log.
 	Backlog bool
 	// Dropped counts lines that were too long, or never finished.
 	Dropped int
 }
 
-// Sink connect a Tailer to the reader of its lines. They are called one at a time.
+// A Sink is the reader of lines. Any goroutine may call it, and most sources need only Consume.
 type Sink struct {
 	Consume func(Batch)
-	// Date is asked only about files that may hold lines which were read before.
+	// Date is for a source that must find out whether it has handed on a line before.
 	Date func(path string, patterns []string, line []byte) Stamp
-	// ReadFirst may be nil. It names the patterns whose files are to be read to their ends before a batch is passed on.
+	// ReadFirst may be nil. It names the patterns whose logs are to be read to their ends before a batch is passed on.
 	ReadFirst func(Batch) (patterns []string)
 }
 
@@ -50,9 +61,15 @@ type Stamp struct {
 
 // Status says how reading fares.
 type Status struct {
-	// Lag is the bytes not read yet, for each path that is followed.
+	// Lag is the bytes not read yet. It must have the Path of each log that is followed, or the counts of its lines are dropped.
 	Lag      map[string]int64
 	Problems []health.Problem
-	// LastCheck falls behind if the consumer is stuck.
+	// LastCheck falls behind if a source that polls is stuck, which systemd's watchdog then notices. Any other leaves it zero.
 	LastCheck time.Time
+}
+
+// Follows reports whether a log is still read.
+func (s Status) Follows(path string) bool {
+	_, follows := s.Lag[path]
+	return follows
 }

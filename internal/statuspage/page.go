@@ -53,8 +53,10 @@ type page struct {
 	mu sync.Mutex
 }
 
-// New returns the page, behind its guard.
-func New(sources Sources) http.Handler { return guard(sources.Settings, &page{Sources: sources}) }
+// New returns the page, for those who may see it.
+func New(sources Sources) http.Handler {
+	return requirePassword(sources.Settings, &page{Sources: sources})
+}
 
 func (p *page) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	p.mu.Lock()

@@ -13,9 +13,9 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/edgeban/edgeban/banner"
+	"github.com/edgeban/edgeban/internal/guard/apikey"
 	"github.com/edgeban/edgeban/internal/registry"
 	"github.com/edgeban/edgeban/internal/source/file"
-	"github.com/edgeban/edgeban/limiter"
 )
 
 var (
@@ -192,7 +192,7 @@ func (l *loader) readEntry(key, value []byte) error {
 }
 
 func (l *loader) readUsage(key, value []byte) error {
-	var usage limiter.Usage
+	var usage apikey.Usage
 	if err := json.Unmarshal(value, &usage); err != nil || usage.Consumer == "" {
 		return cmp.Or(err, errMisfiled)
 	}

@@ -13,16 +13,16 @@ import (
 
 	"github.com/edgeban/edgeban/banner"
 	"github.com/edgeban/edgeban/internal/alert"
+	"github.com/edgeban/edgeban/internal/guard/apikey"
 	"github.com/edgeban/edgeban/internal/registry"
 	"github.com/edgeban/edgeban/internal/source/file"
-	"github.com/edgeban/edgeban/limiter"
 )
 
 // Contents is what a store held when it was opened.
 type Contents struct {
 	Records []banner.Record
 	Entries []registry.Entry
-	Usage   []limiter.Usage
+	Usage   []apikey.Usage
 	Tail    file.State
 	Alerts  alert.Book
 	// Damage says what was wrong with the file and where it is now. Incomplete is true if that may have cost anything.

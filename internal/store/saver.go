@@ -12,10 +12,10 @@ import (
 
 	"github.com/edgeban/edgeban/banner"
 	"github.com/edgeban/edgeban/internal/alert"
+	"github.com/edgeban/edgeban/internal/guard/apikey"
 	"github.com/edgeban/edgeban/internal/health"
 	"github.com/edgeban/edgeban/internal/registry"
 	"github.com/edgeban/edgeban/internal/source/file"
-	"github.com/edgeban/edgeban/limiter"
 )
 
 const (
@@ -36,9 +36,9 @@ type Sources struct {
 	Alerts func() alert.Book
 	// These return what has changed since they were last called.
 	Entries func() []registry.Entry
-	Usage   func() []limiter.Usage
+	Usage   func() []apikey.Usage
 	// Registry returns all entries, and what each key has used.
-	Registry func() ([]registry.Entry, []limiter.Usage)
+	Registry func() ([]registry.Entry, []apikey.Usage)
 	// Forget is the time before which history is dropped.
 	Forget func() time.Time
 }

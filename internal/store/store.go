@@ -20,9 +20,9 @@ import (
 
 	"github.com/edgeban/edgeban/banner"
 	"github.com/edgeban/edgeban/internal/alert"
+	"github.com/edgeban/edgeban/internal/guard/apikey"
 	"github.com/edgeban/edgeban/internal/health"
 	"github.com/edgeban/edgeban/internal/registry"
-	"github.com/edgeban/edgeban/limiter"
 )
 
 // version is that of the format. Each value stands behind its CRC-32, and is JSON apart from the ledger's:
@@ -31,7 +31,7 @@ import (
 //	ledger    client: its banner.Records, packed
 //	evidence  client, "/", jail: the lines of its latest ban there
 //	registry  an entry's ID: the registry.Entry
-//	usage     consumer: its limiter.Usage
+//	usage     consumer: its apikey.Usage
 //	history   a number and a time: some Events
 //	logs      "patterns": those of a tailer.State; an ID: its tailer.Position
 //
@@ -78,7 +78,7 @@ type Update struct {
 	Changes  []banner.Change
 	Evidence map[BanKey][]string
 	Entries  []registry.Entry
-	Usage    map[string]limiter.Usage
+	Usage    map[string]apikey.Usage
 	// Events are in batches, so that many are never copied.
 	Events [][]Event
 	// Forget is the time before which events are dropped.
@@ -88,9 +88,9 @@ type Update struct {
 	Alerts *alert.Book
 }
 
-func (u *Update) addUsage(all []limiter.Usage) {
+func (u *Update) addUsage(all []apikey.Usage) {
 	if u.Usage == nil {
-		u.Usage = map[string]limiter.Usage{}
+		u.Usage = map[string]apikey.Usage{}
 	}
 	for _, usage := range all {
 		u.Usage[usage.Consumer] = usage

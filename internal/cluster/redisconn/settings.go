@@ -12,7 +12,7 @@ const (
 	Cluster  Mode = "cluster"
 )
 
-// Settings says how hosts reach each other.
+// Settings say how hosts reach each other.
 type Settings struct {
 	Servers
 	Username, Password                 string

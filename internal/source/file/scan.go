@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/edgeban/edgeban/internal/health"
+	"github.com/edgeban/edgeban/internal/ini/value"
 	"github.com/edgeban/edgeban/internal/source"
 )
 
@@ -234,4 +235,16 @@ func (t *Tailer) retireLocked(f *file, now time.Time) {
 // awaitsReopenLocked is true of a log that an editor has replaced. nginx is not told, and goes on writing to the old file.
 func (t *Tailer) awaitsReopenLocked(f *file) bool {
 	return f.Doubt == "" && slices.ContainsFunc(t.files, func(other *file) bool { return other.Path == f.Path && other.Doubt == suspect })
+}
+
+// ParsePattern checks an absolute path or glob, as an operator has written it.
+func ParsePattern(text string) (string, error) {
+	glob, err := value.Path(text)
+	if err != nil {
+		return "", err
+	}
+	if _, err := filepath.Match(glob, ""); err != nil {
+		return "", fmt.Errorf("%q is no valid pattern: close its bracket, or write \\[", glob)
+	}
+	return glob, nil
 }

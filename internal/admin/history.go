@@ -1,0 +1,42 @@
+package admin
+
+import (
+	"time"
+
+	"github.com/edgeban/edgeban/banner"
+	"github.com/edgeban/edgeban/internal/client"
+	"github.com/edgeban/edgeban/internal/clock"
+	"github.com/edgeban/edgeban/internal/control"
+	"github.com/edgeban/edgeban/internal/store"
+)
+
+// HistoryStart is the time at which the history begins.
+func (a *Admin) HistoryStart() time.Time { return clock.Now().Add(-a.Config().History) }
+
+func (a *Admin) history(_ string, request control.HistoryRequest) ([]store.Event, error) {
+	wanted := func(store.Event) bool { return true }
+	if request.Client != "" {
+		asked, err := client.ParsePrefix(request.Client)
+		if err != nil {
+			return nil, err
+		}
+		wanted = func(e store.Event) bool {
+			concerned, err := client.ParsePrefix(e.Client)
+			return err == nil && concerned.Overlaps(asked)
+		}
+	}
+	if oldest := a.HistoryStart(); request.Since.Before(oldest) {
+		request.Since = oldest
+	}
+	return a.Saver.History(request.Since, request.Most, wanted)
+}
+
+// maxCharted bounds the events that the status page reads.
+const maxCharted = 100_000
+
+// BansSince returns the latest bans, observed ones too, and whether those are all since then.
+func (a *Admin) BansSince(since time.Time) (_ []store.Event, all bool, _ error) {
+	isBan := func(e store.Event) bool { return e.Action == string(banner.Ban) || e.Action == string(banner.Observe) }
+	bans, err := a.Saver.History(since, maxCharted, isBan)
+	return bans, len(bans) < maxCharted, err
+}

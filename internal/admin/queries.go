@@ -1,0 +1,79 @@
+package admin
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/edgeban/edgeban/banner"
+	"github.com/edgeban/edgeban/internal/client"
+	"github.com/edgeban/edgeban/internal/clock"
+	"github.com/edgeban/edgeban/internal/control"
+	"github.com/edgeban/edgeban/internal/store"
+)
+
+// maxExplained bounds the records shown for a wide prefix.
+const maxExplained = 100
+
+func (a *Admin) list(_ string, request control.ListRequest) ([]control.Entry, error) {
+	now := clock.Now()
+	var entries []control.Entry
+	if request.Exemptions {
+		for _, r := range a.Ledger.Exemptions() {
+			if r.InForce(now) {
+				entries = append(entries, control.EntryOf(r))
+			}
+		}
+		return entries, nil
+	}
+	for r := range a.Ledger.Bans(now) {
+		if (r.Enforce == banner.Observe) == request.Observed && (request.Jail == "" || strings.EqualFold(request.Jail, r.Jail)) {
+			entries = append(entries, control.EntryOf(r))
+		}
+	}
+	named := func(jail string) bool { return strings.EqualFold(jail, request.Jail) }
+	if jails := a.Config().JailNames(); len(entries) == 0 && request.Jail != "" && !slices.ContainsFunc(jails, named) {
+		return nil, fmt.Errorf("no jail named %q runs: choose from %s", request.Jail, strings.Join(jails, ", "))
+	}
+	return entries, nil
+}
+
+// Explain says why a client is or is not banned.
+func (a *Admin) Explain(text string) (control.Explanation, error) {
+	asked, err := client.ParsePrefix(text)
+	if err != nil {
+		return control.Explanation{}, err
+	}
+	now := clock.Now()
+	counted := a.Rules().Prefix(asked.Addr())
+	e := control.Explanation{Client: client.Name(asked), Current: []control.Entry{}, Past: []control.Entry{}, LockoutKeys: a.lockoutKeys()}
+	if asked.Bits() >= counted.Bits() {
+		e.Client = client.Name(counted)
+		e.Counts = a.Pipeline.Counts(asked.Addr(), now)
+	}
+	e.Spared, _ = a.Ledger.Spared(asked, now)
+
+	records := a.Ledger.Overlapping(asked)
+	slices.SortStableFunc(records, func(a, b banner.Record) int { return b.At.Compare(a.At) })
+	for i, r := range records {
+		covers := r.Client.Bits() <= asked.Bits()
+		if !covers && i >= maxExplained {
+			continue
+		}
+		entry := control.EntryOf(r)
+		sameBan := func(later banner.Record) bool { return later.Client == r.Client && later.Jail == r.Jail }
+		if r.Kind == banner.Ban && !slices.ContainsFunc(records[:i], sameBan) {
+			entry.Lines, err = a.Saver.Evidence(store.BanKey{Client: r.Client, Jail: r.Jail})
+			if err != nil {
+				entry.Lines = []string{"(the lines cannot be read: " + err.Error() + ")"}
+			}
+		}
+		if !r.InForce(now) {
+			e.Past = append(e.Past, entry)
+			continue
+		}
+		e.Current = append(e.Current, entry)
+		e.Banned = e.Banned || covers && r.Kind == banner.Ban && r.Enforce != banner.Observe && e.Spared == ""
+	}
+	return e, nil
+}

@@ -1,0 +1,179 @@
+package daemon
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/edgeban/edgeban/banner"
+	"github.com/edgeban/edgeban/banner/nft"
+	"github.com/edgeban/edgeban/internal/admin"
+	"github.com/edgeban/edgeban/internal/alert"
+	"github.com/edgeban/edgeban/internal/audit"
+	"github.com/edgeban/edgeban/internal/census"
+	"github.com/edgeban/edgeban/internal/clock"
+	"github.com/edgeban/edgeban/internal/cluster"
+	"github.com/edgeban/edgeban/internal/crawler"
+	"github.com/edgeban/edgeban/internal/guard/apikey"
+	"github.com/edgeban/edgeban/internal/guard/identify"
+	"github.com/edgeban/edgeban/internal/guard/route"
+	"github.com/edgeban/edgeban/internal/health"
+	"github.com/edgeban/edgeban/internal/monitor"
+	"github.com/edgeban/edgeban/internal/pipeline"
+	"github.com/edgeban/edgeban/internal/proxy"
+	"github.com/edgeban/edgeban/internal/registry"
+	"github.com/edgeban/edgeban/internal/source/catalog"
+	"github.com/edgeban/edgeban/internal/source/file"
+	"github.com/edgeban/edgeban/internal/store"
+)
+
+// assemble makes the parts and connects them. The admin and the monitor come first and are filled last,
+// since the parts that they look at also call them.
+func (d *daemon) assemble(ctx context.Context, state *store.Store, contents store.Contents, started time.Time) {
+	d.admin = &admin.Admin{}
+	d.monitor = monitor.New()
+
+	d.restoreLedger(state, contents, started)
+	d.trail = &audit.Trail{Saver: d.saver, Ledger: d.ledger, Log: d.Log, DryRun: d.DryRun, Count: d.monitor.CountRecord}
+	if !d.DryRun {
+		d.mirror = nft.New(d.ledger, clock.Now)
+	}
+	if d.redis != nil {
+		d.joinCluster()
+	}
+	d.makePipeline()
+	d.sources = catalog.Open(d.config().Pipeline().Patterns(), d.pipeline.Sink(clock.Now), catalog.Cursors{Files: contents.Tail})
+	d.makeProxy(contents.Usage)
+	d.makeWatcher(contents.Alerts)
+
+	d.monitor.Parts = monitor.Parts{
+		Version: d.Version, Started: started, DryRun: d.DryRun, Config: d.config, OtherProblems: d.problems,
+		Sources: d.sources, Pipeline: d.pipeline, Proxy: d.proxy, Census: d.census, Registry: d.registry,
+		Watcher: d.watcher, Mirror: d.mirror, Cluster: d.cluster,
+	}
+	d.monitor.Declare(d.config())
+	d.monitor.RecallBans(contents.Records)
+	d.admin.Parts = admin.Parts{
+		Config: d.config, Rules: d.clients.Rules, Status: d.monitor.Status, Reload: d.reload, OnEntries: d.onEntries, Stopping: ctx.Done(),
+		Ledger: d.ledger, Registry: d.registry, Census: d.census, Saver: d.saver, Trail: d.trail, Pipeline: d.pipeline,
+		Router: d.proxy.Router, Notices: &d.notices, Mirror: d.mirror, Cluster: d.cluster,
+	}
+}
+
+func (d *daemon) restoreLedger(state *store.Store, contents store.Contents, now time.Time) {
+	d.registry = registry.New(contents.Entries)
+	d.ledger = banner.New(d.settings.Load().rules)
+	for _, record := range contents.Records {
+		if record.Kind != banner.Unban {
+			d.ledger.Restore(record, now)
+		}
+	}
+	d.saver = store.NewSaver(state, store.Sources{
+		Ledger:   d.ledger.Follow(),
+		Tail:     func() file.State { return d.sources.Cursors().Files },
+		Entries:  d.registry.TakeUnsaved,
+		Usage:    func() []apikey.Usage { return d.proxy.Router.Keys.TakeUsage() },
+		Registry: d.admin.WholeRegistry,
+		Forget:   d.admin.HistoryStart,
+		Alerts:   func() alert.Book { return d.watcher.Book() },
+	})
+	// Unbans come once the saver hears of what they void.
+	for _, record := range contents.Records {
+		if record.Kind == banner.Unban {
+			d.ledger.Restore(record, now)
+		}
+	}
+	d.ledger.Prune(now)
+	d.census = census.New(d.ledger)
+}
+
+func (d *daemon) joinCluster() {
+	d.cluster = cluster.New(d.redis, cluster.Options{
+		Node: d.config().Node, Version: d.Version, Ledger: d.ledger, Registry: d.registry, OnEntries: d.onEntries,
+		OnRecords: func(records []banner.Record) { d.trail.AddRecords(audit.ByCluster, "", records...) },
+		OnJoined: func() {
+			if d.mirror.Sync() == nil { // a failure shows in status
+				d.Log.Info("in step with Redis")
+			}
+		},
+		OnStrikes: func(strikes []cluster.Strike) {
+			now := clock.Now()
+			for _, s := range strikes {
+				d.pipeline.Hear(s.Jail, s.Client, time.Unix(s.Unix, 0), s.Count, now)
+			}
+		},
+	})
+}
+
+func (d *daemon) makePipeline() {
+	d.crawlers = &crawler.Screen{Log: d.Log, Notices: &d.notices}
+	d.crawlers.Configure(d.config().Crawlers)
+	options := pipeline.Options{KeepEvidence: true, OnBan: d.onBan, Screen: d.crawlers.Check}
+	if d.mirror != nil {
+		options.Enforced = true
+		options.OnNAT64 = d.mirror.CoverNAT64
+	}
+	if d.cluster != nil {
+		options.OnStrike = d.cluster.ShareStrike
+	}
+	d.pipeline = pipeline.New(d.settings.Load().rules, d.ledger, options)
+}
+
+func (d *daemon) makeProxy(usage []apikey.Usage) {
+	guards := route.Options{Observe: d.monitor.CountRequest, Consumer: d.admin.FindConsumer, Usage: usage, Clock: clock.Now}
+	if d.redis != nil {
+		guards.Redis = d.redis
+		guards.Prefix = d.config().Redis.Prefix
+	}
+	d.clients = identify.New(d.ledger)
+	d.proxy = proxy.New(proxy.Options{
+		Clients: d.clients, Pipeline: d.pipeline, Notices: &d.notices, DryRun: d.DryRun, Guards: guards,
+		OutOfTouch: func() bool { return d.cluster != nil && !d.cluster.Status().Connected },
+	})
+}
+
+func (d *daemon) makeWatcher(saved alert.Book) {
+	options := alert.Options{Node: d.config().Node, Sample: d.monitor.Sample, Now: clock.Now, Book: saved, Settings: func() alert.Settings {
+		settings := d.config().Alerts
+		if d.DryRun {
+			settings.Receivers = nil // it may run beside the real daemon
+		}
+		return settings
+	}}
+	if d.cluster != nil {
+		options.Board = d.cluster.Board()
+	}
+	d.watcher = alert.New(options)
+}
+
+// onBan takes one by a jail of this host.
+func (d *daemon) onBan(ban pipeline.Ban) {
+	d.saver.AddEvidence(store.BanKey{Client: ban.Client, Jail: ban.Jail}, ban.Evidence)
+	if d.cluster != nil {
+		d.cluster.Share(ban.Record)
+	}
+	d.monitor.TimeDrop(ban)
+	d.trail.AddRecords(audit.ByJail, ban.Route, ban.Record)
+}
+
+// onEntries takes those that were news to the registry, from wherever they came.
+func (d *daemon) onEntries(entries []registry.Entry) {
+	d.trail.AddEntries(entries)
+	d.followMode()
+}
+
+// problems are those of the start and of reloads, and what the parts have noted.
+func (d *daemon) problems() []health.Problem {
+	problems := slices.Concat(d.saver.Problems(), d.notices.Problems())
+	current := d.settings.Load()
+	if err := current.reloadErr; err != nil {
+		problems = append(problems, health.Problem{Kind: health.Reload, Message: "the last reload was refused, so the old configuration keeps running: " + err.Error()})
+	}
+	if err := current.protectedErr; err != nil {
+		problems = append(problems, health.Problem{Kind: health.Host, Message: "new addresses of this host are not protected: " + err.Error()})
+	}
+	if d.damage != "" {
+		problems = append(problems, health.Problem{Kind: health.Store, Subject: "damage", Message: d.damage})
+	}
+	return problems
+}

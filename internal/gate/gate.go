@@ -1,0 +1,54 @@
+// Package gate answers nginx's auth_request, for sites whose clients a packet filter cannot tell apart.
+package gate
+
+import (
+	"net/http"
+	"strconv"
+
+	"github.com/edgeban/edgeban/internal/client"
+	"github.com/edgeban/edgeban/internal/guard"
+	"github.com/edgeban/edgeban/internal/guard/identify"
+	"github.com/edgeban/edgeban/internal/health"
+)
+
+// guards are those that a request must pass. They see its headers, and no body.
+var guards = []guard.Guard{guard.NotBanned}
+
+// Options connect the gate to the daemon.
+type Options struct {
+	Clients *identify.Identifier
+	Notices *health.Notices
+	// Observe is told of each answer.
+	Observe func(refused bool)
+}
+
+// New returns the gate's routes.
+func New(options Options) http.Handler {
+	mux := http.NewServeMux()
+	mux.Handle("/check", gate{options})
+	return mux
+}
+
+type gate struct{ Options }
+
+func (g gate) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	refused := g.check(w, r)
+	g.Observe(refused != nil)
+	if refused == nil {
+		w.WriteHeader(http.StatusNoContent)
+		return
+	}
+	// auth_request knows no 429, so the snippet makes one of the 403.
+	w.Header().Set("Retry-After", strconv.FormatInt(refused.RetryAfter(), 10))
+	w.WriteHeader(http.StatusForbidden)
+}
+
+func (g gate) check(w http.ResponseWriter, r *http.Request) *guard.Refusal {
+	addr, named := client.RealIP(r)
+	if !named {
+		g.Notices.Note(health.Problem{Kind: health.NoClient, Subject: "gate",
+			Message: "the gate is asked without a client, and lets those requests through: set X-Real-IP to $remote_addr, as the snippet does"})
+		return nil
+	}
+	return guard.Pass(&guard.Request{HTTP: r, Writer: w, Client: g.Clients.Addr(addr), Route: &guard.Route{}}, guards)
+}

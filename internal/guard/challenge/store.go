@@ -1,0 +1,77 @@
+package challenge
+
+import (
+	"crypto/rand"
+	"sync"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/edgeban/edgeban/internal/guard"
+	"github.com/edgeban/edgeban/internal/guard/counter"
+	"github.com/edgeban/edgeban/internal/health"
+)
+
+// secretMemory is how long hosts may disagree after Redis has lost the secret.
+const secretMemory = 10 * time.Second
+
+// secretScript returns the secret that hosts share, and takes the one given if there is none.
+var secretScript = redis.NewScript(`redis.call('SET', KEYS[1], ARGV[1], 'NX') return redis.call('GET', KEYS[1])`)
+
+// A Store has what the challenges of all routes share. It is safe for concurrent use.
+type Store struct {
+	env *guard.Env
+
+	mu sync.Mutex
+	// secret is what challenges are signed with, and secretRead when Redis last confirmed it.
+	secret     string
+	secretRead time.Time
+	failure    error
+	failedAt   time.Time
+}
+
+// NewStore returns one with a secret of its own, until Redis names another.
+func NewStore(env *guard.Env) *Store { return &Store{env: env, secret: rand.Text()} }
+
+// secretFor returns a secret with which nothing that is made holds for another client.
+func (s *Store) secretFor(client guard.Client) (string, error) {
+	secret, err := s.sharedSecret()
+	return counter.Hash(secret, client.Prefix.String()).Hex(), err
+}
+
+func (s *Store) sharedSecret() (string, error) {
+	s.mu.Lock()
+	secret := s.secret
+	fresh := s.env.Counts.Now().Sub(s.secretRead) < secretMemory
+	s.mu.Unlock()
+	link := s.env.Redis
+	if link == nil || fresh {
+		return secret, nil
+	}
+	secret, err := link.Run(secretScript, []string{link.Key("challenge-secret")}, secret).Text()
+	if err != nil {
+		return "", err
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.secret = secret
+	s.secretRead = s.env.Counts.Now()
+	return secret, nil
+}
+
+func (s *Store) noteFailure(err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.failure = err
+	s.failedAt = s.env.Counts.Now()
+}
+
+// Failure is why an answer lately could not be verified, or nil.
+func (s *Store) Failure() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !health.IsRecent(s.failedAt, s.env.Counts.Now()) {
+		return nil
+	}
+	return s.failure
+}

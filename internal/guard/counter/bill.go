@@ -1,0 +1,176 @@
+package counter
+
+import (
+	"slices"
+	"time"
+)
+
+// OnError is what a request does while Redis is out of reach.
+type OnError string
+
+// The choices. The zero value is Local.
+const (
+	// Local counts on this host alone.
+	Local OnError = "local"
+	// Open lets requests through.
+	Open OnError = "open"
+	// Closed answers 503.
+	Closed OnError = "closed"
+)
+
+// A Bill is the charges of one request. It must not be copied after Open.
+type Bill struct {
+	Charges []Charge
+
+	store *Store
+	// room spares most requests an allocation.
+	room [3]Charge
+	// paidEarly has the charges that were paid before the rest.
+	paidEarly []Charge
+	lease     string
+	releases  []func()
+}
+
+// Open begins a bill, which must end with Close.
+func (b *Bill) Open(store *Store) {
+	b.store = store
+	b.Charges = b.room[:0]
+}
+
+// Add puts a charge on the bill.
+func (b *Bill) Add(c Charge) { b.Charges = append(b.Charges, c) }
+
+// Has reports whether any charge is such.
+func (b *Bill) Has(such func(*Charge) bool) bool {
+	for i := range b.Charges {
+		if such(&b.Charges[i]) {
+			return true
+		}
+	}
+	return false
+}
+
+// Refused reports whether some charge refuses.
+func (b *Bill) Refused() bool { return b.Has((*Charge).Refuses) }
+
+// Pay pays all charges, or none if one refuses. It fails if Redis is needed and out of reach.
+func (b *Bill) Pay(onError OnError) error {
+	b.payInMemory((*Charge).inMemory)
+	if !b.Refused() && b.Has(func(c *Charge) bool { return c.Shared }) {
+		needsRedis := func(c *Charge) bool { return c.Kind == Once || onError == Closed && c.Shared && !c.DryRun }
+		switch err := b.payInRedis(); {
+		case err == nil:
+		case b.Has(needsRedis):
+			b.refund(everyCharge)
+			return err
+		case onError != Open:
+			b.payInMemory(func(c *Charge) bool { return !c.inMemory() })
+		}
+	}
+	if b.Refused() {
+		b.refund(everyCharge)
+	}
+	return nil
+}
+
+func everyCharge(*Charge) bool { return true }
+
+// Postpone takes all but the first n charges off the bill, so that those can be paid early. Resume puts the others back.
+func (b *Bill) Postpone(n int) (later []Charge) {
+	later = slices.Clone(b.Charges[n:])
+	b.Charges = b.Charges[:n]
+	return later
+}
+
+// Resume takes what Postpone returned.
+func (b *Bill) Resume(later []Charge) {
+	b.paidEarly = b.Charges
+	b.Charges = later
+}
+
+// RecallRefusals judges the charges that Redis is known to refuse, and pays nothing.
+func (b *Bill) RecallRefusals() {
+	b.store.mu.Lock()
+	defer b.store.mu.Unlock()
+	now := b.store.now()
+	for i := range b.Charges {
+		b.Charges[i].recallRefusal(now)
+	}
+}
+
+// Delay is how long a request that has paid must wait for its turn.
+func (b *Bill) Delay() time.Duration {
+	var delay int64
+	for i := range b.Charges {
+		if c := &b.Charges[i]; c.DelayAfter > 0 && !c.DryRun {
+			delay = max(delay, c.Reset-c.DelayAfter)
+		}
+	}
+	return Micros(delay)
+}
+
+// Close gives back the request's connections.
+func (b *Bill) Close() {
+	b.Charges = append(b.Charges, b.paidEarly...)
+	b.refund(func(c *Charge) bool { return c.Kind == Connections })
+	for _, release := range b.releases {
+		release()
+	}
+}
+
+func (b *Bill) payInMemory(chosen func(*Charge) bool) {
+	b.store.mu.Lock()
+	defer b.store.mu.Unlock()
+	now := b.store.now()
+	for i := range b.Charges {
+		b.Charges[i].recallRefusal(now)
+	}
+	next := make([]count, 0, len(b.room))
+	for i := range b.Charges {
+		c := &b.Charges[i]
+		var held count
+		if bucket := c.Table.buckets[c.ID]; bucket != nil {
+			held = bucket.count
+		}
+		if chosen(c) && c.Kind == Once && !c.Shared && held.n == 0 && c.Table.hasNoRoom(now) {
+			c.Verdict = Verdict{Wait: 1, Remaining: -1}
+			return
+		}
+		held.n = max(held.n, c.Floor)
+		if chosen(c) && c.Wait == 0 {
+			held, c.Verdict = c.take(held, now)
+			c.Judged = true
+		}
+		next = append(next, held)
+	}
+	passes := !b.Refused()
+	for i := range b.Charges {
+		if c := &b.Charges[i]; chosen(c) && (passes || c.Wait > 0) {
+			c.paidHere = c.Wait == 0
+			c.record(now).count = next[i]
+		}
+	}
+}
+
+func (b *Bill) refund(chosen func(*Charge) bool) {
+	if !b.Has(func(c *Charge) bool { return c.paidHere && chosen(c) }) {
+		return
+	}
+	b.store.mu.Lock()
+	defer b.store.mu.Unlock()
+	for i := range b.Charges {
+		c := &b.Charges[i]
+		bucket := c.Table.buckets[c.ID]
+		if !c.paidHere || !chosen(c) || bucket == nil {
+			continue
+		}
+		bucket.count = c.giveBack(bucket.count)
+		c.paidHere = false
+		if c.Kind == Connections && bucket.n == 0 {
+			delete(c.Table.buckets, c.ID)
+		}
+	}
+}
+
+// Micros converts the times of rules and verdicts.
+func Micros(n int64) time.Duration { return time.Duration(n) * time.Microsecond }

@@ -1,0 +1,138 @@
+package lockout
+
+import (
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/edgeban/edgeban/detector"
+	"github.com/edgeban/edgeban/internal/guard"
+	"github.com/edgeban/edgeban/internal/guard/counter"
+)
+
+// An attempt is a login as one rule sees it.
+type attempt struct {
+	*rule
+	id counter.ID
+	// namesAccount is false of a key such as the address.
+	namesAccount bool
+	// failures is as of the last check.
+	failures int
+}
+
+func (a attempt) isLocked(now time.Time) bool { return !a.detector.Standing(a.id, now).Until.IsZero() }
+
+// fail counts a failure, and returns the lock that it earns.
+func (a attempt) fail(now time.Time) (_ detector.Verdict, locked bool) {
+	if a.challenges {
+		return a.detector.Hear(a.id, now, 1)
+	}
+	return a.detector.Strike(a.id, now, 1)
+}
+
+// A login is one request to a route with a lockout.
+type login struct {
+	*Lockout
+	request  *guard.Request
+	attempts []attempt
+}
+
+// Check is the lockout's guard. It also counts the application's answer.
+func (l *Lockout) Check(r *guard.Request) *guard.Refusal {
+	in := &login{Lockout: l, request: r}
+	for _, rule := range l.rules {
+		id, namesAccount, refused := rule.key.Of(r)
+		if refused == nil {
+			in.attempts = append(in.attempts, attempt{rule: rule, id: id, namesAccount: namesAccount})
+		} else if !r.Route.DryRun {
+			return refused
+		}
+	}
+	r.OnAnswer(in.judge)
+	if r.Route.DryRun {
+		return nil
+	}
+	r.CheckAgainAfterDelay(in.check) // a lock may begin meanwhile
+	return in.check(r)
+}
+
+// check asks Redis last, so that a flood which is being refused costs it nothing.
+func (in *login) check(r *guard.Request) *guard.Refusal {
+	if in.store.env.Redis == nil {
+		return in.refusalByLocks(false)
+	}
+	if refused := in.refusalByLocks(true); refused != nil {
+		return refused
+	}
+	if refused := r.KnownRefusal(); refused != nil {
+		return refused
+	}
+	switch err := in.store.fetch(in.attempts, false); {
+	case err != nil && r.Route.OnError == counter.Closed:
+		return guard.CannotCheck()
+	case err != nil && r.Route.OnError == counter.Open:
+		return nil
+	}
+	return in.refusalByLocks(false)
+}
+
+func (in *login) refusalByLocks(onlyConfirmed bool) (refused *guard.Refusal) {
+	in.store.mu.Lock()
+	defer in.store.mu.Unlock()
+	now := in.store.env.Counts.Now()
+	in.request.FailedLogins = false
+	for i := range in.attempts {
+		a := &in.attempts[i]
+		standing := a.detector.Standing(a.id, now)
+		a.failures = standing.Strikes
+		if a.challenges && a.failures >= a.policy.Ladder[0].Strikes {
+			in.request.FailedLogins = true
+		}
+		if standing.Until.IsZero() || onlyConfirmed && !a.isConfirmed(now) {
+			continue
+		}
+		if refused == nil {
+			refused = &guard.Refusal{Status: http.StatusTooManyRequests, Code: guard.LockedOut, Message: "Too many failed attempts. Try again later.", Zone: "lockout"}
+			in.request.AssumeLimit(int64(a.policy.Ladder[0].Strikes))
+		}
+		refused.Wait = max(refused.Wait, standing.Until.Sub(now))
+		refused.Earned = refused.Earned || a.key.IsAddress()
+		refused.Personal = refused.Personal || a.key.HasAddress()
+	}
+	return refused
+}
+
+func (in *login) judge() {
+	switch {
+	case in.request.Refused != nil || len(in.attempts) == 0:
+	case in.IsFailure(in.request.Status):
+		in.countFailure()
+	case in.succeeded():
+		// Never an address: between guesses, its owner could log in to an account of its own.
+		cleared := slices.DeleteFunc(in.attempts, func(a attempt) bool { return !a.namesAccount || a.failures == 0 })
+		_ = in.store.forget(cleared) // a failure shows in the link's Err
+	}
+}
+
+func (in *login) succeeded() bool {
+	r := in.request
+	if !r.Plain { // an odd spelling may have reached another page, or a redirect to the right one
+		return false
+	}
+	if len(in.settings.Success) > 0 {
+		return slices.Contains(in.settings.Success, r.Status)
+	}
+	return r.HTTP.Method == http.MethodPost && (r.Status/100 == 2 || r.Status == http.StatusFound || r.Status == http.StatusSeeOther)
+}
+
+func (in *login) countFailure() {
+	s := in.store
+	if s.env.Redis != nil && s.fetch(in.attempts, true) == nil {
+		return
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, a := range in.attempts {
+		a.fail(s.env.Counts.Now())
+	}
+}

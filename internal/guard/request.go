@@ -1,0 +1,128 @@
+package guard
+
+import (
+	"context"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/edgeban/edgeban/internal/guard/counter"
+)
+
+// A Route is what guards may need to know of a request's route.
+type Route struct {
+	Name    string
+	DryRun  bool
+	OnError counter.OnError
+	// Docs is an address that refusals name.
+	Docs string
+	// OutlastsClient is true if a client must not end its request early by hanging up.
+	OutlastsClient bool
+}
+
+// A Request is one on its way past the guards. It must not be copied after Begin.
+type Request struct {
+	HTTP   *http.Request
+	Writer http.ResponseWriter
+	Client Client
+	Route  *Route
+	// Plain is true if the request spells its route in the ordinary way.
+	Plain bool
+
+	// Guards leave these for those that come later.
+	Consumer string
+	// TokenClaim is nil without a valid token. TokenUnverified is true if that may be only because the JWKS is out of reach.
+	TokenClaim      func(name string) string
+	TokenUnverified bool
+	// FailedLogins is true if there were enough to call for a challenge.
+	FailedLogins bool
+	Pacers       []counter.Pacer
+	Bill         counter.Bill
+
+	// Status is zero until the answer begins, and Refused is nil unless that is edgeban's own.
+	Status  int
+	Refused *Refusal
+	// DryRuns names the zones that would have refused the request, were they not dry runs.
+	DryRuns []string
+	// HoldsConnection is true if a zone counts the request's connection.
+	HoldsConnection bool
+
+	body
+	payment
+	afterDelay              []Guard
+	onPass, onAnswer, onEnd []func()
+}
+
+// Begin readies a request for guards that charge it, after which it must End.
+func (r *Request) Begin(counts *counter.Store) { r.Bill.Open(counts) }
+
+// CheckAgainAfterDelay runs a guard once more if a zone makes the request wait.
+func (r *Request) CheckAgainAfterDelay(g Guard) { r.afterDelay = append(r.afterDelay, g) }
+
+// OnPass calls f when the request goes to the application.
+func (r *Request) OnPass(f func()) { r.onPass = append(r.onPass, f) }
+
+// OnAnswer calls f once Status is known, before the client learns it. As with defer, the last comes first.
+func (r *Request) OnAnswer(f func()) { r.onAnswer = append(r.onAnswer, f) }
+
+// OnEnd calls f when the request is over, even if the application has panicked.
+func (r *Request) OnEnd(f func()) { r.onEnd = append(r.onEnd, f) }
+
+// PassOn says that all guards have passed the request.
+func (r *Request) PassOn() {
+	for _, f := range r.onPass {
+		f()
+	}
+	r.HTTP = r.HTTP.WithContext(context.WithValue(r.HTTP.Context(), requestKey{}, r))
+}
+
+type requestKey struct{}
+
+// Of returns the request that was passed on as r, or nil.
+func Of(r *http.Request) *Request {
+	passed, _ := r.Context().Value(requestKey{}).(*Request)
+	return passed
+}
+
+// Refuse answers in place of the application.
+func (r *Request) Refuse(refused *Refusal) {
+	r.Refused = refused
+	if refused.Status == http.StatusTooManyRequests {
+		r.rate.remaining = 0
+		r.rate.reset = max(r.rate.reset, refused.Wait)
+	}
+	if refused.Challenge != nil && strings.Contains(r.HTTP.Header.Get("Accept"), "text/html") {
+		refused.Challenge.WritePage(r.Writer, r.HTTP)
+	} else {
+		refused.Write(r.Writer, r.Route.Docs)
+	}
+}
+
+// Answer is called just before the answer's header is sent, so that the client's next request finds this one counted.
+func (r *Request) Answer(status int, now func() time.Time) {
+	r.Status = status
+	r.rate.write(r.Writer.Header(), &rateHeaders, now)
+	r.quota.write(r.Writer.Header(), &quotaHeaders, now)
+	for _, f := range slices.Backward(r.onAnswer) {
+		f()
+	}
+}
+
+// End gives back what the request holds.
+func (r *Request) End() {
+	for _, f := range r.onEnd {
+		f()
+	}
+	r.Bill.Close()
+}
+
+// Sleep reports whether the client is still there.
+func (r *Request) Sleep(d time.Duration) bool {
+	select {
+	case <-time.After(d):
+		return true
+	case <-r.HTTP.Context().Done():
+		return false
+	}
+}

@@ -1,0 +1,215 @@
+// Package route finds a request's route, and leads it past that route's guards.
+// Who a client is and whether it is banned, it is told; what it refuses, it reports.
+package route
+
+import (
+	"cmp"
+	"net/http"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/edgeban/edgeban/internal/guard"
+	"github.com/edgeban/edgeban/internal/guard/apikey"
+	"github.com/edgeban/edgeban/internal/guard/challenge"
+	"github.com/edgeban/edgeban/internal/guard/counter"
+	"github.com/edgeban/edgeban/internal/guard/keep"
+	"github.com/edgeban/edgeban/internal/guard/lockout"
+	"github.com/edgeban/edgeban/internal/guard/redislink"
+	"github.com/edgeban/edgeban/internal/guard/shed"
+	"github.com/edgeban/edgeban/internal/guard/token"
+)
+
+// Options connect a Router to its surroundings. All may be left out.
+type Options struct {
+	// Redis shares counts between hosts. It must honour deadlines and never retry, which would count a request twice.
+	Redis redis.Cmdable
+	// Prefix begins each Redis key. The default is "edgeban".
+	Prefix string
+	// Identify says who sent a request. The default is guard.Peer.
+	Identify func(*http.Request) guard.Client
+	// Consumer finds the owner of an API key, and Usage is what consumers had used before a restart.
+	Consumer func(key string) (_ apikey.Consumer, known bool)
+	Usage    []apikey.Usage
+	// Clock dates tokens, signatures and challenges. The default is time.Now.
+	Clock func() time.Time
+	// ClockDrivesCounts makes counts and locks go by Clock too. Otherwise they follow no step of it.
+	ClockDrivesCounts bool
+	// Observe is told of each request just before its answer begins. It must not block.
+	Observe func(Event)
+}
+
+// An Event is what became of one request.
+type Event struct {
+	Request *http.Request
+	Client  guard.Client
+	// Route is empty if none matched.
+	Route  string
+	Status int
+	// Code is set if a guard or the proxy answered, and Zone if a zone made it.
+	Code guard.Code
+	Zone string
+	// DryRuns names the zones that would have refused the request, were they not dry runs.
+	DryRuns []string
+	// Earned marks a refusal that nobody but this client can have caused.
+	Earned bool
+	// FailedLogin marks an answer with one of the route's failure statuses.
+	FailedLogin bool
+}
+
+// A Router is safe for concurrent use.
+type Router struct {
+	// Keys knows what the owners of API keys have used.
+	Keys *apikey.Store
+
+	options Options
+	env     *guard.Env
+	// headerClock dates the X-RateLimit-Reset header.
+	headerClock func() time.Time
+	table       atomic.Pointer[table]
+
+	configuring sync.Mutex
+	// These outlive Configure.
+	lockouts   *lockout.Store
+	challenges *challenge.Store
+	tokens     token.Store
+	shedders   keep.Map[*shed.Shedder]
+}
+
+// New returns a Router that has no routes until Configure.
+func New(options Options) *Router {
+	if options.Identify == nil {
+		options.Identify = guard.Peer
+	}
+	if options.Clock == nil {
+		options.Clock = time.Now
+	}
+	env := &guard.Env{Clock: options.Clock, Started: options.Clock()}
+	if options.Redis != nil {
+		env.Redis = redislink.New(options.Redis, cmp.Or(options.Prefix, "edgeban"))
+	}
+	t := &Router{
+		options: options, env: env, headerClock: time.Now,
+		Keys: apikey.NewStore(env, options.Consumer, options.Usage), lockouts: lockout.NewStore(env), challenges: challenge.NewStore(env),
+	}
+	startMicros, began := env.Started.UnixMicro(), time.Now()
+	countClock := func() int64 { return startMicros + time.Since(began).Microseconds() }
+	if options.ClockDrivesCounts {
+		countClock = func() int64 { return options.Clock().UnixMicro() }
+		t.headerClock = options.Clock
+	}
+	env.Counts = counter.NewStore(env.Redis, countClock)
+	t.table.Store(&table{})
+	return t
+}
+
+// Configure replaces the routes, or changes nothing if one is wrong. Zones and lockouts
+// that keep their names keep their counts.
+func (t *Router) Configure(routes []Settings) error {
+	if err := Validate(routes); err != nil {
+		return err
+	}
+	t.configuring.Lock()
+	defer t.configuring.Unlock()
+	var chains []*chain
+	for _, settings := range routes {
+		chains = append(chains, t.newChain(settings))
+	}
+	t.table.Store(newTable(chains))
+	t.env.Counts.Prune()
+	t.lockouts.Prune()
+	t.tokens.Prune()
+	t.shedders.Prune()
+	return nil
+}
+
+// Wrap guards next, which also gets the requests that match no route. If it is nil, those get 404.
+func (t *Router) Wrap(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
+		x := &exchange{ResponseWriter: w, router: t}
+		r := &x.request
+		r.HTTP = request
+		r.Writer = x
+		r.Client = t.options.Identify(request)
+		r.Begin(t.env.Counts)
+		defer r.End()
+		handler, refused := x.check(next)
+		if refused != nil {
+			r.Refuse(refused)
+			return
+		}
+		r.PassOn()
+		handler.ServeHTTP(x, r.HTTP)
+		x.beginAnswer(http.StatusOK)
+	})
+}
+
+func (x *exchange) check(next http.Handler) (http.Handler, *guard.Refusal) {
+	r := &x.request
+	delete(r.HTTP.Header, guard.ConsumerHeader)
+	routes := x.router.table.Load()
+	chosen := routes.choose(r)
+	x.chain = chosen.chain
+	r.Route = &x.chain.Route
+	r.Plain = chosen.plain
+	r.AssumeLimit(x.chain.smallestZone)
+	if x.chain.settings.Handler != nil {
+		next = x.chain.settings.Handler
+	}
+
+	if refused := guard.NotBanned(r); refused != nil {
+		return nil, refused
+	}
+	switch {
+	case chosen.ambiguous:
+		return nil, guard.BadRequest(guard.AmbiguousRequest, "The path or method can be read in two ways.")
+	case next == nil:
+		return nil, &guard.Refusal{Status: http.StatusNotFound, Code: guard.NoRoute, Message: "No route matches this request."}
+	case chosen.alsoDefault:
+		return next, x.chain.check(r, routes.fallback.plainZones)
+	}
+	return next, x.chain.check(r, nil)
+}
+
+// Unlock lifts the locks on one key, clears its failures and offences, and returns the routes
+// on which it was locked. The values are those of the key's parts, with the client's prefix for ip.
+func (t *Router) Unlock(values ...string) (routes []string, err error) {
+	var lockouts []*lockout.Lockout
+	for _, c := range t.table.Load().chains {
+		if c.lockout != nil {
+			lockouts = append(lockouts, c.lockout)
+		}
+	}
+	return t.lockouts.Unlock(lockouts, values)
+}
+
+// Status is what hinders a Router now.
+type Status struct {
+	// Redis is why Redis is not being asked, so that each route's OnError decides.
+	Redis error
+	// Full names the zones that have lately forgotten keys for lack of room.
+	Full []string
+	// Verifiers is why a JWKS or a provider of challenges has lately failed.
+	Verifiers []error
+}
+
+// Status never waits for Redis.
+func (t *Router) Status() Status {
+	status := Status{Full: t.env.Counts.Full(), Verifiers: t.tokens.Failures()}
+	if t.env.Redis != nil {
+		status.Redis = t.env.Redis.Err()
+	}
+	if err := t.challenges.Failure(); err != nil {
+		status.Verifiers = append(status.Verifiers, err)
+	}
+	return status
+}
+
+// Close stops asking Redis, which ends the only work that outlives a request for long.
+func (t *Router) Close() {
+	if t.env.Redis != nil {
+		t.env.Redis.Close()
+	}
+}

@@ -1,0 +1,78 @@
+// Package httpserver is the HTTP server that faces clients.
+package httpserver
+
+import (
+	"errors"
+	"io"
+	"net/http"
+	"os"
+	"sync"
+	"time"
+)
+
+const (
+	headerTimeout  = 10 * time.Second
+	maxHeaderBytes = 32 << 10
+	idleTimeout    = 2 * time.Minute
+	// A client may keep a body waiting for maxBodyPause, and each byte earns timePerByte of it back.
+	// So no pause is longer than 10 s, and no body is slower than 1,000 bytes a second.
+	maxBodyPause = 10 * time.Second
+	timePerByte  = time.Millisecond
+)
+
+// ErrSlowBody is what reading a body gives once its client was too slow.
+var ErrSlowBody = errors.New("the body arrives too slowly")
+
+// New returns an HTTP/1.1 server that cuts off slow and oversized requests, but not long uploads,
+// streams or WebSockets.
+func New(handler http.Handler) *http.Server {
+	protocols := new(http.Protocols)
+	protocols.SetHTTP1(true)
+	return &http.Server{
+		// ReadTimeout covers the headers, and a body that nobody asks for.
+		ReadTimeout: headerTimeout, IdleTimeout: idleTimeout, MaxHeaderBytes: maxHeaderBytes, Protocols: protocols,
+		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if r.Body != http.NoBody {
+				body := &pacedBody{ReadCloser: r.Body, connection: http.NewResponseController(w), timeLeft: maxBodyPause}
+				defer body.letGo()
+				paced := *r // the server looks at the original's body to see whether it was asked for
+				paced.Body, r = body, &paced
+			}
+			handler.ServeHTTP(w, r)
+		}),
+	}
+}
+
+// A pacedBody counts only the time that is spent waiting for the client.
+type pacedBody struct {
+	io.ReadCloser
+	timeLeft time.Duration
+
+	mu         sync.Mutex
+	connection *http.ResponseController // nil once its deadline is no longer this body's to set
+}
+
+func (b *pacedBody) Read(buffer []byte) (int, error) {
+	began := time.Now()
+	b.mu.Lock()
+	if b.connection != nil {
+		_ = b.connection.SetReadDeadline(began.Add(b.timeLeft)) // the read fails too
+	}
+	b.mu.Unlock()
+	// A chunked body returns only once the buffer or the chunk is full.
+	n, err := b.ReadCloser.Read(buffer[:min(len(buffer), int(maxBodyPause/timePerByte))])
+	b.timeLeft = min(b.timeLeft-time.Since(began)+time.Duration(n)*timePerByte, maxBodyPause)
+	if err != nil {
+		b.letGo()
+	}
+	if os.IsTimeout(err) {
+		err = ErrSlowBody
+	}
+	return n, err
+}
+
+func (b *pacedBody) letGo() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.connection = nil
+}

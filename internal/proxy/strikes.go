@@ -1,0 +1,46 @@
+package proxy
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/edgeban/edgeban/internal/client"
+	"github.com/edgeban/edgeban/internal/clock"
+	"github.com/edgeban/edgeban/internal/guard"
+	"github.com/edgeban/edgeban/internal/guard/route"
+	"github.com/edgeban/edgeban/internal/health"
+	"github.com/edgeban/edgeban/internal/jail"
+	"github.com/edgeban/edgeban/internal/pipeline"
+	"github.com/edgeban/edgeban/internal/safetext"
+)
+
+func (p *Proxy) observe(e route.Event) {
+	p.traffic.count(e)
+	p.options.Guards.Observe(e)
+	if e.Code != "" && e.Client.Proxied {
+		p.options.Pipeline.Excuse(e.Client.Prefix, e.Status, clock.Now())
+	}
+	if e.Code == guard.NoRoute {
+		asked := safetext.Excerpt([]byte(e.Request.Method + " " + e.Request.Host + e.Request.URL.Path))
+		p.options.Notices.Note(health.Problem{Kind: health.NoRoute, Message: fmt.Sprintf(
+			"the proxy answered 404, since no route matches %s: add that host or path to a match in limit.d, or add [route default]", asked)})
+	}
+	keyMayBeNew := e.Code == guard.KeyInvalid && p.options.OutOfTouch()
+	if e.Earned && !keyMayBeNew {
+		p.strike(e)
+	}
+}
+
+func (p *Proxy) strike(e route.Event) {
+	now := clock.Now()
+	evidence := now.UTC().AppendFormat(make([]byte, 0, 256), time.RFC3339)
+	for _, part := range [...]string{" ", e.Request.Method, " ", e.Request.URL.Path, ": ", string(e.Code), " on route ", e.Route} {
+		evidence = append(evidence, part...)
+	}
+	strike := pipeline.RequestStrike{Jail: jail.Limiter, Addr: e.Client.Addr, Route: e.Route, Target: e.Request.RequestURI, Evidence: evidence, At: now}
+	if reason, spared := p.options.Pipeline.Strike(strike); spared && reason != client.Allowlisted {
+		p.options.Notices.Note(health.Problem{Kind: health.NoClient, Subject: "proxy", Message: fmt.Sprintf(
+			"the proxy refuses %s (%s), which is never banned. If that is a proxy, all its clients share one limit: "+
+				"set X-Real-IP and realip in nginx, or list it in trusted_proxies", e.Client.Addr, reason)})
+	}
+}
