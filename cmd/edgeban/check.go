@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/edgeban/edgeban/internal/config"
+	"github.com/edgeban/edgeban/internal/config/reader"
 	"github.com/edgeban/edgeban/internal/ini"
 	"github.com/edgeban/edgeban/internal/inspect"
 	"github.com/edgeban/edgeban/internal/survey"
@@ -27,7 +28,7 @@ func newCheck() *cobra.Command {
 	command.Flags().BoolVar(&strict, "strict", false, "exit with status 1 on a warning")
 	return action(command, true, func(in invocation) error {
 		cfg, err := config.Load(in.configDir)
-		var mistakes config.Mistakes
+		var mistakes reader.Mistakes
 		if errors.As(err, &mistakes) && in.asJSON {
 			printFindings(in, "error", asAdvice(mistakes))
 			return fmt.Errorf("the configuration has %s", plural(len(mistakes), "mistake"))
@@ -72,7 +73,7 @@ func compareWithNginx(in invocation, cfg *config.Config, dump string) (survey.Ad
 	return survey.AdviceList{{Position: ini.Position{File: "nginx -T"}, Problem: "nginx's configuration was not compared: " + err.Error()}}, nil
 }
 
-func asAdvice(findings []config.Finding) (advice survey.AdviceList) {
+func asAdvice(findings []reader.Finding) (advice survey.AdviceList) {
 	for _, f := range findings {
 		advice = append(advice, survey.Advice{Position: f.Position, Problem: f.Message})
 	}

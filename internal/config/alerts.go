@@ -7,35 +7,37 @@ import (
 	"time"
 
 	"github.com/edgeban/edgeban/internal/alert"
+	"github.com/edgeban/edgeban/internal/config/reader"
 	"github.com/edgeban/edgeban/internal/duration"
+	"github.com/edgeban/edgeban/internal/ini/value"
 )
 
-func readAlerts(s *section) alert.Settings {
+func readAlerts(s *reader.Section) alert.Settings {
 	a := alert.Settings{
 		Window: 5 * time.Minute, Factor: 5, BanFloor: 20, LoginFloor: 100, LoginJails: []string{"nginx-login", "nginx-http-auth"},
 		RepeatOffences: 3, RefusedShare: 0.05, RefusedFloor: 50,
 	}
 	for _, kind := range []alert.ReceiverKind{alert.Webhook, alert.Slack, alert.Alertmanager} {
 		var written, filed []string
-		read(s, string(kind)+"_url", &written, parseReceivers)
-		read(s, string(kind)+"_url_file", &filed, secretFile(s.loader, parseReceivers))
+		reader.Key(s, string(kind)+"_url", &written, parseReceivers)
+		reader.Key(s, string(kind)+"_url_file", &filed, reader.SecretFile(s.Loader, parseReceivers))
 		for _, address := range append(written, filed...) {
 			a.Receivers = append(a.Receivers, alert.Receiver{kind, address})
 		}
 	}
-	read(s, "window", &a.Window, duration.ParseWindow)
+	reader.Key(s, "window", &a.Window, duration.ParseWindow)
 	if a.Window < 5*time.Second || a.Window > time.Hour {
-		s.mistake(s.at("window"), "window: write a duration from 5s to 1h")
+		s.Mistake(s.At("window"), "window: write a duration from 5s to 1h")
 	}
-	read(s, "factor", &a.Factor, parsePositive)
-	read(s, "ban_floor", &a.BanFloor, between(1, 1e9))
-	read(s, "login_floor", &a.LoginFloor, between(1, 1e9))
-	read(s, "login_jails", &a.LoginJails, listOf(parseName))
-	read(s, "repeat_offences", &a.RepeatOffences, between(2, 1e9))
-	read(s, "refused_share", &a.RefusedShare, parsePercentage)
-	read(s, "refused_floor", &a.RefusedFloor, between(1, 1e9))
-	read(s, "disable", &a.Disabled, listOf(oneOf(alert.Names...)))
-	s.refuseUnknown()
+	reader.Key(s, "factor", &a.Factor, value.Positive)
+	reader.Key(s, "ban_floor", &a.BanFloor, value.Between(1, 1e9))
+	reader.Key(s, "login_floor", &a.LoginFloor, value.Between(1, 1e9))
+	reader.Key(s, "login_jails", &a.LoginJails, value.ListOf(value.Name))
+	reader.Key(s, "repeat_offences", &a.RepeatOffences, value.Between(2, 1e9))
+	reader.Key(s, "refused_share", &a.RefusedShare, parsePercentage)
+	reader.Key(s, "refused_floor", &a.RefusedFloor, value.Between(1, 1e9))
+	reader.Key(s, "disable", &a.Disabled, value.ListOf(value.OneOf(alert.Names...)))
+	s.RefuseUnknown()
 	return a
 }
 
@@ -53,7 +55,7 @@ func parseReceivers(text string) (addresses []string, _ error) {
 
 func parsePercentage(text string) (float64, error) {
 	number, marked := strings.CutSuffix(text, "%")
-	percent, err := parsePositive(strings.TrimSpace(number))
+	percent, err := value.Positive(strings.TrimSpace(number))
 	if err != nil || !marked || percent > 100 {
 		return 0, errors.New("write a percentage, such as 5%")
 	}

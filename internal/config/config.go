@@ -9,21 +9,21 @@ import (
 	"io/fs"
 	"os"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/edgeban/edgeban/internal/alert"
 	"github.com/edgeban/edgeban/internal/client"
 	"github.com/edgeban/edgeban/internal/cluster/redisconn"
+	"github.com/edgeban/edgeban/internal/config/jails"
+	"github.com/edgeban/edgeban/internal/config/limits"
+	"github.com/edgeban/edgeban/internal/config/reader"
 	"github.com/edgeban/edgeban/internal/crawler"
 	"github.com/edgeban/edgeban/internal/guard/apikey"
 	"github.com/edgeban/edgeban/internal/ini"
 	"github.com/edgeban/edgeban/internal/jail"
 	"github.com/edgeban/edgeban/internal/parse"
-	"github.com/edgeban/edgeban/internal/parse/nginxlog"
 	"github.com/edgeban/edgeban/internal/pipeline"
 	"github.com/edgeban/edgeban/internal/proxy"
-	"github.com/edgeban/edgeban/internal/safetext"
 	"github.com/edgeban/edgeban/internal/statuspage"
 )
 
@@ -50,7 +50,7 @@ type Config struct {
 	// Jails holds the disabled ones too, whose Filter is nil unless they were asked for.
 	Jails []*jail.Settings
 	// Skipped has the jails that are enabled, but cannot run.
-	Skipped []SkippedJail
+	Skipped []jails.Skipped
 	Nginx   pipeline.Nginx
 	Logs    parse.Logs
 	// Routes and Tiers are left empty by LoadJails. Tiers are named in lower case.
@@ -59,15 +59,12 @@ type Config struct {
 	// ProxyCertificates is empty if the proxy speaks plain HTTP.
 	ProxyCertificates []tls.Certificate
 	// Warnings name what is valid but will not work as meant.
-	Warnings []Finding
+	Warnings []reader.Finding
 	// AwaitingRestart names the changed settings that a reload could not put in force.
 	AwaitingRestart []string
 	// UsesCredentials is true if a secret comes from systemd, which reads it only when the unit starts.
 	UsesCredentials bool
 }
-
-// A SkippedJail does not run. Its Reason says what to do.
-type SkippedJail struct{ Name, Reason string }
 
 // Listen holds the daemon's addresses. An empty one is off.
 type Listen struct {
@@ -76,25 +73,6 @@ type Listen struct {
 	// Gate and Proxy may also be the paths of sockets.
 	Gate, Proxy string
 	ProxyTLS    bool
-}
-
-// A Finding is a mistake or a warning.
-type Finding struct {
-	ini.Position
-	Message string `json:"message"`
-}
-
-func (f Finding) String() string { return safetext.Escape(f.Position.String() + ": " + f.Message) }
-
-// Mistakes is the error for a wrong configuration.
-type Mistakes []Finding
-
-func (m Mistakes) Error() string {
-	lines := make([]string, len(m))
-	for i, f := range m {
-		lines[i] = f.String()
-	}
-	return strings.Join(lines, "\n")
 }
 
 // Load reads the folder dir.
@@ -109,49 +87,25 @@ func load(dir string, withoutSecrets bool, only []string) (*Config, error) {
 	if err != nil {
 		return nil, err
 	}
-	l.withoutSecrets = withoutSecrets
+	l.WithoutSecrets = withoutSecrets
 	c := readSettings(l)
-	c.Jails = readJails(l, c, only)
+	host := &jails.Host{Nginx: &c.Nginx, Logs: c.Logs, Clients: c.Clients, HasGate: c.Listen.Gate != "", Proxy: c.Listen.Proxy}
+	c.Jails, c.Skipped = jails.Read(l, host, only)
 	if !withoutSecrets {
-		c.Routes = readRoutes(l, c)
+		c.Routes, c.Tiers = limits.Read(l, c.Listen.Proxy)
 	}
-	c.Warnings, c.UsesCredentials = l.warnings, l.usesCredentials
-	return c, l.err()
+	c.Warnings, c.UsesCredentials = l.Warnings, l.UsesCredentials
+	return c, l.Err()
 }
 
-// LoadFilter reads one filter by its name, or from a file if name is a path; options may follow in brackets.
-// It comes in a jail that reads logs as the filter's own jail does, or else as the first one.
+// LoadFilter reads one filter by its name, or from a file if name is a path, and puts it in a jail.
 func LoadFilter(dir, name string) (*Config, *jail.Settings, error) {
 	c, err := LoadJails(dir)
 	if err != nil {
 		return nil, nil, err
 	}
-	named := invocation{name: name}
-	if open := strings.IndexByte(name, '['); open > 0 {
-		options, err := parseFilterName("_" + name[open:])
-		if err != nil {
-			return nil, nil, err
-		}
-		named = invocation{name[:open], options.options}
-	}
-	trial := jail.Settings{Format: nginxlog.Default}
-	for _, jails := range [][]*jail.Settings{c.Enabled(), c.Jails} {
-		if i := slices.IndexFunc(jails, func(j *jail.Settings) bool { return strings.EqualFold(j.FilterName, named.name) }); i >= 0 {
-			trial = *jails[i]
-			break
-		} else if len(jails) > 0 && trial.Name == "" {
-			trial = *jails[0]
-		}
-	}
-	if named.options == nil && strings.EqualFold(trial.FilterName, name) {
-		named.options = trial.FilterOptions
-	}
-	l := &loader{dir: dir}
-	filter, found := readFilter(l, named, ini.Position{File: dir}, nil)
-	trial.Filter = filter
-	trial.ReadsErrors = true
-	l.mistakes = append(l.mistakes, found.unsupported...)
-	return c, &trial, l.err()
+	trial, err := jails.Trial(dir, c.Jails, name)
+	return c, trial, err
 }
 
 // ControlSocket finds the daemon even if the rest of the configuration is wrong,
@@ -161,14 +115,14 @@ func ControlSocket(dir string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	l.withoutSecrets = true
+	l.WithoutSecrets = true
 	return readSettings(l).Listen.Control, nil
 }
 
 // SetsHeader reports whether edgeban.conf names a real_ip_header, which a drop-in would override.
 func SetsHeader(dir string) bool {
 	doc := &ini.Document{Comment: ini.HashComment}
-	(&loader{dir: dir}).addFile(doc, "edgeban.conf")
+	(&reader.Loader{Dir: dir}).AddFile(doc, "edgeban.conf")
 	return doc.Section("clients").Value("real_ip_header") != nil
 }
 
@@ -194,17 +148,7 @@ func (c *Config) Pipeline() pipeline.Settings {
 	}
 }
 
-// A loader gathers findings while it reads.
-type loader struct {
-	dir             string
-	withoutSecrets  bool
-	usesCredentials bool
-	included        []string
-	mistakes        Mistakes
-	warnings        []Finding
-}
-
-func newLoader(dir string) (*loader, error) {
+func newLoader(dir string) (*reader.Loader, error) {
 	info, err := os.Stat(dir)
 	switch {
 	case errors.Is(err, fs.ErrNotExist) && dir == DefaultDir:
@@ -213,25 +157,5 @@ func newLoader(dir string) (*loader, error) {
 	case !info.IsDir():
 		return nil, fmt.Errorf("%s is a file: -c takes the folder that holds edgeban.conf", dir)
 	}
-	return &loader{dir: dir}, nil
-}
-
-// mistake and warn drop repeats, which arise when several jails inherit one default.
-func (l *loader) mistake(at ini.Position, message string) {
-	if f := (Finding{at, urlPassword.ReplaceAllString(message, "://…@")}); !slices.Contains(l.mistakes, f) {
-		l.mistakes = append(l.mistakes, f)
-	}
-}
-
-func (l *loader) warn(at ini.Position, message string) {
-	if f := (Finding{at, message}); !slices.Contains(l.warnings, f) {
-		l.warnings = append(l.warnings, f)
-	}
-}
-
-func (l *loader) err() error {
-	if len(l.mistakes) == 0 {
-		return nil
-	}
-	return l.mistakes
+	return &reader.Loader{Dir: dir}, nil
 }

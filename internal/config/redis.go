@@ -2,8 +2,8 @@ package config
 
 import (
 	"crypto/tls"
-	"crypto/x509"
 	"errors"
+	"fmt"
 	"net"
 	"net/url"
 	"strings"
@@ -11,73 +11,67 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/edgeban/edgeban/internal/cluster/redisconn"
+	"github.com/edgeban/edgeban/internal/config/reader"
+	"github.com/edgeban/edgeban/internal/ini/value"
 )
 
-func readRedis(s *section) *redisconn.Settings {
-	if s.own == nil {
+func readRedis(s *reader.Section) *redisconn.Settings {
+	if s.Own == nil {
 		return nil
 	}
 	r := &redisconn.Settings{}
-	read(s, "url", r, parseRedisURL)
+	reader.Key(s, "url", r, parseRedisURL)
 	r.Prefix = "edgeban"
-	read(s, "prefix", &r.Prefix, func(text string) (string, error) { return parseName(strings.TrimSuffix(text, ":")) })
-	read(s, "mode", &r.Mode, oneOf(redisconn.Single, redisconn.Sentinel, redisconn.Cluster))
-	read(s, "password_file", &r.Password, secretFile(s.loader, parsePassword))
-	read(s, "sentinel_username", &r.SentinelUsername, parseName)
-	read(s, "sentinel_password_file", &r.SentinelPassword, secretFile(s.loader, parsePassword))
-	read(s, "secret_file", &r.Keys, secretFile(s.loader, parseSigningKeys))
+	reader.Key(s, "prefix", &r.Prefix, func(text string) (string, error) { return value.Name(strings.TrimSuffix(text, ":")) })
+	reader.Key(s, "mode", &r.Mode, value.OneOf(redisconn.Single, redisconn.Sentinel, redisconn.Cluster))
+	reader.Key(s, "password_file", &r.Password, reader.SecretFile(s.Loader, reader.Password))
+	reader.Key(s, "sentinel_username", &r.SentinelUsername, value.Name)
+	reader.Key(s, "sentinel_password_file", &r.SentinelPassword, reader.SecretFile(s.Loader, reader.Password))
+	reader.Key(s, "secret_file", &r.Keys, reader.SecretFile(s.Loader, parseSigningKeys))
 	trust := readRedisTLS(s)
-	s.refuseUnknown()
+	s.RefuseUnknown()
 
 	switch {
-	case s.value("url") == nil:
-		s.mistake(s.own.Position, "[redis] needs a url, such as redis://10.0.0.5:6379")
+	case s.Value("url") == nil:
+		s.Mistake(s.Own.Position, "[redis] needs a url, such as redis://10.0.0.5:6379")
 	case r.Addrs == "":
 	case (r.Mode == redisconn.Sentinel) != (r.MasterName != ""):
-		s.mistake(s.at("mode"), "mode = sentinel and ?master_name=NAME in the url go together")
+		s.Mistake(s.At("mode"), "mode = sentinel and ?master_name=NAME in the url go together")
 	case r.Mode == redisconn.Single && strings.Contains(r.Addrs, " "):
-		s.mistake(s.at("mode"), "mode = single takes one address: drop addr from the url")
+		s.Mistake(s.At("mode"), "mode = single takes one address: drop addr from the url")
 	case r.Mode == redisconn.Cluster && r.DB != 0:
-		s.mistake(s.at("url"), "url: Redis Cluster has only database 0; use prefix to share it")
+		s.Mistake(s.At("url"), "url: Redis Cluster has only database 0; use prefix to share it")
 	case r.TLS != nil:
 		r.TLS = trust
 	case trust.RootCAs != nil || trust.Certificates != nil:
-		s.mistake(s.at("url"), "url: certificates are set, but only rediss:// uses TLS")
+		s.Mistake(s.At("url"), "url: certificates are set, but only rediss:// uses TLS")
 	}
-	if v := s.value("secret_file"); v == nil || v.Text == "" {
-		s.warn(s.own.Position, "[redis] has no secret_file, so anyone who can write to Redis can ban any client on every host")
+	if v := s.Value("secret_file"); v == nil || v.Text == "" {
+		s.Warn(s.Own.Position, "[redis] has no secret_file, so anyone who can write to Redis can ban any client on every host")
 	}
 	return r
 }
 
-func readRedisTLS(s *section) *tls.Config {
+func readRedisTLS(s *reader.Section) *tls.Config {
 	trust := &tls.Config{MinVersion: tls.VersionTLS12}
-	read(s, "tls_server_name", &trust.ServerName, parseName)
-	read(s, "ca_file", &trust.RootCAs, secretFile(s.loader, parseAuthorities))
+	reader.Key(s, "tls_server_name", &trust.ServerName, value.Name)
+	reader.Key(s, "ca_file", &trust.RootCAs, reader.SecretFile(s.Loader, reader.Authorities))
 	trust.Certificates = readCertificate(s, "cert_file", "key_file")
 	return trust
 }
 
-func parseAuthorities(content string) (*x509.CertPool, error) {
-	pool := x509.NewCertPool()
-	if !pool.AppendCertsFromPEM([]byte(content)) {
-		return nil, errors.New("the file holds no PEM certificate")
-	}
-	return pool, nil
-}
-
 // readCertificate returns nothing if neither key is set.
-func readCertificate(s *section, certKey, keyKey string) []tls.Certificate {
+func readCertificate(s *reader.Section, certKey, keyKey string) []tls.Certificate {
 	var cert, key string
-	whole := secretFile(s.loader, parseText)
-	read(s, certKey, &cert, whole)
-	read(s, keyKey, &key, whole)
+	whole := reader.SecretFile(s.Loader, value.Text)
+	reader.Key(s, certKey, &cert, whole)
+	reader.Key(s, keyKey, &key, whole)
 	if cert+key == "" {
 		return nil
 	}
 	pair, err := tls.X509KeyPair([]byte(cert), []byte(key))
 	if err != nil {
-		s.mistake(s.at(certKey), certKey+" and "+keyKey+" must name a PEM certificate and its key: "+err.Error())
+		s.Mistake(s.At(certKey), certKey+" and "+keyKey+" must name a PEM certificate and its key: "+err.Error())
 	}
 	return []tls.Certificate{pair}
 }
@@ -111,4 +105,20 @@ func parseRedisURL(text string) (redisconn.Settings, error) {
 		r.Mode = redisconn.Sentinel
 	}
 	return r, nil
+}
+
+const minKeyLength = 16
+
+func parseSigningKeys(content string) (keys []string, err error) {
+	for line := range strings.Lines(content) {
+		if key := strings.TrimSpace(line); len(key) >= minKeyLength {
+			keys = append(keys, key)
+		} else if key != "" {
+			return nil, fmt.Errorf("a key is shorter than %d characters: make one with openssl rand -hex 32", minKeyLength)
+		}
+	}
+	if len(keys) < 1 || len(keys) > 2 {
+		return nil, errors.New("the file must hold one key, or two lines with one each: make one with openssl rand -hex 32")
+	}
+	return keys, nil
 }

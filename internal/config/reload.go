@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/edgeban/edgeban/banner"
+	"github.com/edgeban/edgeban/internal/config/reader"
 	"github.com/edgeban/edgeban/internal/ini"
 	"github.com/edgeban/edgeban/internal/jail"
 )
@@ -14,7 +15,7 @@ func (c *Config) Inherit(running *Config) {
 	keep := func(name string, differs bool) {
 		if differs {
 			c.AwaitingRestart = append(c.AwaitingRestart, name)
-			c.Warnings = append(c.Warnings, Finding{ini.Position{File: c.Dir}, "a change of " + name + " takes effect only after a restart"})
+			c.Warnings = append(c.Warnings, reader.Finding{ini.Position{File: c.Dir}, "a change of " + name + " takes effect only after a restart"})
 		}
 	}
 	keep("state_dir", c.StateDir != running.StateDir)

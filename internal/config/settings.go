@@ -2,12 +2,17 @@ package config
 
 import (
 	"fmt"
+	"net"
 	"net/netip"
 	"os"
+	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/edgeban/edgeban/internal/client"
+	"github.com/edgeban/edgeban/internal/config/reader"
+	"github.com/edgeban/edgeban/internal/crawler"
 	"github.com/edgeban/edgeban/internal/duration"
 	"github.com/edgeban/edgeban/internal/ini"
 	"github.com/edgeban/edgeban/internal/ini/value"
@@ -18,53 +23,53 @@ import (
 const maxSocketPath = 107
 
 // readSettings reads edgeban.conf.
-func readSettings(l *loader) *Config {
+func readSettings(l *reader.Loader) *Config {
 	doc := &ini.Document{Comment: ini.HashComment}
-	l.addLayers(doc, "edgeban")
+	l.AddLayers(doc, "edgeban")
 	logs := readLogs(l, doc)
-	l.refuseUnknownSections(doc, "daemon", "listen", "clients", "nginx", "redis", "alerts", "status")
+	l.RefuseUnknownSections(doc, "daemon", "listen", "clients", "nginx", "redis", "alerts", "status")
 
 	c := &Config{
 		Logs:     logs,
-		Nginx:    readNginx(&section{loader: l, own: doc.Section("nginx")}),
-		Dir:      l.dir,
+		Nginx:    readNginx(&reader.Section{Loader: l, Own: doc.Section("nginx")}),
+		Dir:      l.Dir,
 		StateDir: "/var/lib/edgeban",
 		Listen:   Listen{Control: "/run/edgeban/control.sock", Metrics: "127.0.0.1:9429"},
 	}
 	c.Node, _ = os.Hostname() // uname cannot fail on Linux
 
-	daemon := &section{loader: l, own: doc.Section("daemon")}
-	read(daemon, "state_dir", &c.StateDir, value.Path)
-	read(daemon, "node", &c.Node, parseName)
+	daemon := &reader.Section{Loader: l, Own: doc.Section("daemon")}
+	reader.Key(daemon, "state_dir", &c.StateDir, value.Path)
+	reader.Key(daemon, "node", &c.Node, value.Name)
 	c.History = 90 * duration.Day
 	c.AttackFactor = 3
-	read(daemon, "history_retention", &c.History, duration.ParseWindow)
-	read(daemon, "attack_factor", &c.AttackFactor, parsePositive)
+	reader.Key(daemon, "history_retention", &c.History, duration.ParseWindow)
+	reader.Key(daemon, "attack_factor", &c.AttackFactor, value.Positive)
 	if c.AttackFactor < 1 || c.AttackFactor > 100 {
-		l.mistake(daemon.at("attack_factor"), "attack_factor: thresholds are divided by it, so write a number from 1 to 100")
+		l.Mistake(daemon.At("attack_factor"), "attack_factor: thresholds are divided by it, so write a number from 1 to 100")
 	}
-	daemon.refuseUnknown()
+	daemon.RefuseUnknown()
 
-	listen := &section{loader: l, own: doc.Section("listen")}
-	read(listen, "control", &c.Listen.Control, parseSocketPath)
-	read(listen, "metrics", &c.Listen.Metrics, parseListener)
-	read(listen, "gate", &c.Listen.Gate, parseListenerOrSocket)
-	read(listen, "proxy", &c.Listen.Proxy, parseListenerOrSocket)
+	listen := &reader.Section{Loader: l, Own: doc.Section("listen")}
+	reader.Key(listen, "control", &c.Listen.Control, parseSocketPath)
+	reader.Key(listen, "metrics", &c.Listen.Metrics, parseListener)
+	reader.Key(listen, "gate", &c.Listen.Gate, parseListenerOrSocket)
+	reader.Key(listen, "proxy", &c.Listen.Proxy, parseListenerOrSocket)
 	c.ProxyCertificates = readCertificate(listen, "proxy_cert_file", "proxy_key_file")
 	c.Listen.ProxyTLS = c.ProxyCertificates != nil
-	listen.refuseUnknown()
+	listen.RefuseUnknown()
 
-	clients := &section{loader: l, own: doc.Section("clients")}
-	read(clients, "allow_crawlers", &c.Crawlers.Domains, parseCrawlers)
-	read(clients, "resolver", &c.Crawlers.Resolver, parseResolver)
+	clients := &reader.Section{Loader: l, Own: doc.Section("clients")}
+	reader.Key(clients, "allow_crawlers", &c.Crawlers.Domains, parseCrawlers)
+	reader.Key(clients, "resolver", &c.Crawlers.Resolver, parseResolver)
 	c.Clients = readClients(clients)
-	c.Redis = readRedis(&section{loader: l, own: doc.Section("redis")})
-	c.Alerts = readAlerts(&section{loader: l, own: doc.Section("alerts")})
+	c.Redis = readRedis(&reader.Section{Loader: l, Own: doc.Section("redis")})
+	c.Alerts = readAlerts(&reader.Section{Loader: l, Own: doc.Section("alerts")})
 
-	page := &section{loader: l, own: doc.Section("status")}
-	read(page, "password_file", &c.Page.Password, secretFile(l, parsePassword))
-	read(page, "geoip_file", &c.Page.GeoIP, value.Path)
-	page.refuseUnknown()
+	page := &reader.Section{Loader: l, Own: doc.Section("status")}
+	reader.Key(page, "password_file", &c.Page.Password, reader.SecretFile(l, reader.Password))
+	reader.Key(page, "geoip_file", &c.Page.GeoIP, value.Path)
+	page.RefuseUnknown()
 	return c
 }
 
@@ -78,30 +83,30 @@ func parseResolver(text string) (string, error) {
 	return text, nil
 }
 
-func readClients(s *section) client.Policy {
+func readClients(s *reader.Section) client.Policy {
 	policy := client.Policy{Header: "X-Forwarded-For", IPv6Prefix: 64}
 	// The proxies of all files add up, since one that a later file hid could be banned.
-	for v := range s.own.All("trusted_proxies") {
-		proxies, err := s.parseRanges(unquote(v.Text))
+	for v := range s.Own.All("trusted_proxies") {
+		proxies, err := s.Ranges(reader.Unquote(v.Text))
 		policy.TrustedProxies = append(policy.TrustedProxies, proxies...)
 		if err != nil {
-			s.refuse(v, err)
+			s.Refuse(v, err)
 		}
 	}
-	s.raw("trusted_proxies")
-	read(s, "real_ip_header", &policy.Header, parseHeaderName)
-	read(s, "allow", &policy.Allow, s.parseRanges)
-	read(s, "ban_private", &policy.BanPrivate, parseBool)
-	read(s, "ipv6_prefix", &policy.IPv6Prefix, func(text string) (int, error) { return between(32, 128)(strings.TrimPrefix(text, "/")) })
-	s.refuseUnknown()
+	s.Raw("trusted_proxies")
+	reader.Key(s, "real_ip_header", &policy.Header, value.HeaderName)
+	reader.Key(s, "allow", &policy.Allow, s.Ranges)
+	reader.Key(s, "ban_private", &policy.BanPrivate, value.Bool)
+	reader.Key(s, "ipv6_prefix", &policy.IPv6Prefix, func(text string) (int, error) { return value.Between(32, 128)(strings.TrimPrefix(text, "/")) })
+	s.RefuseUnknown()
 	policy.HeaderVariable = nginxlog.HeaderVariable(policy.Header)
 
 	everyone := func(prefix netip.Prefix) bool { return prefix.Bits() == 0 }
 	if slices.ContainsFunc(policy.TrustedProxies, everyone) {
-		s.mistake(s.at("trusted_proxies"), "trusted_proxies: trusting every address lets any client name another, and bans nobody: list only your proxies")
+		s.Mistake(s.At("trusted_proxies"), "trusted_proxies: trusting every address lets any client name another, and bans nobody: list only your proxies")
 	}
 	if slices.ContainsFunc(policy.Allow, everyone) {
-		s.warn(s.at("allow"), "allow covers every address of its family, so none of them is ever banned")
+		s.Warn(s.At("allow"), "allow covers every address of its family, so none of them is ever banned")
 	}
 	return policy
 }
@@ -118,4 +123,40 @@ func parseListenerOrSocket(text string) (string, error) {
 		return parseSocketPath(path)
 	}
 	return parseListener(text)
+}
+
+// parseListener takes host:port, or nothing or "off" for no listener.
+func parseListener(text string) (string, error) {
+	if text == "" || strings.EqualFold(text, "off") {
+		return "", nil
+	}
+	_, port, err := net.SplitHostPort(text)
+	if _, portErr := strconv.ParseUint(port, 10, 16); err != nil || portErr != nil {
+		return "", fmt.Errorf("%q is no address to listen on: write 127.0.0.1:9429, [::1]:9429 or off", text)
+	}
+	return text, nil
+}
+
+var domainPattern = regexp.MustCompile(`^[a-z0-9-]+(\.[a-z0-9-]+)+$`)
+
+// parseCrawlers takes search engines by name, domains, or true for all the engines.
+func parseCrawlers(text string) (domains []string, err error) {
+	if all, err := value.Bool(text); err == nil {
+		for _, engine := range crawler.Engines {
+			if all {
+				domains = append(domains, engine...)
+			}
+		}
+		return domains, nil
+	}
+	for _, item := range ini.List(strings.ToLower(text)) {
+		if engine := crawler.Engines[strings.TrimSuffix(item, "bot")]; engine != nil {
+			domains = append(domains, engine...)
+		} else if domain := strings.Trim(item, "*."); domainPattern.MatchString(domain) {
+			domains = append(domains, domain)
+		} else {
+			return nil, fmt.Errorf("%q is no search engine or domain: write true, or some of google, bing, apple, yandex, baidu and crawl.example.com", item)
+		}
+	}
+	return domains, nil
 }

@@ -1,4 +1,4 @@
-package config
+package jails
 
 import (
 	"errors"
@@ -6,46 +6,47 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/edgeban/edgeban/internal/config/reader"
 	"github.com/edgeban/edgeban/internal/filter"
 	"github.com/edgeban/edgeban/internal/filter/failregex"
 	"github.com/edgeban/edgeban/internal/ini"
 )
 
 // readPatterns reads a filter in fail2ban's language, in which any other key is a variable.
-func (r *reading) readPatterns() *filter.Filter {
+func (r *filterReader) readPatterns() *filter.Filter {
 	patterns := failregex.New()
 	own := r.scope("Definition", true)
-	before := len(r.mistakes)
+	before := len(r.Mistakes)
 	wantedAt := r.wantedAt
 	for _, key := range append([]string{"maxlines"}, failregex.Keys...) {
-		v := own.find([]string{"Init", "Definition", "DEFAULT"}, key, 1<<30)
-		if option, given := r.options[key]; given {
+		v := own.Find([]string{"Init", "Definition", "DEFAULT"}, key, 1<<30)
+		if option, given := r.Options[key]; given {
 			v = &ini.Value{Position: wantedAt, Key: key, Text: strings.ReplaceAll(option, "%", "%%")}
 		}
 		var added *ini.Value
 		if r.user != nil {
-			added = r.user.raw(key)
+			added = r.user.Raw(key)
 		}
 		// A jail's patterns come on top of the filter's, but its other settings replace them.
 		if added == nil || key == "failregex" || key == "ignoreregex" {
 			r.addPatterns(patterns, v, own, own)
 		}
 		if added != nil {
-			r.addPatterns(patterns, added, r.user.scope, own)
+			r.addPatterns(patterns, added, r.user.Scope, own)
 		}
 	}
-	if patterns.Empty() && len(r.mistakes) == before && len(r.unsupported) == 0 {
-		r.mistake(wantedAt, fmt.Sprintf("the filter %q has an empty failregex, so it would match nothing", r.name))
+	if patterns.Empty() && len(r.Mistakes) == before && len(r.unsupported) == 0 {
+		r.Mistake(wantedAt, fmt.Sprintf("the filter %q has an empty failregex, so it would match nothing", r.Name))
 	}
-	built := filter.FromPatterns(r.name, patterns)
+	built := filter.FromPatterns(r.Name, patterns)
 	if definition := r.doc.Section("Definition"); definition != nil {
 		for _, v := range definition.Values {
 			if v.Key == "witness_status" {
 				if err := built.SetWitnessStatuses(ini.CutComments(v.Text)); err != nil {
-					r.refuse(v, err)
+					r.Refuse(v, err)
 				}
-			} else if !own.used[v.Key] && v.Key != "failregex" && slices.Contains(filter.Keys, v.Key) && !strings.HasPrefix(v.File, builtIn) {
-				r.warn(v.Position, v.Key+" is only a variable beside a failregex, and is not tested: keep one or the other")
+			} else if !own.Used[v.Key] && v.Key != "failregex" && slices.Contains(filter.Keys, v.Key) && !strings.HasPrefix(v.File, reader.BuiltIn) {
+				r.Warn(v.Position, v.Key+" is only a variable beside a failregex, and is not tested: keep one or the other")
 			}
 		}
 	}
@@ -53,17 +54,17 @@ func (r *reading) readPatterns() *filter.Filter {
 }
 
 // addPatterns takes a value line by line, so that a finding can name the right one.
-func (r *reading) addPatterns(patterns *failregex.Filter, v *ini.Value, variables, tags *scope) {
+func (r *filterReader) addPatterns(patterns *failregex.Filter, v *ini.Value, variables, tags *reader.Scope) {
 	if v == nil {
 		return
 	}
 	for at, line := range v.Lines() {
-		text, err := variables.expand(line, v)
+		text, err := variables.Expand(line, v)
 		if err == nil && variables != tags {
-			text, err = tags.expand(strings.ReplaceAll(text, "%", "%%"), v)
+			text, err = tags.Expand(strings.ReplaceAll(text, "%", "%%"), v)
 		}
 		if err != nil {
-			r.mistake(at, v.Key+": "+err.Error())
+			r.Mistake(at, v.Key+": "+err.Error())
 			continue
 		}
 		for pattern := range strings.SplitSeq(text, "\n") {
@@ -75,7 +76,7 @@ func (r *reading) addPatterns(patterns *failregex.Filter, v *ini.Value, variable
 	}
 }
 
-func (r *reading) addPattern(patterns *failregex.Filter, key, pattern string, at ini.Position) {
+func (r *filterReader) addPattern(patterns *failregex.Filter, key, pattern string, at ini.Position) {
 	var err error
 	if key != "maxlines" {
 		err = patterns.Add(key, pattern)
@@ -84,12 +85,12 @@ func (r *reading) addPattern(patterns *failregex.Filter, key, pattern string, at
 	}
 	switch {
 	case errors.As(err, new(failregex.Unsupported)):
-		if f := (Finding{at, key + ": " + err.Error()}); !slices.Contains(r.unsupported, f) {
+		if f := (reader.Finding{at, key + ": " + err.Error()}); !slices.Contains(r.unsupported, f) {
 			r.unsupported = append(r.unsupported, f)
 		}
 	case err != nil && len(r.unsupported) == 0: // or it may follow from what was left out
-		r.mistake(at, key+": "+err.Error())
+		r.Mistake(at, key+": "+err.Error())
 	case err == nil && key == "failregex" && patterns.Risk() != "":
-		r.risks = append(r.risks, Finding{at, key + ": " + patterns.Risk()})
+		r.risks = append(r.risks, reader.Finding{at, key + ": " + patterns.Risk()})
 	}
 }

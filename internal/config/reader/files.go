@@ -1,4 +1,4 @@
-package config
+package reader
 
 import (
 	"errors"
@@ -17,57 +17,60 @@ import (
 const (
 	maxFileSize = 1 << 20
 	maxIncluded = 10_000
-	builtIn     = "(built in) "
+	// BuiltIn begins the name of a file that is part of the program.
+	BuiltIn = "(built in) "
+	// FilterFolder has the filters, within the configuration folder.
+	FilterFolder = "filter.d"
 )
 
-// addLayers reads base.conf, base.d/*.conf, base.local and base.d/*.local, and reports whether any exists.
-func (l *loader) addLayers(doc *ini.Document, base string) (found bool) {
+// AddLayers reads base.conf, base.d/*.conf, base.local and base.d/*.local, and reports whether any exists.
+func (l *Loader) AddLayers(doc *ini.Document, base string) (found bool) {
 	for _, extension := range []string{".conf", ".local"} {
-		found = l.addFile(doc, base+extension) || found
-		for _, name := range l.dropIns(base+".d", extension) {
-			found = l.addFile(doc, name) || found
+		found = l.AddFile(doc, base+extension) || found
+		for _, name := range l.DropIns(base+".d", extension) {
+			found = l.AddFile(doc, name) || found
 		}
 	}
 	return found
 }
 
 // path is where a name lies that is relative to the configuration folder.
-func (l *loader) path(name string) string {
+func (l *Loader) path(name string) string {
 	if filepath.IsAbs(name) {
 		return name
 	}
-	return filepath.Join(l.dir, name)
+	return filepath.Join(l.Dir, name)
 }
 
-// addFile reads a file of the folder, or else the built-in file of that name, between those that it includes.
-func (l *loader) addFile(doc *ini.Document, name string, including ...string) (found bool) {
+// AddFile reads a file of the folder, or else the built-in file of that name, between those that it includes.
+func (l *Loader) AddFile(doc *ini.Document, name string, including ...string) (found bool) {
 	path := l.path(name)
 	text, err := readFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		if target, err := os.Readlink(path); err == nil {
-			l.mistake(ini.Position{File: path}, "this link points to "+target+", which does not exist")
+			l.Mistake(ini.Position{File: path}, "this link points to "+target+", which does not exist")
 			return true
 		}
 		text, err = filters.FS.ReadFile(name)
 		if err != nil {
 			return false
 		}
-		path = builtIn + name
+		path = BuiltIn + name
 	}
 	if err != nil {
-		l.mistake(ini.Position{File: path}, err.Error())
+		l.Mistake(ini.Position{File: path}, err.Error())
 		return true
 	}
 	alone := &ini.Document{Comment: doc.Comment}
-	alone.Add(path, string(text), l.mistake)
+	alone.Add(path, string(text), l.Mistake)
 	l.addIncluded(doc, alone.Section("INCLUDES").Value("before"), append(including, name))
-	doc.Add(path, string(text), l.mistake)
+	doc.Add(path, string(text), l.Mistake)
 	l.addIncluded(doc, alone.Section("INCLUDES").Value("after"), append(including, name))
 	return true
 }
 
 // addIncluded passes over a missing .local, as fail2ban does, and over a file that is already being read.
-func (l *loader) addIncluded(doc *ini.Document, names *ini.Value, including []string) {
+func (l *Loader) addIncluded(doc *ini.Document, names *ini.Value, including []string) {
 	if names == nil {
 		return
 	}
@@ -76,14 +79,14 @@ func (l *loader) addIncluded(doc *ini.Document, names *ini.Value, including []st
 			name = filepath.Join(filepath.Dir(including[len(including)-1]), name)
 		}
 		for _, layer := range slices.Compact([]string{name, strings.TrimSuffix(name, filepath.Ext(name)) + ".local"}) {
-			if len(l.included) > maxIncluded {
-				l.mistake(names.Position, fmt.Sprintf("more than %d files are included", maxIncluded))
+			if len(l.Included) > maxIncluded {
+				l.Mistake(names.Position, fmt.Sprintf("more than %d files are included", maxIncluded))
 			} else if !slices.Contains(including, layer) {
-				l.included = append(l.included, l.path(layer))
-				if !l.addFile(doc, layer, including...) && filepath.Ext(layer) != ".local" {
-					report := l.warn
-					if doc.Section("Definition") != nil || filepath.Base(filepath.Dir(l.path(layer))) == filterFolder {
-						report = l.mistake // its tags would stay as plain text
+				l.Included = append(l.Included, l.path(layer))
+				if !l.AddFile(doc, layer, including...) && filepath.Ext(layer) != ".local" {
+					report := l.Warn
+					if doc.Section("Definition") != nil || filepath.Base(filepath.Dir(l.path(layer))) == FilterFolder {
+						report = l.Mistake // its tags would stay as plain text
 					}
 					report(names.Position, l.path(layer)+" is included, but does not exist: copy it too")
 				}
@@ -105,12 +108,12 @@ func readFile(path string) ([]byte, error) {
 	return text, err
 }
 
-// dropIns lists the files of a subfolder that have an extension, in order of their names.
-func (l *loader) dropIns(folder, extension string) []string {
+// DropIns lists the files of a subfolder that have an extension, in order of their names.
+func (l *Loader) DropIns(folder, extension string) []string {
 	path := l.path(folder)
 	entries, err := os.ReadDir(path)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		l.mistake(ini.Position{File: path}, err.Error())
+		l.Mistake(ini.Position{File: path}, err.Error())
 	}
 	var names []string
 	for _, entry := range entries {
@@ -120,7 +123,7 @@ func (l *loader) dropIns(folder, extension string) []string {
 		case actual == extension:
 			names = append(names, filepath.Join(folder, name))
 		case !entry.IsDir() && (actual == "" || actual == ".txt" || actual == ".ini" || actual == ".cfg"):
-			l.warn(ini.Position{File: filepath.Join(path, name)}, "this file is not read: its name must end in .conf or .local")
+			l.Warn(ini.Position{File: filepath.Join(path, name)}, "this file is not read: its name must end in .conf or .local")
 		}
 	}
 	return names

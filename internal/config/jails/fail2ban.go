@@ -1,4 +1,4 @@
-package config
+package jails
 
 import (
 	"cmp"
@@ -9,8 +9,10 @@ import (
 
 	"github.com/edgeban/edgeban/banner"
 	"github.com/edgeban/edgeban/detector"
+	"github.com/edgeban/edgeban/internal/config/reader"
 	"github.com/edgeban/edgeban/internal/duration"
 	"github.com/edgeban/edgeban/internal/ini"
+	"github.com/edgeban/edgeban/internal/ini/value"
 	"github.com/edgeban/edgeban/internal/jail"
 )
 
@@ -35,8 +37,8 @@ var (
 )
 
 // isVariable tells a key that is there to be referred to from one that is mistyped.
-func isVariable(l *loader, doc *ini.Document, v *ini.Value) bool {
-	if _, fallsBack := jailFallbacks[v.Key]; fallsBack || slices.Contains(idleKeys, v.Key) || strings.HasPrefix(v.Key, "action_") || slices.Contains(l.included, v.File) {
+func isVariable(l *reader.Loader, doc *ini.Document, v *ini.Value) bool {
+	if _, fallsBack := jailFallbacks[v.Key]; fallsBack || slices.Contains(idleKeys, v.Key) || strings.HasPrefix(v.Key, "action_") || slices.Contains(l.Included, v.File) {
 		return true
 	}
 	refers := func(other *ini.Value) bool { return strings.Contains(strings.ToLower(other.Text), "("+v.Key+")s") }
@@ -44,75 +46,75 @@ func isVariable(l *loader, doc *ini.Document, v *ini.Value) bool {
 }
 
 // readFail2banKeys returns what keeps a jail from running here.
-func readFail2banKeys(s *section, j *jail.Settings) (unsupported []Finding) {
+func readFail2banKeys(s *reader.Section, j *jail.Settings) (unsupported []reader.Finding) {
 	text := func(key string) string {
-		if v := s.value(key); v != nil {
+		if v := s.Value(key); v != nil {
 			return v.Text
 		}
 		return ""
 	}
 	if text("ignorecommand") != "" {
-		unsupported = append(unsupported, Finding{s.at("ignorecommand"), "ignorecommand is not supported, and without it the wrong clients would be banned"})
+		unsupported = append(unsupported, reader.Finding{s.At("ignorecommand"), "ignorecommand is not supported, and without it the wrong clients would be banned"})
 	}
 	if journal := strings.HasPrefix(strings.ToLower(text("backend")), "systemd"); journal && len(j.Logs) == 0 {
-		unsupported = append(unsupported, Finding{s.at("backend"), "the journal backend is not supported, and there is no logpath"})
+		unsupported = append(unsupported, reader.Finding{s.At("backend"), "the journal backend is not supported, and there is no logpath"})
 	} else if journal {
-		s.warn(s.at("backend"), "the journal backend is not supported, so logpath is read in its place")
+		s.Warn(s.At("backend"), "the journal backend is not supported, so logpath is read in its place")
 	}
 	if encoding := strings.ToLower(text("logencoding")); !slices.Contains([]string{"", "auto", "utf-8", "utf8", "ascii"}, encoding) {
-		s.warn(s.at("logencoding"), "logencoding is not supported: logs are read as UTF-8")
+		s.Warn(s.At("logencoding"), "logencoding is not supported: logs are read as UTF-8")
 	}
 	if text("bantime.formula") != "" {
-		s.warn(s.at("bantime.formula"), "bantime.formula is not supported, so bans double: use bantime.multipliers for other steps")
+		s.Warn(s.At("bantime.formula"), "bantime.formula is not supported, so bans double: use bantime.multipliers for other steps")
 	}
-	if overall, _ := parseBool(text("bantime.overalljails")); overall {
-		s.warn(s.at("bantime.overalljails"), "bantime.overalljails is not supported: each jail remembers only its own offences")
+	if overall, _ := value.Bool(text("bantime.overalljails")); overall {
+		s.Warn(s.At("bantime.overalljails"), "bantime.overalljails is not supported: each jail remembers only its own offences")
 	}
 	return append(unsupported, readActions(s, j)...)
 }
 
-func readActions(s *section, j *jail.Settings) (unsupported []Finding) {
+func readActions(s *reader.Section, j *jail.Settings) (unsupported []reader.Finding) {
 	key := "action"
-	s.raw("banaction")
-	if s.raw(key) == nil {
+	s.Raw("banaction")
+	if s.Raw(key) == nil {
 		key = "banaction"
 	}
-	var actions []invocation
-	read(s, key, &actions, parseInvocations)
-	if s.raw(key) == nil {
+	var actions []reader.Invocation
+	reader.Key(s, key, &actions, reader.ParseInvocations)
+	if s.Raw(key) == nil {
 		return nil
 	}
 	var ports []string
 	for _, action := range actions {
 		switch {
-		case !firewallAction.MatchString(action.name):
-			s.warn(s.at(key), fmt.Sprintf("the action %s is not supported, and is not run: for notice of bans, set up [alerts]", action.name))
-		case strings.EqualFold(action.options["blocktype"], "RETURN") || strings.EqualFold(action.options["blocktype"], "ACCEPT"):
-			unsupported = append(unsupported, Finding{s.at(key), "an action that lets clients in is not supported"})
-		case allPortsAction.MatchString(action.name) || strings.EqualFold(action.options["type"], "allports"):
+		case !firewallAction.MatchString(action.Name):
+			s.Warn(s.At(key), fmt.Sprintf("the action %s is not supported, and is not run: for notice of bans, set up [alerts]", action.Name))
+		case strings.EqualFold(action.Options["blocktype"], "RETURN") || strings.EqualFold(action.Options["blocktype"], "ACCEPT"):
+			unsupported = append(unsupported, reader.Finding{s.At(key), "an action that lets clients in is not supported"})
+		case allPortsAction.MatchString(action.Name) || strings.EqualFold(action.Options["type"], "allports"):
 			ports = append(ports, string(banner.AllPorts))
 		default:
-			ports = append(ports, cmp.Or(action.options["port"], string(j.Ports)))
+			ports = append(ports, cmp.Or(action.Options["port"], string(j.Ports)))
 		}
 	}
-	if len(ports) == 0 && s.raw("enforce") == nil {
+	if len(ports) == 0 && s.Raw("enforce") == nil {
 		j.Enforce = banner.Observe
-		s.warn(s.at(key), fmt.Sprintf("[%s] has no firewall action, so it only observes: add enforce = drop, or enforce = http behind a CDN", j.Name))
+		s.Warn(s.At(key), fmt.Sprintf("[%s] has no firewall action, so it only observes: add enforce = drop, or enforce = http behind a CDN", j.Name))
 	} else if parsed, err := banner.ParsePorts(strings.Join(ports, ",")); err == nil {
 		j.Ports = parsed
 	} else if len(ports) > 0 {
-		s.mistake(s.at(key), key+": "+err.Error())
+		s.Mistake(s.At(key), key+": "+err.Error())
 	}
 	return unsupported
 }
 
 // applyRecidive turns fail2ban's jail for repeaters, which reads fail2ban's own log, into escalation.
-func applyRecidive(l *loader, recidive *jail.Settings, at ini.Position, jails []*jail.Settings) {
+func applyRecidive(l *reader.Loader, recidive *jail.Settings, at ini.Position, jails []*jail.Settings) {
 	longest := recidive.Policy.Ladder[len(recidive.Policy.Ladder)-1].Duration
 	for _, j := range jails {
 		if j.Policy.Escalation == nil {
 			j.Policy.Escalation = &detector.Escalation{Max: longest}
 		}
 	}
-	l.warn(at, fmt.Sprintf("[%s] is no jail here: instead, the bans of every jail double for repeaters, up to %s", recidive.Name, duration.Format(longest)))
+	l.Warn(at, fmt.Sprintf("[%s] is no jail here: instead, the bans of every jail double for repeaters, up to %s", recidive.Name, duration.Format(longest)))
 }

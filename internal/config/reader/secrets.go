@@ -1,7 +1,8 @@
-package config
+package reader
 
 import (
 	"cmp"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -17,16 +18,16 @@ const unitCredentials = "/run/credentials/edgeban.service"
 // urlPassword finds credentials in a value that a message quotes.
 var urlPassword = regexp.MustCompile(`://\S*@`)
 
-// secretFile parses the file that a key names: by its path, or as a systemd credential.
+// SecretFile parses the file that a key names: by its path, or as a systemd credential.
 // The errors of parse must not quote the content.
-func secretFile[T any](l *loader, parse func(content string) (T, error)) func(string) (T, error) {
+func SecretFile[T any](l *Loader, parse func(content string) (T, error)) func(string) (T, error) {
 	return func(name string) (none T, err error) {
-		if l.withoutSecrets || name == "" {
+		if l.WithoutSecrets || name == "" {
 			return none, nil
 		}
 		path := name
 		if !filepath.IsAbs(name) {
-			l.usesCredentials = true
+			l.UsesCredentials = true
 			path = filepath.Join(cmp.Or(os.Getenv("CREDENTIALS_DIRECTORY"), unitCredentials), name)
 		}
 		content, err := readFile(path)
@@ -43,7 +44,8 @@ func secretFile[T any](l *loader, parse func(content string) (T, error)) func(st
 	}
 }
 
-func parsePassword(content string) (string, error) {
+// Password reads a file that holds one secret.
+func Password(content string) (string, error) {
 	password := strings.Trim(content, "\r\n")
 	if password == "" || strings.ContainsAny(password, "\r\n") {
 		return "", errors.New("the file must hold the secret alone, on one line")
@@ -51,18 +53,11 @@ func parsePassword(content string) (string, error) {
 	return password, nil
 }
 
-const minKeyLength = 16
-
-func parseSigningKeys(content string) (keys []string, err error) {
-	for line := range strings.Lines(content) {
-		if key := strings.TrimSpace(line); len(key) >= minKeyLength {
-			keys = append(keys, key)
-		} else if key != "" {
-			return nil, fmt.Errorf("a key is shorter than %d characters: make one with openssl rand -hex 32", minKeyLength)
-		}
+// Authorities reads a file of PEM certificates.
+func Authorities(content string) (*x509.CertPool, error) {
+	pool := x509.NewCertPool()
+	if !pool.AppendCertsFromPEM([]byte(content)) {
+		return nil, errors.New("the file holds no PEM certificate")
 	}
-	if len(keys) < 1 || len(keys) > 2 {
-		return nil, errors.New("the file must hold one key, or two lines with one each: make one with openssl rand -hex 32")
-	}
-	return keys, nil
+	return pool, nil
 }

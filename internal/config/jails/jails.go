@@ -1,0 +1,221 @@
+// Package jails reads jail.d and filter.d, in our words and in fail2ban's, and checks that each jail can work.
+package jails
+
+import (
+	"cmp"
+	"fmt"
+	"net"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/edgeban/edgeban/banner"
+	"github.com/edgeban/edgeban/detector"
+	"github.com/edgeban/edgeban/internal/client"
+	"github.com/edgeban/edgeban/internal/config/policy"
+	"github.com/edgeban/edgeban/internal/config/reader"
+	"github.com/edgeban/edgeban/internal/duration"
+	"github.com/edgeban/edgeban/internal/filter"
+	"github.com/edgeban/edgeban/internal/filter/failregex"
+	"github.com/edgeban/edgeban/internal/ini"
+	"github.com/edgeban/edgeban/internal/ini/value"
+	"github.com/edgeban/edgeban/internal/jail"
+	"github.com/edgeban/edgeban/internal/parse"
+	"github.com/edgeban/edgeban/internal/parse/nginxlog"
+	"github.com/edgeban/edgeban/internal/pipeline"
+	"github.com/edgeban/edgeban/internal/source/catalog"
+)
+
+const defaultAccessLog = "/var/log/nginx/access.log"
+
+// Host is what a jail must fit. Read fills in Nginx.ErrorLogs, which is a variable of the jail files.
+type Host struct {
+	Nginx   *pipeline.Nginx
+	Logs    parse.Logs
+	Clients client.Policy
+	HasGate bool
+	// Proxy is its address, or empty.
+	Proxy string
+}
+
+// Read returns all jails, and those of them that are enabled but cannot run. If only names any,
+// those are enabled and all others disabled.
+func Read(l *reader.Loader, host *Host, only []string) (jails []*jail.Settings, skipped []Skipped) {
+	doc := &ini.Document{Comment: ini.SemicolonComment}
+	l.AddLayers(doc, "jail")
+	defaults := doc.Section("DEFAULT")
+	host.Nginx.ErrorLogs = variableGlobs(&reader.Scope{Doc: doc, Section: "DEFAULT", Fallbacks: jailFallbacks, Used: map[string]bool{}}, "nginx_error_log")
+	var names []string
+	var recidive *jail.Settings
+	for _, own := range doc.Sections {
+		if own == defaults || own == doc.Section("INCLUDES") {
+			continue
+		}
+		s := &reader.Section{Loader: l, Own: own, Defaults: defaults, Scope: &reader.Scope{Doc: doc, Section: own.Name, Fallbacks: jailFallbacks, Used: map[string]bool{}}}
+		j, whySkipped := readSection(l, s, host, only)
+		if whySkipped != "" {
+			skipped = append(skipped, Skipped{Name: j.Name, Reason: whySkipped})
+		}
+		if j.Enabled && j.FilterName == "recidive" {
+			recidive, j.Enabled = j, false
+			if own.Value("bantime") == nil {
+				j.Policy.Ladder = []detector.Rung{{Duration: 7 * duration.Day}}
+			}
+		}
+		jails = append(jails, j)
+		names = append(names, j.Name)
+	}
+	if recidive != nil {
+		applyRecidive(l, recidive, doc.Section(recidive.Name).Position, jails)
+	}
+	for _, name := range only {
+		if doc.Section(name) == nil || doc.Section(name) == defaults {
+			l.Mistake(ini.Position{File: l.Dir}, fmt.Sprintf("no jail is named %q: %s", name, value.Suggest(name, names)))
+		}
+	}
+	if host.Proxy != "" && doc.Section(jail.Limiter) == nil {
+		l.Warn(ini.Position{File: l.Dir}, "there is no jail [limiter], so the proxy's refusals lead to no ban: add it, with enabled = true")
+	}
+	if !slices.ContainsFunc(jails, func(j *jail.Settings) bool { return j.Enabled }) {
+		l.Warn(ini.Position{File: l.Dir}, "no jail is enabled, so only bans by hand take effect")
+	}
+	return jails, skipped
+}
+
+func readSection(l *reader.Loader, s *reader.Section, host *Host, only []string) (_ *jail.Settings, whySkipped string) {
+	j := &jail.Settings{Name: s.Own.Name, FilterName: s.Own.Name, Format: nginxlog.Default, LogSettings: host.Logs, Ports: host.Nginx.Ports, Enforce: banner.Drop}
+	reader.Key(s, "enabled", &j.Enabled, value.Bool)
+	if len(only) > 0 {
+		j.Enabled = slices.ContainsFunc(only, func(name string) bool { return strings.EqualFold(name, j.Name) })
+	} else if s.Raw("enabled") == nil {
+		l.Warn(s.Own.Position, fmt.Sprintf("[%s] does not run: add enabled = true", j.Name))
+	}
+	// fail2ban's jail.conf is full of jails that are off, and whose values need not hold on this host.
+	if !j.Enabled && s.Raw("enabled") != nil {
+		s.Loader = &reader.Loader{Dir: l.Dir}
+	}
+	readJail(s, j)
+	unsupported := readFail2banKeys(s, j)
+	s.Known = slices.Concat(s.Known, failregex.Keys, []string{"maxlines", "witness_status"})
+	s.Tolerates = func(v *ini.Value) bool { return isVariable(l, s.Scope.Doc, v) }
+	s.RefuseUnknown()
+	s.Loader = l
+	for _, key := range []string{"maxretry", "findtime", "bantime"} {
+		beats := cmp.Or(s.Own.Value(key), s.Own.Value("lockout"))
+		if v := s.Defaults.Value(key); j.Enabled && v != nil && beats != nil && strings.HasPrefix(beats.File, reader.BuiltIn) && j.Name != jail.Limiter {
+			l.Warn(v.Position, fmt.Sprintf("the built-in [%s] has a rule of its own, which beats %s in [DEFAULT]: set it in that section", j.Name, key))
+		}
+	}
+
+	if strings.EqualFold(j.Name, jail.Limiter) {
+		completeLimiterJail(s, j, host)
+	} else if j.Enabled && j.FilterName != "recidive" {
+		for _, f := range completeJail(s, j, host, unsupported) {
+			message := fmt.Sprintf("[%s] does not run: %s", j.Name, f.Message)
+			l.Warn(f.Position, message)
+			if len(only) > 0 {
+				l.Mistake(f.Position, message)
+			}
+			j.Enabled = false
+			whySkipped = cmp.Or(whySkipped, f.Message)
+		}
+	}
+	if j.Enabled && j.Enforce == banner.HTTP && !host.HasGate && host.Proxy == "" {
+		l.Warn(s.At("enforce"), "enforce = http does nothing without the gate or the proxy: add gate = 127.0.0.1:8430 to [listen], and its snippet to nginx")
+	}
+	return j, whySkipped
+}
+
+func readJail(s *reader.Section, j *jail.Settings) {
+	if _, err := value.Name(j.Name); err != nil {
+		s.Mistake(s.Own.Position, err.Error())
+	} else if strings.EqualFold(j.Name, jail.Manual) {
+		s.Mistake(s.Own.Position, "the name [manual] is kept for bans by hand: choose another")
+	}
+	named := reader.Invocation{Name: j.Name}
+	reader.Key(s, "filter", &named, parseFilterName)
+	j.FilterName = named.Name
+	j.FilterOptions = named.Options
+	reader.Key(s, "logpath", &j.Logs, parseGlobs)
+	j.Witnesses = variableGlobs(s.Scope, "nginx_access_log")
+	reader.Key(s, "witness", &j.Witnesses, parseGlobs)
+	reader.Key(s, "logformat", &j.Format, nginxlog.Compile)
+	reader.Key(s, "logtimezone", &j.Zone, parseZone)
+	reader.Key(s, "ignoreip", &j.Ignore, s.Ranges)
+	reader.Key(s, "not_path", &j.NotPath, filter.ParsePaths)
+	reader.Key(s, "port", &j.Ports, banner.ParsePorts)
+	reader.Key(s, "enforce", &j.Enforce, value.OneOf(banner.Drop, banner.HTTP, banner.Observe))
+	j.Policy = policy.Read(s)
+	j.LogsAt = s.At("logpath")
+	j.WitnessesAt = s.At("witness")
+}
+
+// variableGlobs leaves the mistakes in a variable to the jails that read it.
+func variableGlobs(s *reader.Scope, name string) []string {
+	text, _ := s.ExpandPlain("%("+name+")s", &ini.Value{})
+	globs, _ := parseGlobs(text)
+	return globs
+}
+
+// parseFilterName takes nothing for a jail that has its patterns in itself.
+func parseFilterName(text string) (reader.Invocation, error) {
+	named, err := reader.ParseInvocations(text)
+	switch {
+	case err != nil || len(named) == 0:
+		return reader.Invocation{}, err
+	case len(named) > 1:
+		return reader.Invocation{}, fmt.Errorf("%q names several filters: give each a jail of its own", text)
+	}
+	_, err = value.Name(named[0].Name)
+	return named[0], err
+}
+
+func completeLimiterJail(s *reader.Section, j *jail.Settings, host *Host) {
+	j.Name = jail.Limiter
+	j.Logs = nil
+	j.Witnesses = nil
+	j.Enabled = j.Enabled && host.Proxy != "" && !s.WithoutSecrets
+	if _, port, err := net.SplitHostPort(host.Proxy); err == nil {
+		if ports, err := banner.ParsePorts(string(j.Ports) + "," + port); err == nil {
+			j.Ports = ports
+		}
+	}
+}
+
+// parseZone takes a zone's name, or an offset as fail2ban writes it: UTC+0200, +02:00.
+func parseZone(text string) (*time.Location, error) {
+	offset := strings.TrimPrefix(strings.TrimPrefix(strings.ToUpper(text), "UTC"), "GMT")
+	if offset == "" {
+		return time.UTC, nil
+	}
+	for _, layout := range []string{"Z0700", "Z07:00", "Z07"} {
+		if t, err := time.Parse(layout, offset); err == nil {
+			_, seconds := t.Zone()
+			return time.FixedZone(text, seconds), nil
+		}
+	}
+	zone, err := time.LoadLocation(text)
+	if err != nil {
+		return nil, fmt.Errorf("%q is no time zone: write UTC, UTC+0200 or Europe/Paris", text)
+	}
+	return zone, nil
+}
+
+// pathBreak parts paths only before a slash, so that a path may hold spaces and commas.
+var pathBreak = regexp.MustCompile(`[,\s]+/`)
+
+// startingPlace is fail2ban's word for where to begin. edgeban always resumes, or begins at the end.
+var startingPlace = regexp.MustCompile(`\s+(head|tail)$`)
+
+func parseGlobs(text string) ([]string, error) {
+	var globs []string
+	for line := range strings.Lines(pathBreak.ReplaceAllString(text, "\n/")) {
+		glob, err := catalog.Parse(startingPlace.ReplaceAllString(strings.Trim(line, ", \n"), ""))
+		if err != nil {
+			return nil, err
+		}
+		globs = append(globs, glob)
+	}
+	return globs, nil
+}
