@@ -1,6 +1,10 @@
 package detector
 
-import "time"
+import (
+	"time"
+
+	"github.com/edgeban/edgeban/internal/evict"
+)
 
 // Len is the number of keys tracked.
 func (d *Detector[K]) Len() int { return len(d.tallies) }
@@ -23,34 +27,18 @@ func (d *Detector[K]) SweepPausing(now time.Time, pause func()) {
 	}
 }
 
-// makeRoom frees a tenth of a full table, which spreads the cost of the walk over many strikes.
-// The keys furthest from a lockout go first; each loses its strikes and starts again from zero.
+// makeRoom evicts the keys furthest from a lockout first. Each loses its strikes and starts again from zero.
 func (d *Detector[K]) makeRoom(now int64) {
 	if len(d.tallies) < d.maxKeys {
 		return
 	}
-	keysAt := make([]int, d.policy.top().Strikes+2)
-	for _, t := range d.tallies {
-		keysAt[d.nearness(t, now)]++
-	}
-	cutoff, fromCutoff := 0, max(d.maxKeys/10, 1)
-	for keysAt[cutoff] < fromCutoff {
-		fromCutoff -= keysAt[cutoff]
-		cutoff++
-	}
-	for key, t := range d.tallies {
-		switch nearness := d.nearness(t, now); {
-		case nearness == 0:
-		case nearness < cutoff:
-			d.evicted++
-		case nearness == cutoff && fromCutoff > 0:
-			d.evicted++
-			fromCutoff--
-		default:
-			continue
+	evicted := evict.Tenth(d.tallies, d.maxKeys, func(state *tally) int {
+		if nearness := d.nearness(state, now); nearness > 0 {
+			return nearness
 		}
-		delete(d.tallies, key)
-	}
+		return evict.Expired
+	})
+	d.evicted += uint64(evicted)
 }
 
 // nearness ranks a key from 0, for nothing held, up to one above the top rung, for a lockout in force.

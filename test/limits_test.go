@@ -8,7 +8,12 @@ import (
 	"github.com/edgeban/edgeban/test/lab"
 )
 
-var memoryCap = map[bool]string{false: "prlimit --data=600000000"}[lab.Racing()] // the race detector maps far more
+var memoryCap = func() string {
+	if lab.Racing() { // the race detector maps far more
+		return ""
+	}
+	return "prlimit --data=600000000"
+}()
 
 // Endless input shows that a refusal is quick: a command that read on would never end, or meet the cap.
 func TestInputPastALimitIsRefusedUnderAMemoryCap(t *testing.T) {

@@ -33,7 +33,8 @@ func newHistory() *cobra.Command {
 		} else if request.Most < 1 {
 			return usageError{errors.New("--limit must be at least 1")}
 		}
-		for _, request.Client = range in.args {
+		if len(in.args) > 0 {
+			request.Client = in.args[0]
 			if _, err := client.ParsePrefix(request.Client); err != nil {
 				return usageError{err}
 			}

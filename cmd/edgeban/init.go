@@ -63,9 +63,9 @@ func initialize(in invocation, nginx *survey.Survey, onlyPrint, update bool) err
 		return errors.New("nginx writes no access log that edgeban can read: add access_log /var/log/nginx/access.log; to its http block")
 	}
 	if !onlyPrint {
-		return writeFiles(in, nginx.Files(), update)
+		return writeFiles(in, survey.Files(nginx), update)
 	}
-	for _, file := range nginx.Files() {
+	for _, file := range survey.Files(nginx) {
 		in.linef("# %s", filepath.Join(in.configDir, file.Name))
 		for line := range strings.SplitSeq(file.Text, "\n") {
 			in.row(line)

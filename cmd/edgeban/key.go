@@ -125,7 +125,11 @@ func newKeyList() *cobra.Command {
 		keys, err := ask(in, control.ListKeys, control.None{})
 		if err == nil {
 			printTable(in.printer, keys, []string{"NAME", "TIER", "STATE", "CHANGED", "QUOTA USED"}, func(k control.KeyStatus) []string {
-				return []string{k.Name, k.Tier, map[bool]string{false: "in use", true: "revoked"}[k.Revoked], showTime(k.Changed), fmt.Sprint(k.Used)}
+				state := "in use"
+				if k.Revoked {
+					state = "revoked"
+				}
+				return []string{k.Name, k.Tier, state, showTime(k.Changed), fmt.Sprint(k.Used)}
 			})
 		}
 		return err

@@ -46,7 +46,8 @@ func (e dumpError) Error() string {
 
 // blamesConfiguration is false if nginx is missing, or lacked rights or files.
 func (e dumpError) blamesConfiguration() bool {
-	return strings.Contains(e.complaints, "[emerg]") && !strings.Contains(e.complaints, " failed (") && !strings.Contains(e.complaints, "Permission denied")
+	lackedAccess := strings.Contains(e.complaints, " failed (") || strings.Contains(e.complaints, "Permission denied")
+	return strings.Contains(e.complaints, "[emerg]") && !lackedAccess
 }
 
 func runNginx(ctx context.Context) ([]byte, error) {

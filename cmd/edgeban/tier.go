@@ -44,7 +44,11 @@ func newTierList() *cobra.Command {
 		tiers, err := ask(in, control.ListTiers, control.None{})
 		if err == nil {
 			printTable(in.printer, tiers, []string{"NAME", "RATE", "BURST", "QUOTA", "FROM"}, func(t control.TierStatus) []string {
-				return []string{t.Name, t.Rate, fmt.Sprint(t.Burst), t.Quota, map[bool]string{false: "limit.d", true: "an override"}[t.Overridden]}
+				from := "limit.d"
+				if t.Overridden {
+					from = "an override"
+				}
+				return []string{t.Name, t.Rate, fmt.Sprint(t.Burst), t.Quota, from}
 			})
 		}
 		return err

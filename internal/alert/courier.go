@@ -83,7 +83,11 @@ func (c *courier) serve(ctx context.Context, r receiver, alerts []*Alert) {
 		s.pause = min(max(2*s.pause, time.Second), maxPause)
 		s.retry = time.Now().Add(s.pause)
 		s.problem = fmt.Sprintf("alerts do not reach %s, which is tried again: %v", r.name, err)
-	} else if s.problem, s.pause = "", 0; remind {
+	} else {
+		s.problem = ""
+		s.pause = 0
+	}
+	if err == nil && remind {
 		s.reminded = time.Now()
 	}
 	c.standing[r.id] = s

@@ -60,7 +60,7 @@ func (t totals) add(records []banner.Record, n int) {
 	var last, lastEnforced time.Time
 	for i := range records {
 		r := &records[i]
-		if r.Kind != banner.Ban || isOutlasted(r, records) {
+		if r.Kind != banner.Ban || r.OutlastedBy(records) {
 			continue
 		}
 		if t.jails[r.Jail] == nil {
@@ -82,13 +82,6 @@ func (t totals) add(records []banner.Record, n int) {
 	}
 	t.clients.add(last, n)
 	t.enforced.add(lastEnforced, n)
-}
-
-// isOutlasted is true of a rung that a longer one of its jail covers.
-func isOutlasted(r *banner.Record, records []banner.Record) bool {
-	return slices.ContainsFunc(records, func(other banner.Record) bool {
-		return other.Jail == r.Jail && other.Ports == r.Ports && other.Enforce == r.Enforce && other.Until.After(r.Until)
-	})
 }
 
 // A Census is safe for concurrent use.

@@ -19,6 +19,7 @@ import (
 	"github.com/edgeban/edgeban/banner"
 	"github.com/edgeban/edgeban/internal/clock"
 	"github.com/edgeban/edgeban/internal/cluster/redisconn"
+	"github.com/edgeban/edgeban/internal/health"
 	"github.com/edgeban/edgeban/internal/registry"
 )
 
@@ -79,7 +80,7 @@ func New(connection *redisconn.Connection, options Options) *Cluster {
 		recordsKey: tag + "records", registryKey: tag + "registry", sequenceKey: tag + "sequence", hostsKey: tag + "hosts",
 		channel: fmt.Sprint(tag, "events:", settings.DB), // databases share their channels
 		outbox:  newOutbox(), resyncWanted: make(chan struct{}, 1), senders: map[string]sender{},
-		state: state{refused: map[Refusal]uint64{}, lastRefused: map[Refusal]time.Time{}},
+		state: state{refused: map[Refusal]health.Notice{}},
 	}
 }
 
@@ -146,7 +147,7 @@ func (c *Cluster) send(ctx context.Context) (err error) {
 	defer beats.Stop()
 	defer resyncs.Stop()
 	strikesReady := c.outbox.strikesReady
-	rested := (<-chan time.Time)(nil)
+	var rested <-chan time.Time
 	var due int64
 	for err == nil {
 		select {

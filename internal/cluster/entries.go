@@ -3,6 +3,7 @@ package cluster
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"math"
 
 	"github.com/edgeban/edgeban/internal/registry"
@@ -25,11 +26,15 @@ func entryItem(e registry.Entry) item {
 }
 
 func (c *Cluster) decodeEntry(body []byte) (e registry.Entry, sound bool) {
-	if len(body) > maxRecordSize || json.Unmarshal(body, &e) != nil || e.Validate() != nil || e.At.Sub(c.redisNow()) > maxAhead {
+	if len(body) > maxRecordSize || json.Unmarshal(body, &e) != nil || c.isFarAhead(e.At) {
 		c.refuse(Malformed)
 		return e, false
 	}
-	return e, true
+	err := e.Validate()
+	if err != nil && !errors.Is(err, registry.ErrUnknownKind) {
+		c.refuse(Malformed)
+	}
+	return e, err == nil
 }
 
 func (c *Cluster) mergeEntries(entries []registry.Entry) {

@@ -85,8 +85,8 @@ func (c *Cluster) followSequence(number int64) {
 
 func (c *Cluster) noteEviction(policy string) {
 	c.update(func(s *state) {
-		s.lastEviction = time.Now()
-		s.eviction = fmt.Sprintf("Redis is full and %s, so it throws away locks, counts or shared bans: "+
+		s.eviction.Note(time.Now())
+		s.eviction.Detail = fmt.Sprintf("Redis is full and %s, so it throws away locks, counts or shared bans: "+
 			"raise its maxmemory and set maxmemory-policy noeviction, or give edgeban a Redis of its own", policy)
 	})
 }

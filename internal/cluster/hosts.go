@@ -64,8 +64,9 @@ func (c *Cluster) beat(ctx context.Context) (change int64, err error) {
 	previous, sound := unseal[Host](seal, reply[2])
 	c.update(func(s *state) {
 		s.beats++
-		if s.beats > 1 && sound && previous.Instance != c.instance && c.redisNow().Sub(previous.Seen) < min(time.Since(c.started), 3*beatInterval) {
-			s.lastNamesake = time.Now()
+		isAlive := c.redisNow().Sub(previous.Seen) < min(time.Since(c.started), 3*beatInterval)
+		if s.beats > 1 && sound && previous.Instance != c.instance && isAlive {
+			s.duplicateName.Note(time.Now())
 		}
 	})
 	change, err = strconv.ParseInt(reply[1], 10, 64)

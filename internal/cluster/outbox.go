@@ -73,7 +73,8 @@ func (c *Cluster) ShareStrike(jail string, client netip.Prefix, at time.Time) {
 func (o *outbox) takeRecords() (records []banner.Record, entries []registry.Entry) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	records, entries, o.records, o.entries = o.records, o.entries, nil, nil
+	records, entries = o.records, o.entries
+	o.records, o.entries = nil, nil
 	return records, entries
 }
 

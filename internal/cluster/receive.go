@@ -3,6 +3,7 @@ package cluster
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"maps"
 	"os"
 	"slices"
@@ -122,13 +123,32 @@ func (c *Cluster) apply(m message) {
 	}
 }
 
-func (c *Cluster) decodeRecord(body []byte) (record banner.Record, sound bool) {
-	if len(body) > maxRecordSize || json.Unmarshal(body, &record) != nil || record.Validate() != nil || record.At.Sub(c.redisNow()) > maxAhead {
+// decodeRecord skips a record of an unknown kind quietly. It stays in Redis, for the hosts that know it.
+func (c *Cluster) decodeRecord(body []byte) (_ banner.Record, sound bool) {
+	record, err := readRecord(body)
+	sound = err == nil && !c.isFarAhead(record.At)
+	if !sound && !errors.Is(err, banner.ErrUnknownKind) {
 		c.refuse(Malformed)
-		return record, false
 	}
-	return record, true
+	return record, sound
 }
+
+// readRecord finds a later version's record to be of an unknown kind, whatever form its other fields have.
+func readRecord(body []byte) (record banner.Record, _ error) {
+	if len(body) > maxRecordSize {
+		return record, errors.New("the record is too large")
+	}
+	if json.Unmarshal(body, &record) == nil {
+		return record, record.Validate()
+	}
+	var head struct {
+		Kind banner.Kind `json:"kind"`
+	}
+	_ = json.Unmarshal(body, &head) // a record without a kind is invalid
+	return record, banner.Record{Kind: head.Kind}.Validate()
+}
+
+func (c *Cluster) isFarAhead(at time.Time) bool { return at.Sub(c.redisNow()) > maxAhead }
 
 // merge takes the bans last, so that one which an unban voids is not enforced even for a moment.
 func (c *Cluster) merge(records []banner.Record) (complete bool) {
@@ -140,7 +160,7 @@ func (c *Cluster) merge(records []banner.Record) (complete bool) {
 		}
 		if err != nil {
 			complete = false
-			c.update(func(s *state) { s.lastFull = time.Now() })
+			c.update(func(s *state) { s.ledgerFull.Note(time.Now()) })
 		}
 	}
 	return complete

@@ -2,7 +2,6 @@ package cluster
 
 import (
 	"fmt"
-	"maps"
 	"math"
 	"strings"
 	"time"
@@ -12,24 +11,16 @@ import (
 	"github.com/edgeban/edgeban/internal/health"
 )
 
-const (
-	maxOffset = 5 * time.Second
-	// noticeTime is how long something that went wrong once is reported.
-	noticeTime = 10 * time.Minute
-)
+const maxOffset = 5 * time.Second
 
 type state struct {
 	connected bool
 	err       error // nil until the first attempt has ended
 	hosts     []Host
 
-	beats, resyncs, strikesSent, strikesHeard uint64
-	refused                                   map[Refusal]uint64
-	lastRefused                               map[Refusal]time.Time
-	lastNamesake, lastFull, lastDropped       time.Time
-	dropped                                   uint64
-	eviction                                  string
-	lastEviction                              time.Time
+	beats, resyncs, strikesSent, strikesHeard           uint64
+	refused                                             map[Refusal]health.Notice
+	duplicateName, ledgerFull, droppedStrikes, eviction health.Notice
 }
 
 // Status says how this host fares in the cluster.
@@ -53,7 +44,7 @@ var refusalAdvice = map[Refusal]string{
 	Altered:   "had a wrong signature: check that every host has the same secret_file, and who else can write to Redis",
 	Replayed:  "came twice or too late: unless Redis was slow, check who else can write to it",
 	Newer:     "came from a newer edgeban: upgrade this host",
-	Malformed: "were malformed, of an unknown kind or dated over a day ahead: check the hosts' versions and clocks, and who else can write to Redis",
+	Malformed: "were malformed or dated over a day ahead: check the hosts' clocks, and who else can write to Redis",
 }
 
 func (c *Cluster) update(change func(*state)) {
@@ -64,8 +55,9 @@ func (c *Cluster) update(change func(*state)) {
 
 func (c *Cluster) refuse(why Refusal) {
 	c.update(func(s *state) {
-		s.refused[why]++
-		s.lastRefused[why] = time.Now()
+		notice := s.refused[why]
+		notice.Note(time.Now())
+		s.refused[why] = notice
 	})
 }
 
@@ -76,28 +68,30 @@ func (c *Cluster) Status() Status {
 	s, settings := &c.state, c.redis.Settings()
 	status := Status{
 		Connected: s.connected, Signed: len(settings.Keys) > 0, Offset: time.Duration(c.offset.Load()).Round(time.Millisecond).Seconds(),
-		Resyncs: s.resyncs, StrikesSent: s.strikesSent, StrikesHeard: s.strikesHeard, Refused: maps.Clone(s.refused),
+		Resyncs: s.resyncs, StrikesSent: s.strikesSent, StrikesHeard: s.strikesHeard, Refused: map[Refusal]uint64{},
 	}
 	status.Queued, status.StrikesDropped = c.outbox.status()
-	if status.StrikesDropped > s.dropped {
-		s.dropped = status.StrikesDropped
-		s.lastDropped = time.Now()
+	s.droppedStrikes.Follow(status.StrikesDropped, time.Now())
+	for why, notice := range s.refused {
+		status.Refused[why] = notice.Count
 	}
-	report := func(last time.Time, kind health.Kind, subject, message string) {
-		if time.Since(last) < noticeTime {
+
+	if s.err != nil {
+		status.Problems = append(status.Problems, health.Problem{Kind: health.Alone, Message: fmt.Sprintf(
+			"this host is alone: it keeps banning, but shares nothing until Redis at %s works again: %s", settings.Addrs, advise(s.err, settings.Mode))})
+	}
+	report := func(notice health.Notice, kind health.Kind, subject, message string) {
+		if notice.Current(time.Now()) {
 			status.Problems = append(status.Problems, health.Problem{Kind: kind, Subject: subject, Message: message})
 		}
 	}
-	if s.err != nil {
-		report(time.Now(), health.Alone, "", fmt.Sprintf("this host is alone: it keeps banning, but shares nothing until Redis at %s works again: %s", settings.Addrs, advise(s.err, settings.Mode)))
-	}
 	for _, why := range Refusals {
-		report(s.lastRefused[why], health.Refused, string(why), fmt.Sprintf("%d messages or records in Redis were refused because they %s", s.refused[why], refusalAdvice[why]))
+		report(s.refused[why], health.Refused, string(why), fmt.Sprintf("%d messages or records in Redis were refused because they %s", s.refused[why].Count, refusalAdvice[why]))
 	}
-	report(s.lastEviction, health.Eviction, "", s.eviction)
-	report(s.lastNamesake, health.Namesake, "", "another host is also named "+c.Node+": set node in [daemon], so that their bans can be told apart")
-	report(s.lastFull, health.TableFull, "cluster", banner.ErrFull.Error()+", so bans from other hosts are refused")
-	report(s.lastDropped, health.TableFull, "strikes", fmt.Sprintf("%d strikes could not be sent to Redis in time, and count only on this host", s.dropped))
+	report(s.eviction, health.Eviction, "", s.eviction.Detail)
+	report(s.duplicateName, health.Namesake, "", "another host is also named "+c.Node+": set node in [daemon], so that their bans can be told apart")
+	report(s.ledgerFull, health.TableFull, "cluster", banner.ErrFull.Error()+", so bans from other hosts are refused")
+	report(s.droppedStrikes, health.TableFull, "strikes", fmt.Sprintf("%d strikes could not be sent to Redis in time, and count only on this host", s.droppedStrikes.Count))
 	status.Problems = append(status.Problems, Host{Node: c.Node, Offset: status.Offset}.Problems()...)
 	return status
 }

@@ -57,7 +57,8 @@ func (c *comparison) fitting(patterns []string) logSet {
 	for _, pattern := range patterns {
 		resolvedPattern := resolved(pattern)
 		for _, log := range c.Logs {
-			if parse.Fits(pattern, log.Path) || filepath.Base(log.Path) == filepath.Base(resolvedPattern) && resolved(log.Path) == resolvedPattern {
+			sameName := filepath.Base(log.Path) == filepath.Base(resolvedPattern)
+			if parse.Fits(pattern, log.Path) || sameName && resolved(log.Path) == resolvedPattern {
 				set[log] = pattern
 			}
 		}

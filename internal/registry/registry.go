@@ -68,21 +68,30 @@ func (e Entry) ID() string {
 func keyID(hash string) string  { return "key " + hash }
 func tierID(name string) string { return "tier " + name }
 
+// ErrUnknownKind marks an entry that a later version may have written.
+var ErrUnknownKind = errors.New("the entry is of an unknown kind")
+
 // Validate reports why an entry cannot be used.
 func (e Entry) Validate() error {
 	switch {
 	case e.At.Unix() < 0:
-	case e.Key != nil && e.Tier == nil && e.Mode == nil:
+		return errors.New("the entry has no time")
+	case e.Key != nil && (e.Tier != nil || e.Mode != nil), e.Tier != nil && e.Mode != nil:
+		return errors.New("the entry is of several kinds")
+	case e.Key != nil:
 		if !safetext.IsName(e.Key.Name) || !safetext.IsName(e.Key.Tier) || len(e.Key.Hash) != 64 {
 			return errors.New("a key's name has up to 128 letters, digits, dots, dashes and underscores")
 		}
 		return nil
-	case e.Tier != nil && e.Key == nil && e.Mode == nil && safetext.IsName(e.Tier.Name):
+	case e.Tier != nil:
+		if !safetext.IsName(e.Tier.Name) {
+			return errors.New("the tier has no valid name")
+		}
 		return cmp.Or(e.Tier.Numbers, &apikey.Tier{}).Validate()
-	case e.Mode != nil && e.Key == nil && e.Tier == nil && slices.Contains([]ModeName{Normal, Attack, Observe}, e.Mode.Name):
+	case e.Mode != nil && slices.Contains([]ModeName{Normal, Attack, Observe}, e.Mode.Name):
 		return nil
 	}
-	return errors.New("the entry is of an unknown kind")
+	return ErrUnknownKind
 }
 
 // overrules lets the later decision win, but nothing undo a revocation: a host that missed it may change the key later.

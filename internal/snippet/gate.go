@@ -118,7 +118,10 @@ func disturbs(d *directive, path string) bool {
 		condition := strings.Join(d.Args, " ")
 		testsPath := slices.ContainsFunc([]string{"$uri", "$document_uri", "$request_filename"}, func(v string) bool { return strings.Contains(condition, v) })
 		holdsForUnknownPath := testsPath && strings.Contains(condition, "!")
-		return holdsForUnknownPath && d.Own("return") != nil || slices.ContainsFunc(d.Block, func(inner *directive) bool { return disturbs(inner, path) })
+		if holdsForUnknownPath && d.Own("return") != nil {
+			return true
+		}
+		return slices.ContainsFunc(d.Block, func(inner *directive) bool { return disturbs(inner, path) })
 	}
 	return false
 }

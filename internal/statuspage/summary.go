@@ -64,13 +64,15 @@ func (p *page) summarize(now time.Time) (s summary) {
 	for _, e := range slices.Backward(onePerFlood(events)) {
 		at := &s.Slots[min(max(e.At.Sub(since)/slotLength, 0), slots-1)]
 		if e.Action == string(banner.Ban) {
-			at.Enforced += 1
+			at.Enforced++
 			bans = append(bans, e)
-		} else if at.Observed++; len(s.WouldBan) < rowsShown {
+		} else {
+			at.Observed++
 			s.WouldBan = append(s.WouldBan, e)
 		}
 		s.Peak = max(s.Peak, at.Enforced+at.Observed)
 	}
+	s.WouldBan = s.WouldBan[:min(len(s.WouldBan), rowsShown)]
 	s.Rankings = []ranking{
 		{"Address", true, rank(bans, func(e store.Event) string { return e.Client })},
 		{"Network", true, rank(bans, network)},

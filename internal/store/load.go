@@ -149,15 +149,19 @@ func (l *loader) readRecords(key, value []byte) error {
 	if err != nil || len(records) == 0 {
 		return cmp.Or(err, errMisfiled)
 	}
+	known := len(l.Records)
 	for _, r := range records {
-		if err := r.Validate(); err != nil {
+		switch err := r.Validate(); {
+		case err == nil:
+			l.Records = append(l.Records, r)
+		case !errors.Is(err, banner.ErrUnknownKind): // which a later version has left, and is no damage
+			l.Records = l.Records[:known]
 			return err
 		}
 	}
 	if !bytes.Equal(key, clientKey(records[0].Client)) {
 		l.note(errMisfiled)
 	}
-	l.Records = append(l.Records, records...)
 	return nil
 }
 

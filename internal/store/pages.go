@@ -197,7 +197,8 @@ func (r *pageReader) readFreelist(id uint64) (sound bool) {
 	r.claim(id, p)
 	start, count := uint64(pageHeaderSize), p.count()
 	if count == longFreelist {
-		start, count = start+8, min(native.Uint64(p[start:]), uint64(len(r.claims)))
+		count = min(native.Uint64(p[start:]), uint64(len(r.claims)))
+		start += 8
 	}
 	for raw := range slices.Chunk(p.slice(start, 8*count), 8) {
 		if free := native.Uint64(raw); r.page(free) == nil {

@@ -59,7 +59,8 @@ func (s *Survey) chooseLogs() {
 	for _, log := range errors {
 		s.ErrorLogs = append(s.ErrorLogs, Pattern{Path: log.Path})
 	}
-	s.AccessLogs, s.ErrorLogs = s.withGlobs(s.AccessLogs, accessLog), s.withGlobs(s.ErrorLogs, errorLog)
+	s.AccessLogs = s.withGlobs(s.AccessLogs, accessLog)
+	s.ErrorLogs = s.withGlobs(s.ErrorLogs, errorLog)
 }
 
 // A candidate is a log, and the events that it always holds or may hold, by their index.

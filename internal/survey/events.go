@@ -100,7 +100,8 @@ func (s *Survey) refusal(site *Site, status int) Event {
 // fileOf is the file with which a block answers a path. It is empty where anything but root and alias has a say.
 func fileOf(block *nginxconf.Directive, path string) string {
 	isOwn := func(name string) bool { return block.Own(name) != nil }
-	if block.Pass() != nil || slices.ContainsFunc([]string{"return", "rewrite", "try_files", "if", "content_by_lua_block", "content_by_lua_file"}, isOwn) {
+	haveASay := []string{"return", "rewrite", "try_files", "if", "content_by_lua_block", "content_by_lua_file"}
+	if block.Pass() != nil || slices.ContainsFunc(haveASay, isOwn) {
 		return ""
 	}
 	file := block.Setting("root").Arg(0) + path

@@ -15,21 +15,21 @@ import (
 type File struct{ Name, Text string }
 
 // Files is the configuration that the survey calls for. It needs at least one access log.
-func (s *Survey) Files() []File {
+func Files(s *Survey) []File {
 	return []File{
-		{"jail.d/00-nginx.conf", withHeading(s.jailDefaults())},
-		{"edgeban.d/00-nginx.conf", withHeading(s.nginxSection() + s.clientsSection() + s.logSections())},
+		{"jail.d/00-nginx.conf", withHeading(jailDefaults(s))},
+		{"edgeban.d/00-nginx.conf", withHeading(nginxSection(s) + clientsSection(s) + logSections(s))},
 	}
 }
 
-func (s *Survey) jailDefaults() string {
+func jailDefaults(s *Survey) string {
 	text := "[DEFAULT]\n# Jails read these as %(nginx_access_log)s.\n" + list("nginx_access_log", paths(s.AccessLogs))
 	text += "witness = %(nginx_access_log)s\n"
 	text += "logformat = " + escapePercent(s.AccessLogs[0].Formats[0]) + "\n"
 	return text + list("nginx_error_log", paths(s.ErrorLogs))
 }
 
-func (s *Survey) nginxSection() string {
+func nginxSection(s *Survey) string {
 	var statuses []int
 	var shared, own []string
 	for _, limit := range s.UnusualRefusals() {
@@ -43,7 +43,7 @@ func (s *Survey) nginxSection() string {
 			own = append(own, zone.Name)
 		}
 	}
-	text := "[nginx]\nports = " + strings.ReplaceAll(string(s.banPorts()), ",", " ") + "\n" + numbers("refusal_status", statuses)
+	text := "[nginx]\nports = " + strings.ReplaceAll(string(banPorts(s)), ",", " ") + "\n" + numbers("refusal_status", statuses)
 	if shared != nil {
 		text += "# Others can use these up, so their refusals are no strikes.\n" + list("shared_zones", shared)
 	}
@@ -51,7 +51,7 @@ func (s *Survey) nginxSection() string {
 }
 
 // banPorts leaves out what is past the most that a ban can have, which check then points out.
-func (s *Survey) banPorts() banner.Ports {
+func banPorts(s *Survey) banner.Ports {
 	ports := banner.WebPorts
 	for _, port := range s.Ports() {
 		if more, err := banner.ParsePorts(fmt.Sprintf("%s,%d", ports, port)); err == nil {
@@ -61,11 +61,13 @@ func (s *Survey) banPorts() banner.Ports {
 	return ports
 }
 
-func (s *Survey) clientsSection() string {
+func clientsSection(s *Survey) string {
 	var names []string
 	for _, proxy := range s.Proxies {
 		if slices.Contains(client.Cloudflare, proxy.Prefix) {
-			names = appendNew(names, "cloudflare")
+			if !slices.Contains(names, "cloudflare") {
+				names = append(names, "cloudflare")
+			}
 		} else {
 			names = append(names, client.Name(proxy.Prefix))
 		}
@@ -80,7 +82,7 @@ func (s *Survey) clientsSection() string {
 	return text
 }
 
-func (s *Survey) logSections() (text string) {
+func logSections(s *Survey) (text string) {
 	for _, log := range s.AccessLogs {
 		keys := numbers("shared_status", log.SharedStatuses)
 		if !slices.Equal(log.Formats, s.AccessLogs[0].Formats[:1]) {

@@ -32,7 +32,7 @@ func (s *Survey) adviseOnServer(server *Server) {
 }
 
 func (s *Survey) adviseOnSite(server *Server, site *Site) {
-	if own := site.ownLimit(); own != nil && site.Own("return") != nil {
+	if own := site.defeatedLimit(); own != nil {
 		s.Advice.Warn(own, "return answers before "+own.Name+" is looked at, so this limits nothing: move the return to a named location", MoveReturn(site.Directive)...)
 	}
 	for _, h := range slices.Concat(site.behind()...) {
@@ -88,7 +88,7 @@ func (s *Survey) firstToRefuse(site *Site) (first Limit, own bool) {
 	case first.dryRun:
 		s.Advice.Warn(site.Setting(first.Name+"_dry_run"), first.Name+"_dry_run refuses nobody, so a flood here leads to no ban")
 		return first, false
-	case first.Zone.Shared && site.Setting("set_real_ip_from") == nil && s.addressHeaderIn(first.Zone.Key(), site) != "":
+	case first.Zone.Shared && s.hiddenProxyHeader(first.Zone.Key(), site) != "":
 		return first, false // a limit on the address would be one on the proxy, so realip comes first
 	case first.Zone.Shared:
 		s.Advice.Warn(first.Directive, fmt.Sprintf("the zone %s is keyed on %s, so others can use it up, and its refusals are no strikes. "+
@@ -128,9 +128,8 @@ func (s *Survey) adviseOnRefusal(site *Site, limit Limit) {
 }
 
 func (s *Survey) countsWithoutErrorLine(refusal Event) bool {
-	return refusal.Status == http.StatusTooManyRequests && slices.ContainsFunc(s.chosen.logsOf(refusal), func(log *Log) bool {
-		return !slices.Contains(s.chosen[log].SharedStatuses, refusal.Status)
-	})
+	blamesClient := func(log *Log) bool { return !slices.Contains(s.chosen[log].SharedStatuses, refusal.Status) }
+	return refusal.Status == http.StatusTooManyRequests && slices.ContainsFunc(s.chosen.logsOf(refusal), blamesClient)
 }
 
 var logRefusals = []string{"map $status $refused { 429 1; 503 1; default 0; }    # in the http block", "access_log /var/log/nginx/access.log combined if=$refused;"}

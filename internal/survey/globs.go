@@ -99,5 +99,6 @@ func (s *Survey) takesOnly(glob string, group []Pattern, kind string) bool {
 		return !own[path] && err == nil && info.Size() > 0
 	}
 	onDisk, err := filepath.Glob(glob)
-	return err == nil && !parse.Fits(glob, nginxlog.AnswersPath) && !slices.ContainsFunc(s.Logs, isOther) && !slices.ContainsFunc(onDisk, isStranger)
+	takesOthers := parse.Fits(glob, nginxlog.AnswersPath) || slices.ContainsFunc(s.Logs, isOther) || slices.ContainsFunc(onDisk, isStranger)
+	return err == nil && !takesOthers
 }

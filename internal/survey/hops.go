@@ -76,13 +76,16 @@ func (s *Survey) hopsFrom(site *Site) (hops []hop) {
 			s.Advice.Warn(site.Pass(), "this passes a client's own "+header+" on to a server that believes it, so any client can get any address banned: add beside it",
 				"proxy_set_header "+header+" $remote_addr;")
 		}
-		hops = append(hops, hop{server, trusts && !slices.ContainsFunc(sent, lacksAddress)})
+		hops = append(hops, hop{server, trusts && s.endsWithAddress(site.Header(header).Arg(1), site)})
 	}
 	return hops
 }
 
-func lacksAddress(value string) bool {
-	return !strings.HasSuffix(value, "${remote_addr}") && !strings.HasSuffix(value, "${proxy_add_x_forwarded_for}")
+// endsWithAddress reports whether a header always ends with the address that nginx saw, whatever claim of the client's it passes on.
+func (s *Survey) endsWithAddress(header string, site *Site) bool {
+	return !slices.ContainsFunc(s.Nginx.Evaluate(header, nginxconf.Request{Site: site.Directive}).Values, func(value string) bool {
+		return !strings.HasSuffix(value, "${remote_addr}") && !strings.HasSuffix(value, "${proxy_add_x_forwarded_for}")
+	})
 }
 
 func (s *Server) addPorts(ports []uint16) {

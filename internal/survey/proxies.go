@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"net/http"
 	"net/netip"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -62,7 +61,7 @@ func (s *Server) BehindProxy() bool {
 
 // adviseOnHiddenProxy speaks of a server that takes the client's address from a header, while nginx logs the peer's.
 func (s *Survey) adviseOnHiddenProxy(server *Server) {
-	if !server.Public || server.Setting("set_real_ip_from") != nil {
+	if !server.Public {
 		return
 	}
 	for _, site := range server.Sites {
@@ -70,18 +69,15 @@ func (s *Survey) adviseOnHiddenProxy(server *Server) {
 			s.adviseOnAddressHeader(limit.Zone.Directive, limit.Zone.Key(), site)
 		}
 		for _, header := range site.Effective("proxy_set_header") {
-			if site.Pass() != nil && !endsWithAddress.MatchString(header.Arg(1)) {
+			if site.Pass() != nil && !s.endsWithAddress(header.Arg(1), site) {
 				s.adviseOnAddressHeader(header, header.Arg(1), site)
 			}
 		}
 	}
 }
 
-// endsWithAddress fits a header that passes a client's claim on, but adds what nginx saw.
-var endsWithAddress = regexp.MustCompile(`\$\{?remote_addr\}?$`)
-
 func (s *Survey) adviseOnAddressHeader(at *nginxconf.Directive, text string, site *Site) {
-	variable := s.addressHeaderIn(text, site)
+	variable := s.hiddenProxyHeader(text, site)
 	if variable == "" || InSnippet(at) {
 		return
 	}
@@ -91,8 +87,11 @@ func (s *Survey) adviseOnAddressHeader(at *nginxconf.Directive, text string, sit
 		"set_real_ip_from YOUR_PROXY;", "real_ip_header "+http.CanonicalHeaderKey(header)+";")
 }
 
-// addressHeaderIn names the variable of a proxy's header on which a text depends, if any.
-func (s *Survey) addressHeaderIn(text string, site *Site) string {
+// hiddenProxyHeader names the variable of a proxy's header on which a text depends, if the site has no realip.
+func (s *Survey) hiddenProxyHeader(text string, site *Site) string {
+	if site.Setting("set_real_ip_from") != nil {
+		return ""
+	}
 	for _, input := range s.Nginx.Evaluate(text, nginxconf.Request{Site: site.Directive}).Inputs {
 		if strings.HasPrefix(input, "http_") && addressHeaders.MatchString("$"+input) {
 			return input

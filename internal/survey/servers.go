@@ -136,8 +136,17 @@ func (s *Server) servesPages() bool {
 	return s.Own("return") == nil && s.Locate("/", nil).Own("return") == nil
 }
 
+// hasLimit also counts one that a return defeats, which has a warning of its own.
 func (s *Server) hasLimit() bool {
-	return slices.ContainsFunc(s.Sites, func(site *Site) bool { return len(site.Limits) > 0 || site.ownLimit() != nil })
+	return slices.ContainsFunc(s.Sites, func(site *Site) bool { return len(site.Limits) > 0 || site.defeatedLimit() != nil })
+}
+
+// defeatedLimit is one that stands beside a return, which answers first.
+func (site *Site) defeatedLimit() *nginxconf.Directive {
+	if site.Own("return") == nil {
+		return nil
+	}
+	return site.ownLimit()
 }
 
 // isLimited counts the servers behind this one too, and edgeban's proxy where it takes the whole site.

@@ -108,7 +108,8 @@ func (z *Zone) classify(keys []string, site *Site) {
 func isOpaque(key string) bool {
 	return slices.ContainsFunc(nginxconf.VariablePattern.FindAllString(key, -1), func(reference string) bool {
 		name := strings.Trim(reference, "${}")
-		return !isClientText(name) && !strings.HasPrefix(name, "server_") && !slices.Contains([]string{"host", "uri", "request_uri", "realip_remote_addr"}, name)
+		usual := strings.HasPrefix(name, "server_") || slices.Contains([]string{"host", "uri", "request_uri", "realip_remote_addr"}, name)
+		return !usual && !isClientText(name)
 	})
 }
 

@@ -98,7 +98,10 @@ func BenchmarkLimiterInMemory(b *testing.B) {
 	cpuOf(b, "", "env", "CGO_ENABLED=0", "go", "build", "-buildvcs=false", "-o", bare, "./bareproxy")
 	forBothLimits(b, func(b *testing.B, l limit, edge, visitor *lab.Host) {
 		plain := edge.Start(bare, "-listen=:8001", "-upstream=127.0.0.1:8000", fmt.Sprint("-interval=", l.interval), fmt.Sprint("-burst=", l.burst))
-		burst := map[bool]string{false: fmt.Sprintf("burst=%d nodelay", l.burst)}[l.refused]
+		burst := ""
+		if !l.refused {
+			burst = fmt.Sprintf("burst=%d nodelay", l.burst)
+		}
 		nginx := edge.Nginx(lab.Dir(b), lab.NginxOptions{ErrorLog: "DIR/error.log crit", HTTP: keptAlive + `
 			access_log off;
 			limit_req_zone $binary_remote_addr zone=z:10m rate=` + l.rate + `;

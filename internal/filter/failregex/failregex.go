@@ -61,8 +61,11 @@ func (f *Filter) Empty() bool { return len(f.fails) == 0 }
 
 // MayMatch is a quick test that every matching line passes.
 func (f *Filter) MayMatch(line []byte) bool {
-	return f.unbounded || (f.prefix == nil || f.prefix.prefilter.admits(line)) &&
-		slices.ContainsFunc(f.fails, func(t *tagged) bool { return t.prefilter.admits(line) })
+	if f.unbounded {
+		return true
+	}
+	admits := func(t *tagged) bool { return t.prefilter.admits(line) }
+	return (f.prefix == nil || admits(f.prefix)) && slices.ContainsFunc(f.fails, admits)
 }
 
 // A Match is what a filter makes of a line.

@@ -78,16 +78,17 @@ func (c choice) rarity() int {
 
 func (p prefilter) admits(text []byte) bool {
 	var lower []byte
+	isInText := func(w word) bool {
+		if !w.anyCase {
+			return bytes.Contains(text, w.text)
+		}
+		if lower == nil {
+			lower = bytes.ToLower(text)
+		}
+		return bytes.Contains(lower, w.text)
+	}
 	for _, c := range p {
-		if !slices.ContainsFunc(c, func(w word) bool {
-			if !w.anyCase {
-				return bytes.Contains(text, w.text)
-			}
-			if lower == nil {
-				lower = bytes.ToLower(text)
-			}
-			return bytes.Contains(lower, w.text)
-		}) {
+		if !slices.ContainsFunc(c, isInText) {
 			return false
 		}
 	}

@@ -100,11 +100,14 @@ func (t *tagged) address(text []byte, match []int) netip.Addr {
 		return rune(text[i])
 	}
 	inWord := func(r rune) bool { return unicode.IsLetter(r) || unicode.IsDigit(r) }
-	if !found || inWord(at(from-1)) || at(from-1) == '.' && inWord(at(from-2)) || inWord(at(to)) || (at(to) == '.' || at(to) == '-') && unicode.IsLetter(at(to+1)) {
+	joinedBefore := inWord(at(from-1)) || at(from-1) == '.' && inWord(at(from-2))
+	joinedAfter := inWord(at(to)) || (at(to) == '.' || at(to) == '-') && unicode.IsLetter(at(to+1))
+	if !found || joinedBefore || joinedAfter {
 		return netip.Addr{}
 	}
 	parsed, _ := netip.ParseAddr(string(text[from:to]))
-	if at(from-1) == ':' && parsed.Is6() && unicode.Is(unicode.ASCII_Hex_Digit, at(from-2)) && !strings.EqualFold(string(text[max(from-5, 0):from]), "IPv6:") {
+	afterGroup := parsed.Is6() && at(from-1) == ':' && unicode.Is(unicode.ASCII_Hex_Digit, at(from-2))
+	if afterGroup && !strings.EqualFold(string(text[max(from-5, 0):from]), "IPv6:") {
 		return netip.Addr{}
 	}
 	return parsed.WithZone("")

@@ -192,7 +192,11 @@ func FuzzAnyFormatIsReadRightlyOrNotAtAll(f *testing.F) {
 				afterVariable = isVariable
 			}
 		}
-		format, err := nginxlog.Compile(map[bool]string{true: "escape=json "}[json] + "'" + text + "'")
+		escape := ""
+		if json {
+			escape = "escape=json "
+		}
+		format, err := nginxlog.Compile(escape + "'" + text + "'")
 		if err != nil {
 			return
 		}

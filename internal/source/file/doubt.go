@@ -123,7 +123,8 @@ func (t *Tailer) settleAsCopyLocked(f *file, first source.Stamp, now time.Time) 
 		}
 	}
 	if alike && f.Doubt == fresh {
-		f.Doubt, f.NewFrom = suspect, secondAfter(t.lastWriteLocked(f))
+		f.Doubt = suspect
+		f.NewFrom = secondAfter(t.lastWriteLocked(f))
 	}
 	return false
 }
@@ -184,7 +185,8 @@ func (t *Tailer) skipOldLinesLocked(f *file, buffer []byte, now time.Time) {
 		f.firstSkip = now
 	}
 	if f.Doubt == fresh || f.firstSkip.Equal(now) && !t.isProvenLocked(f) { // its lines may come from any log
-		f.Doubt, f.NewFrom = suspect, later(f.NewFrom, secondAfter(t.lastWriteLocked(f)))
+		f.Doubt = suspect
+		f.NewFrom = later(f.NewFrom, secondAfter(t.lastWriteLocked(f)))
 	}
 	text, start := f.linesFrom(max(f.Offset, f.size-chunkSize/2), buffer)
 	for len(text) > 0 {

@@ -13,8 +13,13 @@ const maxSearched = 64 << 20
 
 // isProvenLocked reports whether a file at f's path has been read, so that the path is that of a real log.
 func (t *Tailer) isProvenLocked(f *file) bool {
-	open := func(other *file) bool { return other.Doubt == "" && other.wasAt(f.Path) }
-	closed := func(p Position) bool { return p.Doubt == "" && p.Path == f.Path }
+	return t.anyAtLocked(f.Path, func(p *Position) bool { return p.Doubt == "" })
+}
+
+// anyAtLocked asks of each file that is or was at a path, whether that is still open or not.
+func (t *Tailer) anyAtLocked(path string, such func(*Position) bool) bool {
+	open := func(f *file) bool { return f.wasAt(path) && such(&f.Position) }
+	closed := func(p Position) bool { return p.Path == path && such(&p) }
 	return slices.ContainsFunc(t.files, open) || slices.ContainsFunc(t.closed, closed)
 }
 

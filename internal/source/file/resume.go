@@ -54,7 +54,10 @@ func (t *Tailer) resumeLocked(saved []Position, now time.Time) {
 // hasUnknownRotationLocked reports whether a log was begun and rotated again since p.
 func (t *Tailer) hasUnknownRotationLocked(p Position, folders listings) bool {
 	since := later(p.Found, p.Written)
-	return !since.IsZero() && slices.ContainsFunc(folders.of(filepath.Dir(p.Target)), func(e *entry) bool {
+	if since.IsZero() {
+		return false
+	}
+	return slices.ContainsFunc(folders.of(filepath.Dir(p.Target)), func(e *entry) bool {
 		if !isRotationOf(p.Target, e.path) {
 			return false
 		}
@@ -144,11 +147,7 @@ func (t *Tailer) reopenLocked(f *file) bool {
 
 // isSupersededLocked reports whether a later file at p's path has been read. What f holds past p may be a copy of that.
 func (t *Tailer) isSupersededLocked(p Position, f *file) bool {
-	open := func(other *file) bool {
-		return other != f && other.ID > p.ID && other.Offset > 0 && other.wasAt(p.Path)
-	}
-	closed := func(other Position) bool { return other.ID > p.ID && other.Offset > 0 && other.Path == p.Path }
-	return slices.ContainsFunc(t.files, open) || slices.ContainsFunc(t.closed, closed)
+	return t.anyAtLocked(p.Path, func(other *Position) bool { return other != &f.Position && other.ID > p.ID && other.Offset > 0 })
 }
 
 func (t *Tailer) rememberLocked(p Position) {

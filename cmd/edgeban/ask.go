@@ -1,20 +1,16 @@
 package main
 
 import (
-	"bufio"
 	"errors"
 	"fmt"
-	"io"
 	"strings"
 
 	"github.com/edgeban/edgeban/banner"
-	"github.com/edgeban/edgeban/internal/client"
 	"github.com/edgeban/edgeban/internal/config"
 	"github.com/edgeban/edgeban/internal/control"
-	"github.com/edgeban/edgeban/internal/ini"
 )
 
-// maxShown is how many clients of one order get a line each, unless the output is JSON.
+// maxShown is how many clients of one request get a line each, unless the output is JSON.
 const maxShown = 20
 
 func ask[Request, Reply any](in invocation, endpoint control.Endpoint[Request, Reply], request Request) (reply Reply, err error) {
@@ -35,7 +31,7 @@ func instruct[Request any](in invocation, endpoint control.Endpoint[Request, con
 	return conclude(in, outcome)
 }
 
-// give sends an order on the clients that the arguments name, and prints what became of it.
+// give sends a request about the clients that the arguments name, and prints what became of it.
 func give(in invocation, endpoint control.Endpoint[control.Order, control.Outcome], order control.Order) (err error) {
 	order.Clients, err = readClients(in)
 	if err != nil {
@@ -79,65 +75,10 @@ func conclude(in invocation, outcome control.Outcome) error {
 	return nil
 }
 
-// abridge keeps the last message too, which speaks of the order as a whole.
+// abridge keeps the last message too, which speaks of the request as a whole.
 func abridge(messages []string) []string {
 	if n := len(messages); n > maxShown+1 {
 		return append(messages[:maxShown:maxShown], fmt.Sprintf("... and %d more", n-maxShown-1), messages[n-1])
 	}
 	return messages
-}
-
-// readClients checks every address before any is sent, so that a mistake changes nothing.
-func readClients(in invocation) (clients []string, err error) {
-	for _, arg := range in.args {
-		var found []string
-		if arg == "-" {
-			found, err = readList(in.InOrStdin())
-		} else if found, err = splitClients(arg); err != nil {
-			err = usageError{err}
-		}
-		if err != nil {
-			return nil, err
-		}
-		clients = append(clients, found...)
-	}
-	if len(clients) == 0 && len(in.args) > 0 {
-		return nil, errors.New("no address was given")
-	}
-	return clients, nil
-}
-
-func readList(r io.Reader) (clients []string, err error) {
-	lines := bufio.NewScanner(r)
-	lines.Buffer(nil, 16<<20)
-	for number := 1; lines.Scan(); number++ {
-		line := strings.TrimPrefix(lines.Text(), "\uFEFF")
-		if comment := strings.IndexAny(line, "#;"); comment >= 0 {
-			line = line[:comment]
-		}
-		found, err := splitClients(line)
-		if err != nil {
-			return nil, fmt.Errorf("line %d of standard input: %w; nothing was changed", number, err)
-		}
-		clients = append(clients, found...)
-		if len(clients) > banner.MaxClients {
-			return nil, fmt.Errorf("more than %d addresses, which is the limit", banner.MaxClients)
-		}
-	}
-	if err := lines.Err(); errors.Is(err, bufio.ErrTooLong) {
-		return nil, errors.New("a line of standard input is longer than 16 MiB, which is the limit")
-	} else if err != nil {
-		return nil, fmt.Errorf("reading standard input: %w", err)
-	}
-	return clients, nil
-}
-
-func splitClients(text string) ([]string, error) {
-	clients := ini.List(text)
-	for _, name := range clients {
-		if _, err := client.ParsePrefix(name); err != nil {
-			return nil, err
-		}
-	}
-	return clients, nil
 }
