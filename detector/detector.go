@@ -34,12 +34,12 @@ type Detector[K comparable] struct {
 	policy  Policy
 	maxKeys int
 	// Pointers halve what a table takes while it grows.
-	tallies map[K]*tally
+	states  map[K]*keyState
 	evicted uint64
 }
 
-// A tally is one key's strikes and what remains of its latest verdict.
-type tally struct {
+// A keyState is one key's strikes and what remains of its latest verdict.
+type keyState struct {
 	strikes  []int64 // Unix nanoseconds, ascending
 	until    int64
 	offences int32
@@ -53,7 +53,7 @@ type tally struct {
 
 // New returns a Detector that tracks at most maxKeys keys. The policy must be valid.
 func New[K comparable](policy Policy, maxKeys int) *Detector[K] {
-	return &Detector[K]{policy: policy, maxKeys: max(maxKeys, 1), tallies: map[K]*tally{}}
+	return &Detector[K]{policy: policy, maxKeys: max(maxKeys, 1), states: map[K]*keyState{}}
 }
 
 // SetPolicy changes the rules and keeps the counts. The policy must be valid.
@@ -88,7 +88,7 @@ func (d *Detector[K]) addStrikes(key K, at time.Time, n int, seenHere bool) (Ver
 		return Verdict{}, false
 	}
 
-	state.strikes = d.live(state, newest)
+	state.strikes = d.strikesInWindow(state, newest)
 	before := len(state.strikes)
 	state.seenHere = seenHere || state.seenHere && before > 0
 	insertAt, _ := slices.BinarySearch(state.strikes, stamp+1)
@@ -115,13 +115,13 @@ func (d *Detector[K]) addStrikes(key K, at time.Time, n int, seenHere bool) (Ver
 }
 
 // stateOf starts to track a key that is new.
-func (d *Detector[K]) stateOf(key K, now int64) *tally {
-	state := d.tallies[key]
+func (d *Detector[K]) stateOf(key K, now int64) *keyState {
+	state := d.states[key]
 	if state == nil {
 		d.makeRoom(now)
-		state = &tally{}
+		state = &keyState{}
 		state.strikes = state.inline[:0]
-		d.tallies[key] = state
+		d.states[key] = state
 	}
 	return state
 }
@@ -137,12 +137,12 @@ func (d *Detector[K]) Adopt(key K, verdict Verdict) {
 
 // Standing reports what is held against key.
 func (d *Detector[K]) Standing(key K, now time.Time) Standing {
-	state := d.tallies[key]
+	state := d.states[key]
 	if state == nil {
 		return Standing{}
 	}
 	stamp := now.UnixNano()
-	standing := Standing{Strikes: len(d.live(state, stamp)), Offences: d.offences(state, stamp)}
+	standing := Standing{Strikes: len(d.strikesInWindow(state, stamp)), Offences: d.offences(state, stamp)}
 	if stamp < state.until {
 		standing.Until = time.Unix(0, state.until)
 	}
@@ -150,13 +150,13 @@ func (d *Detector[K]) Standing(key K, now time.Time) Standing {
 }
 
 // Forget drops a key's strikes, lockout and history.
-func (d *Detector[K]) Forget(key K) { delete(d.tallies, key) }
+func (d *Detector[K]) Forget(key K) { delete(d.states, key) }
 
 // ForgetFunc forgets every key for which match is true.
 func (d *Detector[K]) ForgetFunc(match func(K) bool) {
-	for key := range d.tallies {
+	for key := range d.states {
 		if match(key) {
-			delete(d.tallies, key)
+			delete(d.states, key)
 		}
 	}
 }
@@ -175,16 +175,16 @@ func (d *Detector[K]) crossedRung(before, after int) int {
 	return 0
 }
 
-func (d *Detector[K]) live(state *tally, now int64) []int64 {
+func (d *Detector[K]) strikesInWindow(state *keyState, now int64) []int64 {
 	first, _ := slices.BinarySearch(state.strikes, now-int64(d.policy.Window)+1)
 	return state.strikes[first:]
 }
 
-func (d *Detector[K]) offences(state *tally, now int64) int {
+func (d *Detector[K]) offences(state *keyState, now int64) int {
 	return d.policy.remembered(int(state.offences), time.Duration(now-state.until))
 }
 
-func (state *tally) applyVerdict(verdict Verdict) {
+func (state *keyState) applyVerdict(verdict Verdict) {
 	state.until = verdict.Until.UnixNano()
 	state.rung = int16(verdict.Rung)
 	state.top = verdict.Top

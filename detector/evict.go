@@ -7,7 +7,7 @@ import (
 )
 
 // Len is the number of keys tracked.
-func (d *Detector[K]) Len() int { return len(d.tallies) }
+func (d *Detector[K]) Len() int { return len(d.states) }
 
 // Evicted is the number of keys that were dropped at the cap while they still mattered.
 func (d *Detector[K]) Evicted() uint64 { return d.evicted }
@@ -19,9 +19,9 @@ func (d *Detector[K]) Sweep(now time.Time) { d.SweepPausing(now, func() {}) }
 // Detector may be used by others until that returns.
 func (d *Detector[K]) SweepPausing(now time.Time, pause func()) {
 	stamp := now.UnixNano()
-	for key, t := range d.tallies {
+	for key, t := range d.states {
 		if d.nearness(t, stamp) == 0 {
-			delete(d.tallies, key)
+			delete(d.states, key)
 		}
 		pause()
 	}
@@ -29,10 +29,10 @@ func (d *Detector[K]) SweepPausing(now time.Time, pause func()) {
 
 // makeRoom evicts the keys furthest from a lockout first. Each loses its strikes and starts again from zero.
 func (d *Detector[K]) makeRoom(now int64) {
-	if len(d.tallies) < d.maxKeys {
+	if len(d.states) < d.maxKeys {
 		return
 	}
-	evicted := evict.Tenth(d.tallies, d.maxKeys, func(state *tally) int {
+	evicted := evict.Tenth(d.states, d.maxKeys, func(state *keyState) int {
 		if nearness := d.nearness(state, now); nearness > 0 {
 			return nearness
 		}
@@ -42,10 +42,10 @@ func (d *Detector[K]) makeRoom(now int64) {
 }
 
 // nearness ranks a key from 0, for nothing held, up to one above the top rung, for a lockout in force.
-func (d *Detector[K]) nearness(t *tally, now int64) int {
+func (d *Detector[K]) nearness(t *keyState, now int64) int {
 	top := d.policy.top().Strikes
 	if now < t.until {
 		return top + 1
 	}
-	return min(len(d.live(t, now))+d.offences(t, now), top)
+	return min(len(d.strikesInWindow(t, now))+d.offences(t, now), top)
 }

@@ -96,7 +96,7 @@ func TestAHundredKillsLoseNoBan(t *testing.T) {
 		operator.Go(func() {
 			for range 50 {
 				byHand = byHand.Next()
-				outcome, err := control.Ban.Call(t.Context(), d.Path("control.sock"), control.Order{Clients: []string{byHand.String()}, For: time.Hour})
+				outcome, err := control.Ban.Call(t.Context(), d.Path("control.sock"), control.BanRequest{Clients: []string{byHand.String()}, For: time.Hour})
 				if err != nil || len(outcome.Failures) > 0 {
 					return
 				}

@@ -238,5 +238,5 @@ func TestAWrongClockAndASharedNameAreReported(t *testing.T) {
 	namesake.Configure(lab.Files{"edgeban.local": "[daemon]\nnode = edge-192.0.2.1"})
 	namesake.Start().Run("ban", thirdAddr)
 	right.AwaitBanned(thirdAddr)
-	right.AwaitProblem(health.Namesake)
+	right.AwaitProblem(health.DuplicateName)
 }

@@ -63,7 +63,7 @@ func TestADropCoversUDPOpenConnectionsAndDNAT(t *testing.T) {
 		lab.Must(t, err)
 		defer conn.Close()
 		conns[protocol] = conn
-		equal(t, protocol+" answers before the ban", echoes(t, conn, lab.Patience), true)
+		equal(t, protocol+" answers before the ban", echoes(t, conn, lab.Timeout), true)
 	}
 	abuser := abuserHost.From(abuserAddr)
 	abuser.AwaitPass(edge4 + ":8080")

@@ -151,14 +151,14 @@ func TestAThousandRequestsOverTwoHostsAdmitExactlyTheBucket(t *testing.T) {
 	halves := make(chan map[string]int)
 	for i, d := range hosts {
 		d.Host.Serve(appAddr, lab.LoginApp)
-		go func() { halves <- burst(visitor, 500, lab.Patience, hosts.url(i, "/")) }()
+		go func() { halves <- burst(visitor, 500, lab.Timeout, hosts.url(i, "/")) }()
 	}
 	a, b := <-halves, <-halves
 	equal(t, "admitted and refused", fmt.Sprint(a["200"]+b["200"], a["429"]+b["429"]), "100 900")
 
 	hosts[0].Run("reload")
 	before, began := scriptCalls(redis), time.Now()
-	equal(t, "a further flood", burst(visitor, 500, lab.Patience, hosts.url(0, "/")), map[string]int{"429": 500})
+	equal(t, "a further flood", burst(visitor, 500, lab.Timeout, hosts.url(0, "/")), map[string]int{"429": 500})
 	if calls, heartbeats := scriptCalls(redis)-before, 2*int(time.Since(began).Seconds()+1); calls > heartbeats {
 		t.Fatalf("the flood cost Redis %d calls", calls)
 	}

@@ -54,7 +54,7 @@ func TestAdaptiveLimitsHoldLatencyNearTheTargetAndRecover(t *testing.T) {
 	without := medianUnderLoad("/")
 	t.Logf("median latency: %v with a target of %v, %v without", with, target, without)
 	equal(t, "near the target with, and far off without", with > target/3 && with < target*3/2 && without > 3*target, true)
-	lab.Eventually(t, "the limit is gone", func() bool { return burst(visitor, 8, lab.Patience, hosts.url(0, "/adaptive"))["200"] == 8 })
+	lab.Eventually(t, "the limit is gone", func() bool { return burst(visitor, 8, lab.Timeout, hosts.url(0, "/adaptive"))["200"] == 8 })
 
 	failing.Store(true)
 	lab.Eventually(t, "most requests are shed", func() bool { return strings.Count(hosts[:1].statuses(visitor, 40, "/adaptive"), "503") > 30 })
@@ -74,7 +74,7 @@ func TestBandwidthIsSharedByAllConnectionsOfAKey(t *testing.T) {
 		var all sync.WaitGroup
 		began := time.Now()
 		for i := range from {
-			all.Go(func() { burst(visitor, 4/len(from), lab.Patience, from.url(i, "/")) })
+			all.Go(func() { burst(visitor, 4/len(from), lab.Timeout, from.url(i, "/")) })
 		}
 		all.Wait()
 		if took := time.Since(began); took < 2900*time.Millisecond {

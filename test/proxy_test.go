@@ -43,7 +43,7 @@ func dialAndSend(t *testing.T, from *lab.Host, to, text string) (net.Conn, *bufi
 	conn, err := from.Dial(t.Context(), "tcp", "", to)
 	lab.Must(t, err)
 	t.Cleanup(func() { _ = conn.Close() })
-	lab.Must(t, conn.SetDeadline(time.Now().Add(lab.Patience)))
+	lab.Must(t, conn.SetDeadline(time.Now().Add(lab.Timeout)))
 	_, err = io.WriteString(conn, strings.ReplaceAll(text, "\n", "\r\n"))
 	lab.Must(t, err)
 	return conn, bufio.NewReader(conn)
@@ -256,7 +256,7 @@ func TestGuessesThatWaitTheirTurnMeetALockThatBeganMeanwhile(t *testing.T) {
 	network, edge := newEdge(t)
 	edge.Serve(appAddr, http.NotFoundHandler())
 	edge.Edgeban(proxying("[zone z]\nrate = 1r/s\nburst = 4\ndelay = 0\n[route default]\nzones = z\nlockout = 1:1h\nfailure_status = 404"))
-	equal(t, "statuses", burst(network.Client(abuserAddr), 5, lab.Patience, proxyURL), map[string]int{"404": 1, "429": 4})
+	equal(t, "statuses", burst(network.Client(abuserAddr), 5, lab.Timeout, proxyURL), map[string]int{"404": 1, "429": 4})
 }
 
 func TestClientsThatNeverReadLoseTheirPlacesInAZone(t *testing.T) {

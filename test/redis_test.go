@@ -23,7 +23,7 @@ func TestForgedAlteredAndReplayedMessagesAreRefused(t *testing.T) {
 	_, err := overheard.Receive(t.Context())
 	lab.Must(t, err)
 	hosts[0].Log(lab.AccessLines(20, bystanderAddr, 429))
-	event, err := overheard.ReceiveTimeout(t.Context(), lab.Patience)
+	event, err := overheard.ReceiveTimeout(t.Context(), lab.Timeout)
 	lab.Must(t, err)
 	strikes := event.(*goredis.Message).Payload
 	body := strikes[strings.IndexByte(strikes, '{'):]

@@ -129,7 +129,7 @@ func TestOnErrorDecidesWhileRedisIsSlowUnderLoad(t *testing.T) {
 	visitor := network.Client(bystanderAddr)
 	lab.Eventually(t, "it is served", func() bool { return visitor.Get(hosts.url(0, "/")).Status == 200 })
 	relay.delay.Store(int64(60 * time.Millisecond))
-	if answers := burst(visitor, 400, lab.Patience, hosts.url(0, "/")); answers["503"] == 0 {
+	if answers := burst(visitor, 400, lab.Timeout, hosts.url(0, "/")); answers["503"] == 0 {
 		t.Fatalf("requests queued behind one another: %v", answers)
 	}
 	relay.delay.Store(0)

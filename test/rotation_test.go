@@ -39,7 +39,7 @@ func TestNoLineIsLostOrCountedTwiceOverRotationUnderLoad(t *testing.T) {
 			nginx := edge.Nginx(d.Dir, lab.NginxOptions{Main: "worker_processes 2;", HTTP: "access_log DIR/access.log combined " + buffering + ";" + limitedSite})
 			visitor := network.Client(bystanderAddr)
 
-			rotating, finish := context.WithTimeout(t.Context(), lab.Patience)
+			rotating, finish := context.WithTimeout(t.Context(), lab.Timeout)
 			defer finish()
 			var load sync.WaitGroup
 			var sent [3]int

@@ -53,7 +53,7 @@ func TestTheDaemonWorksAsTheUnitsUserAndItsWatchdogSeesAStuckPipeline(t *testing
 	defer journal.Close()
 	d.Process = edge.Start(slices.Concat([]string{"sh", "-c", `exec "$@" 2>"$0"`, d.Path("journal"), "env", "NOTIFY_SOCKET=" + d.Path("notify"), "WATCHDOG_USEC=3000000",
 		"setpriv", "--reuid=61234", "--regid=61234", "--groups=4", "--no-new-privs", "--bounding-set=-all,+net_admin", "--inh-caps=-all,+net_admin", "--ambient-caps=+net_admin"}, d.Command("run"))...)
-	equal(t, "the first messages", next(lab.Patience)+" "+next(lab.Patience), "READY=1 WATCHDOG=1")
+	equal(t, "the first messages", next(lab.Timeout)+" "+next(lab.Timeout), "READY=1 WATCHDOG=1")
 	d.Log(lab.AccessLines(30, abuserAddr, 429))
 	network.Client(abuserAddr).AwaitDrop(web4)
 	d.Run("reload")
@@ -65,7 +65,7 @@ func TestTheDaemonWorksAsTheUnitsUserAndItsWatchdogSeesAStuckPipeline(t *testing
 	lab.Eventually(t, "the watchdog is no longer fed", func() bool { return next(3*time.Second) == "" })
 	equal(t, "the daemon runs", d.Running(), true)
 	go func() { _, _ = journal.WriteTo(d.Process) }() // ends with Close
-	equal(t, "once it goes on", next(lab.Patience), "WATCHDOG=1")
+	equal(t, "once it goes on", next(lab.Timeout), "WATCHDOG=1")
 	d.Signal(unix.SIGTERM)
 	lab.Eventually(t, "it says that it stops", func() bool { return next(time.Second) == "STOPPING=1" })
 }

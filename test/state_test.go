@@ -19,7 +19,7 @@ func TestManySetsOfPortsCanBeStartedFrom(t *testing.T) {
 	d := edge.Edgeban(nil)
 	addrs := lab.Addrs("198.18.0.1", 200)
 	for i, addr := range addrs {
-		_, err := control.Ban.Call(t.Context(), d.Path("control.sock"), control.Order{Clients: []string{addr}, For: time.Hour, Ports: fmt.Sprint(1000 + i)})
+		_, err := control.Ban.Call(t.Context(), d.Path("control.sock"), control.BanRequest{Clients: []string{addr}, For: time.Hour, Ports: fmt.Sprint(1000 + i)})
 		lab.Must(t, err)
 	}
 	everyOther := func(first int) (ports string) {

@@ -13,6 +13,6 @@ func newAlert() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return conclude(in, outcome)
+		return reportOutcome(in, outcome)
 	}))
 }

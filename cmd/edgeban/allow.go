@@ -10,7 +10,7 @@ import (
 )
 
 func newAllow() *cobra.Command {
-	var order control.Order
+	var request control.BanRequest
 	var length string
 	command := &cobra.Command{
 		Use:   "allow ADDR...",
@@ -22,13 +22,13 @@ func newAllow() *cobra.Command {
 		Args: cobra.MinimumNArgs(1),
 	}
 	command.Flags().StringVar(&length, "for", "1d", "how long: a `duration` such as 2h or 7d")
-	command.Flags().StringVar(&order.Reason, "reason", "", "why, for list and explain")
-	command.Flags().BoolVar(&order.Force, "force", false, "allow a prefix wider than /16 (IPv6: /32)")
+	command.Flags().StringVar(&request.Reason, "reason", "", "why, for list and explain")
+	command.Flags().BoolVar(&request.Force, "force", false, "allow a prefix wider than /16 (IPv6: /32)")
 	return action(command, true, func(in invocation) (err error) {
-		order.For, err = duration.Parse(length)
+		request.For, err = duration.Parse(length)
 		if err != nil {
 			return usageError{fmt.Errorf("--for: %w", err)}
 		}
-		return give(in, control.Allow, order)
+		return sendBanRequest(in, control.Allow, request)
 	})
 }

@@ -21,27 +21,27 @@ func ask[Request, Reply any](in invocation, endpoint control.Endpoint[Request, R
 	return endpoint.Call(in.Context(), socket, request)
 }
 
-// instruct says done if the daemon has taken the request.
-func instruct[Request any](in invocation, endpoint control.Endpoint[Request, control.Outcome], request Request, done string) error {
+// askAndConfirm says done if the daemon has taken the request.
+func askAndConfirm[Request any](in invocation, endpoint control.Endpoint[Request, control.Outcome], request Request, done string) error {
 	outcome, err := ask(in, endpoint, request)
 	if err != nil {
 		return err
 	}
 	in.row(done)
-	return conclude(in, outcome)
+	return reportOutcome(in, outcome)
 }
 
-// give sends a request about the clients that the arguments name, and prints what became of it.
-func give(in invocation, endpoint control.Endpoint[control.Order, control.Outcome], order control.Order) (err error) {
-	order.Clients, err = readClients(in)
+// sendBanRequest sends a request about the clients that the arguments name, and prints what became of it.
+func sendBanRequest(in invocation, endpoint control.Endpoint[control.BanRequest, control.Outcome], request control.BanRequest) (err error) {
+	request.Clients, err = readClients(in)
 	if err != nil {
 		return err
 	}
-	order.Operator = operatorAddr()
+	request.Operator = operatorAddr()
 	if !in.asJSON {
-		order.Shown = maxShown
+		request.Shown = maxShown
 	}
-	outcome, err := ask(in, endpoint, order)
+	outcome, err := ask(in, endpoint, request)
 	if err != nil {
 		return err
 	}
@@ -51,7 +51,7 @@ func give(in invocation, endpoint control.Endpoint[control.Order, control.Outcom
 			printJSON(in.printer, e)
 		case e.Kind == banner.Ban:
 			in.linef("banned %s on ports %s %s", e.Client, e.Ports, showEnd(e))
-		case e.Kind == banner.Exemption && order.For == 0:
+		case e.Kind == banner.Exemption && request.For == 0:
 			in.linef("ended the exemption of %s", e.Client)
 		case e.Kind == banner.Exemption:
 			in.linef("exempted %s %s", e.Client, showEnd(e))
@@ -62,10 +62,10 @@ func give(in invocation, endpoint control.Endpoint[control.Order, control.Outcom
 	if more := outcome.Count - len(outcome.Done); more > 0 {
 		in.linef("... and %d more", more)
 	}
-	return conclude(in, outcome)
+	return reportOutcome(in, outcome)
 }
 
-func conclude(in invocation, outcome control.Outcome) error {
+func reportOutcome(in invocation, outcome control.Outcome) error {
 	for _, note := range abridge(outcome.Notes) {
 		in.remarkf("%s", note)
 	}

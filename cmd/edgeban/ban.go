@@ -11,7 +11,7 @@ import (
 )
 
 func newBan() *cobra.Command {
-	var order control.Order
+	var request control.BanRequest
 	var length string
 	command := &cobra.Command{
 		Use:   "ban ADDR...",
@@ -23,17 +23,17 @@ func newBan() *cobra.Command {
 		Args: cobra.MinimumNArgs(1),
 	}
 	command.Flags().StringVar(&length, "for", "1h", "how long: a `duration` such as 90s, 1h30m or 2d, or forever")
-	command.Flags().StringVar(&order.Ports, "port", "", "which `ports`: names, numbers, ranges or all (default: http, https and the ports in [nginx])")
-	command.Flags().StringVar(&order.Reason, "reason", "", "why, for list and explain")
-	command.Flags().BoolVar(&order.Force, "force", false, "allow a prefix wider than /16 (IPv6: /32), or your own address")
+	command.Flags().StringVar(&request.Ports, "port", "", "which `ports`: names, numbers, ranges or all (default: http, https and the ports in [nginx])")
+	command.Flags().StringVar(&request.Reason, "reason", "", "why, for list and explain")
+	command.Flags().BoolVar(&request.Force, "force", false, "allow a prefix wider than /16 (IPv6: /32), or your own address")
 	return action(command, true, func(in invocation) (err error) {
-		order.For, err = duration.ParseBanTime(length)
+		request.For, err = duration.ParseBanTime(length)
 		if err != nil {
 			return usageError{fmt.Errorf("--for: %w", err)}
 		}
-		if _, err := banner.ParsePorts(order.Ports); err != nil && command.Flags().Changed("port") {
+		if _, err := banner.ParsePorts(request.Ports); err != nil && command.Flags().Changed("port") {
 			return usageError{fmt.Errorf("--port: %w", err)}
 		}
-		return give(in, control.Ban, order)
+		return sendBanRequest(in, control.Ban, request)
 	})
 }

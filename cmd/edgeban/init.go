@@ -12,6 +12,7 @@ import (
 	"github.com/edgeban/edgeban/internal/config"
 	"github.com/edgeban/edgeban/internal/snippet"
 	"github.com/edgeban/edgeban/internal/survey"
+	"github.com/edgeban/edgeban/internal/survey/initfiles"
 )
 
 var routePath = regexp.MustCompile(`^(/[\w.~@+-]+)+/?$`)
@@ -63,9 +64,9 @@ func initialize(in invocation, nginx *survey.Survey, onlyPrint, update bool) err
 		return errors.New("nginx writes no access log that edgeban can read: add access_log /var/log/nginx/access.log; to its http block")
 	}
 	if !onlyPrint {
-		return writeFiles(in, survey.Files(nginx), update)
+		return writeFiles(in, initfiles.For(nginx), update)
 	}
-	for _, file := range survey.Files(nginx) {
+	for _, file := range initfiles.For(nginx) {
 		in.linef("# %s", filepath.Join(in.configDir, file.Name))
 		for line := range strings.SplitSeq(file.Text, "\n") {
 			in.row(line)

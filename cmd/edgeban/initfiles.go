@@ -11,11 +11,11 @@ import (
 	"time"
 
 	"github.com/edgeban/edgeban/internal/ini"
-	"github.com/edgeban/edgeban/internal/survey"
+	"github.com/edgeban/edgeban/internal/survey/initfiles"
 )
 
 // writeFiles writes none if one is in the way.
-func writeFiles(in invocation, files []survey.File, update bool) error {
+func writeFiles(in invocation, files []initfiles.File, update bool) error {
 	before := map[string]string{}
 	for _, file := range files {
 		path := filepath.Join(in.configDir, file.Name)
@@ -26,7 +26,7 @@ func writeFiles(in invocation, files []survey.File, update bool) error {
 		case err != nil:
 			return err
 		case string(text) == file.Text:
-		case survey.AuthorOf(string(text)) == survey.Operator:
+		case initfiles.AuthorOf(string(text)) == initfiles.Operator:
 			return fmt.Errorf("%s exists, so nothing was written: init did not write it, so give it another name", path)
 		case !update:
 			return fmt.Errorf("%s exists, so nothing was written: edgeban init --update rewrites it", path)
@@ -51,7 +51,7 @@ func writeFile(p *printer, path, before, text string) error {
 	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
 		return err
 	}
-	if survey.AuthorOf(before) == survey.InitThenOperator {
+	if initfiles.AuthorOf(before) == initfiles.InitThenOperator {
 		backup := path + time.Now().Format(".20060102-150405") + ".old"
 		if err := replaceFile(backup, before); err != nil {
 			return err

@@ -41,7 +41,7 @@ func newKeyAdd() *cobra.Command {
 			in.remarkf("That is the key of %s. It is stored hashed, and cannot be shown again.", key.Name)
 			in.remarkf("On signed routes, its secret is %s", key.Secret)
 		}
-		return conclude(in, added.Outcome)
+		return reportOutcome(in, added.Outcome)
 	})
 }
 
@@ -72,7 +72,7 @@ func newKeyImport() *cobra.Command {
 			}
 		}
 		in.remarkf("imported %s", plural(len(added.Keys), "key"))
-		return conclude(in, added.Outcome)
+		return reportOutcome(in, added.Outcome)
 	})
 }
 
@@ -115,7 +115,7 @@ func changingKey(command *cobra.Command, change *control.KeyChange, done string)
 	command.Flags().StringVar(&change.Reason, "reason", "", "why, for history")
 	return action(command, false, func(in invocation) error {
 		change.Name = in.args[0]
-		return instruct(in, control.ChangeKey, *change, done+" "+change.Name)
+		return askAndConfirm(in, control.ChangeKey, *change, done+" "+change.Name)
 	})
 }
 

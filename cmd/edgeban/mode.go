@@ -43,7 +43,7 @@ func newMode() *cobra.Command {
 			return err
 		}
 		in.row(showMode(status))
-		return conclude(in, outcome)
+		return reportOutcome(in, outcome)
 	})
 }
 

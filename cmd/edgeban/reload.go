@@ -16,6 +16,6 @@ func newReload() *cobra.Command {
 		Args:    cobra.NoArgs,
 	}
 	return action(command, false, func(in invocation) error {
-		return instruct(in, control.Reload, control.None{}, "reloaded")
+		return askAndConfirm(in, control.Reload, control.None{}, "reloaded")
 	})
 }

@@ -27,14 +27,14 @@ func newTierSet() *cobra.Command {
 		if in.Flags().Changed("burst") {
 			change.Burst = burst
 		}
-		return instruct(in, control.SetTier, change, "overrode "+change.Name)
+		return askAndConfirm(in, control.SetTier, change, "overrode "+change.Name)
 	})
 }
 
 func newTierReset() *cobra.Command {
 	command := &cobra.Command{Use: "reset NAME", Short: "Go back to the configured numbers", Example: "  edgeban tier reset free", Args: cobra.ExactArgs(1)}
 	return action(command, false, func(in invocation) error {
-		return instruct(in, control.SetTier, control.TierChange{Name: in.args[0], Reset: true}, "reset "+in.args[0])
+		return askAndConfirm(in, control.SetTier, control.TierChange{Name: in.args[0], Reset: true}, "reset "+in.args[0])
 	})
 }
 

@@ -9,7 +9,7 @@ import (
 )
 
 func newUnban() *cobra.Command {
-	var order control.Order
+	var request control.BanRequest
 	command := &cobra.Command{
 		Use:   "unban ADDR... | --all",
 		Short: "Lift bans, and clear counts and history",
@@ -17,12 +17,12 @@ func newUnban() *cobra.Command {
   edgeban unban 198.51.100.0/24    every ban within the prefix
   edgeban unban --all`,
 	}
-	command.Flags().BoolVar(&order.All, "all", false, "lift every ban")
-	command.Flags().StringVar(&order.Reason, "reason", "", "why, for explain")
+	command.Flags().BoolVar(&request.All, "all", false, "lift every ban")
+	command.Flags().StringVar(&request.Reason, "reason", "", "why, for explain")
 	return action(command, true, func(in invocation) error {
-		if order.All == (len(in.args) > 0) {
+		if request.All == (len(in.args) > 0) {
 			return usageError{errors.New("give either addresses or --all")}
 		}
-		return give(in, control.Unban, order)
+		return sendBanRequest(in, control.Unban, request)
 	})
 }

@@ -19,7 +19,7 @@ func (a *Admin) stamp(e registry.Entry, user, reason string) registry.Entry {
 
 // changeRegistry enters an operator's entries, and returns once they are in force and on disk.
 func (a *Admin) changeRegistry(entries ...registry.Entry) (outcome control.Outcome) {
-	entries = a.Registry.Decree(entries)
+	entries = a.Registry.Overrule(entries)
 	if a.Cluster != nil {
 		a.Cluster.ShareEntries(entries)
 	}
@@ -36,19 +36,19 @@ func (a *Admin) share(records ...banner.Record) {
 
 // confirm waits for the kernel and the disk, and says what a change has not reached.
 // New bans need not wait for removals that are under way.
-func (a *Admin) confirm(o *control.Outcome, onlyBans bool) {
+func (a *Admin) confirm(c *control.Outcome, onlyBans bool) {
 	if a.Cluster != nil && !a.Cluster.Status().Connected {
-		o.Notes = append(o.Notes, "Redis is out of reach, so the other hosts learn of this only once it is back")
+		c.Notes = append(c.Notes, "Redis is out of reach, so the other hosts learn of this only once it is back")
 	}
 	if a.Mirror == nil {
-		o.Notes = append(o.Notes, "this is a dry run, so nothing is enforced")
+		c.Notes = append(c.Notes, "this is a dry run, so nothing is enforced")
 	}
 	kernelErr, diskErr := a.flush(onlyBans)
 	if kernelErr != nil {
-		o.Failures = append(o.Failures, "the order is recorded, but has not reached the kernel yet: "+kernelErr.Error())
+		c.Failures = append(c.Failures, "the order is recorded, but has not reached the kernel yet: "+kernelErr.Error())
 	}
 	if diskErr != nil {
-		o.Failures = append(o.Failures, "the order is in force, but would not survive a restart: "+diskErr.Error())
+		c.Failures = append(c.Failures, "the order is in force, but would not survive a restart: "+diskErr.Error())
 	}
 }
 

@@ -37,8 +37,8 @@ func (a *Admin) FindConsumer(text string) (apikey.Consumer, bool) {
 }
 
 // liveKeys has the keys that are not revoked, by their names. Hosts that were apart may have given a name twice.
-func (a *Admin) liveKeys() (byName map[string][]registry.Key, total int) {
-	byName = map[string][]registry.Key{}
+func (a *Admin) liveKeys() (byName map[string][]registry.APIKey, total int) {
+	byName = map[string][]registry.APIKey{}
 	for _, e := range a.Registry.Entries() {
 		total++
 		if e.Key != nil && !e.Key.Revoked {
@@ -60,7 +60,7 @@ func (a *Admin) addKeys(user string, wanted []control.NewKey) (added control.Key
 	texts := map[string]bool{}
 	for i, k := range wanted {
 		text := cmp.Or(k.Key, "eb_"+rand.Text())
-		e := a.stamp(registry.Entry{Key: registry.NewKey(k.Name, strings.ToLower(k.Tier), text)}, user, "added")
+		e := a.stamp(registry.Entry{Key: registry.NewAPIKey(k.Name, strings.ToLower(k.Tier), text)}, user, "added")
 		err = cmp.Or(a.checkTier(k.Tier), e.Validate())
 		switch {
 		case err != nil:
@@ -76,7 +76,7 @@ func (a *Admin) addKeys(user string, wanted []control.NewKey) (added control.Key
 		} else if err != nil {
 			return control.KeysAdded{}, err
 		}
-		live[k.Name] = []registry.Key{*e.Key}
+		live[k.Name] = []registry.APIKey{*e.Key}
 		texts[text] = true
 		entries = append(entries, e)
 		shown := control.NewKey{Name: k.Name, Tier: e.Key.Tier, Secret: e.Key.Secret(text)}

@@ -39,17 +39,17 @@ func (a *Admin) lockoutKeys() (keys []string) {
 	return slices.Compact(slices.Sorted(slices.Values(keys)))
 }
 
-// maxUnlocked bounds the calls to Redis for one order.
+// maxUnlocked bounds the calls to Redis for one request.
 const maxUnlocked = 100
 
 // unlockClients spares an operator who lifts a ban from finding the client still locked out.
-func (o *order) unlockClients() {
-	if others := slices.DeleteFunc(o.lockoutKeys(), func(key string) bool { return key == "ip" }); len(others) > 0 {
-		o.Notes = append(o.Notes, "any lockout by "+strings.Join(others, " or ")+" stays: edgeban unlock lifts that")
+func (c *change) unlockClients() {
+	if others := slices.DeleteFunc(c.lockoutKeys(), func(key string) bool { return key == "ip" }); len(others) > 0 {
+		c.Notes = append(c.Notes, "any lockout by "+strings.Join(others, " or ")+" stays: edgeban unlock lifts that")
 	}
-	for _, prefix := range o.clients[:min(len(o.clients), maxUnlocked)] {
-		if _, err := o.Router.Unlock(prefix.String()); err != nil {
-			o.Notes = append(o.Notes, "any lockout of "+client.Name(prefix)+" is back when Redis is: use edgeban unlock then")
+	for _, prefix := range c.clients[:min(len(c.clients), maxUnlocked)] {
+		if _, err := c.Router.Unlock(prefix.String()); err != nil {
+			c.Notes = append(c.Notes, "any lockout of "+client.Name(prefix)+" is back when Redis is: use edgeban unlock then")
 		}
 	}
 }

@@ -19,7 +19,7 @@ import (
 // Alertmanager forgets an alert that is not repeated.
 const reminderInterval, reminderLife = time.Minute, 4 * time.Minute
 
-// A receiver can be named in a book and in messages without giving its address away.
+// A receiver can be named in stored alerts and in messages without giving its address away.
 type receiver struct {
 	Receiver
 	id, name string
@@ -35,7 +35,7 @@ func receiversOf(settings Settings) (receivers []receiver) {
 
 type webhookMessage struct {
 	Status string `json:"status"`
-	Key
+	ID
 	Summary string    `json:"summary"`
 	Began   time.Time `json:"began"`
 	Ended   time.Time `json:"ended,omitzero"`
@@ -87,7 +87,7 @@ func (r receiver) send(ctx context.Context, a Alert, node string, now time.Time)
 		u.Path = strings.TrimSuffix(strings.TrimSuffix(u.Path, "/"), api) + api
 		return post(ctx, u.String(), []alertmanagerMessage{m})
 	}
-	return post(ctx, r.URL, webhookMessage{status, a.Key, a.Summary, a.Began, a.Ended, node, text})
+	return post(ctx, r.URL, webhookMessage{status, a.ID, a.Summary, a.Began, a.Ended, node, text})
 }
 
 // A redirect would turn the POST into a GET, which succeeds and tells nobody.

@@ -23,7 +23,7 @@ type Report struct {
 	Routes    map[string]Share `json:"routes,omitempty"`
 	Problems  []health.Kind    `json:"problems,omitempty"`
 	// Told has the alerts that the host raised while it was alone, and will resolve itself.
-	Told []Key `json:"told,omitempty"`
+	Told []ID `json:"told,omitempty"`
 }
 
 // A Share is a route's requests, and the refused ones among them.
@@ -34,24 +34,24 @@ type Share struct {
 
 // A finding is one measure against the threshold at which it is an alert.
 type finding struct {
-	Key
+	ID
 	value, threshold float64
 	summary          string
 }
 
-// A trouble is an alert that stands for problems.
-type trouble struct {
+// A faultAlert is an alert that stands for problems.
+type faultAlert struct {
 	name    Name
 	kinds   []health.Kind
 	summary string
 }
 
-// patient is true of troubles, which a restart or a log rotation causes or hides for a moment.
-func (k Key) patient() bool {
-	return slices.ContainsFunc(troubles, func(t trouble) bool { return t.name == k.Name })
+// isFault is true of the alerts for faults, which a restart or a log rotation causes or hides for a moment.
+func (k ID) isFault() bool {
+	return slices.ContainsFunc(faultAlerts, func(t faultAlert) bool { return t.name == k.Name })
 }
 
-var troubles = []trouble{
+var faultAlerts = []faultAlert{
 	{BansLeaking, []health.Kind{health.BanLeak}, "banned clients are being served"},
 	{LogUnreadable, []health.Kind{health.LogMissing, health.LogUnreadable}, "a log is missing or cannot be read"},
 	{LogUnparsed, []health.Kind{health.LogUnparsed, health.LogMismatch}, "a log is not understood"},
@@ -65,23 +65,23 @@ func judge(settings Settings, reports []Report) (findings []finding) {
 	all := total(reports)
 	window := duration.Format(settings.Window)
 	spike := func(name Name, what string, level Level, floor int) finding {
-		return finding{Key: Key{Name: name}, value: level.Now, threshold: max(float64(floor), settings.Factor*level.Usual),
+		return finding{ID: ID{Name: name}, value: level.Now, threshold: max(float64(floor), settings.Factor*level.Usual),
 			summary: fmt.Sprintf("%.0f %s in %s, where %.0f are usual", level.Now, what, window, level.Usual)}
 	}
 	findings = append(findings,
 		spike(BanSpike, "bans", all.Bans, settings.BanFloor),
 		spike(LoginSpike, "failed logins", all.Logins, settings.LoginFloor),
-		finding{Key: Key{Name: RepeatOffender}, value: all.Repeaters, threshold: 1,
+		finding{ID: ID{Name: RepeatOffender}, value: all.Repeaters, threshold: 1,
 			summary: fmt.Sprintf("%.0f bans in %s of clients with %d or more offences, such as %s", all.Repeaters, window, settings.RepeatOffences, all.Repeater)},
 	)
 	for _, route := range slices.Sorted(maps.Keys(all.Routes)) {
 		s := all.Routes[route]
-		findings = append(findings, finding{Key: Key{RouteRefusing, route}, value: s.Refused, threshold: max(float64(settings.RefusedFloor), math.Floor(s.Requests*settings.RefusedShare)+1),
+		findings = append(findings, finding{ID: ID{RouteRefusing, route}, value: s.Refused, threshold: max(float64(settings.RefusedFloor), math.Floor(s.Requests*settings.RefusedShare)+1),
 			summary: fmt.Sprintf("route %s refused %.0f of %.0f requests in %s", route, s.Refused, s.Requests, window)})
 	}
-	for _, t := range troubles {
+	for _, t := range faultAlerts {
 		if nodes := nodesWith(reports, t.kinds); len(nodes) > 0 {
-			findings = append(findings, finding{Key{Name: t.name}, 1, 1, fmt.Sprintf("%s on %s: see edgeban status there", t.summary, abridge(nodes))})
+			findings = append(findings, finding{ID{Name: t.name}, 1, 1, fmt.Sprintf("%s on %s: see edgeban status there", t.summary, abridge(nodes))})
 		}
 	}
 	return slices.DeleteFunc(findings, func(f finding) bool { return slices.Contains(settings.Disabled, f.Name) })

@@ -1,7 +1,7 @@
 // Package alert tells operators of spikes and faults, once for a whole cluster.
 //
-// Every host reports what it has seen. The one that holds the lease judges all reports, and keeps the book of
-// alerts where its successor finds it. Nothing that bans ever waits for this package.
+// Every host reports what it has seen. The one that holds the lease judges all reports, and keeps the active
+// alerts where its successor finds them. Nothing that bans ever waits for this package.
 package alert
 
 import (
@@ -20,15 +20,15 @@ const (
 	roundsPerWindow = 60
 	minRound        = 250 * time.Millisecond
 	// deputyWindows is how long the deputy leaves the loss of Redis to the leader, which may have gone down with it.
-	deputyWindows = 3
-	abstainRounds = 3
+	deputyWindows    = 3
+	leaseBreakRounds = 3
 )
 
-// A Board is where the hosts of a cluster meet.
-type Board interface {
+// A Coordinator is where the hosts of a cluster meet.
+type Coordinator interface {
 	// Post files this host's report. If it can send alerts, it also takes or keeps the lease where it is free.
 	Post(ctx context.Context, report Report, canSend bool, lease time.Duration) (Round, error)
-	Save(ctx context.Context, book Book) error
+	Save(ctx context.Context, active Active) error
 	// Leave says that this host stops on purpose.
 	Leave(ctx context.Context)
 }
@@ -36,9 +36,9 @@ type Board interface {
 // A Round is what a host learns from posting its report.
 type Round struct {
 	Leader, Deputy bool
-	// Book is the cluster's, unless Redis has lost it.
-	Book    Book
-	HasBook bool
+	// Active is the cluster's, unless Redis has lost it.
+	Active    Active
+	HasActive bool
 	// Reports has those of all hosts, for the leader. A host that has fallen silent reports health.Alone.
 	Reports []Report
 }
@@ -59,44 +59,44 @@ type Options struct {
 	Settings func() Settings
 	Sample   func() Sample
 	Now      func() time.Time
-	// Board is nil on a host that stands alone.
-	Board Board
-	// Book is what Watcher.Book returned before a restart.
-	Book Book
+	// Coordinator is nil on a host that stands alone.
+	Coordinator Coordinator
+	// Active is what Watcher.Active returned before a restart.
+	Active Active
 }
 
 // A Watcher is safe for concurrent use.
 type Watcher struct {
-	options Options
-	courier courier
+	options  Options
+	notifier notifier
 
 	// These belong to the goroutine of Run.
 	logins            *series
 	requests, refused map[string]*series
-	lasted            map[Key]int
+	lasted            map[ID]int
 	// own has the alerts that this host raised on its own, and last is what it last heard of the cluster.
-	own  Book
+	own  Active
 	last Round
-	// unsaved is true if last's book is newer than the board's.
+	// unsaved is true if last's alerts are newer than the coordinator's.
 	unsaved bool
-	// aloneSince is zero while the board answers, and joined is true once it has.
+	// aloneSince is zero while the coordinator answers, and joined is true once it has.
 	aloneSince time.Time
 	joined     bool
-	// abstaining is the rounds for which this host leaves the lease to others.
-	abstaining int
+	// roundsWithoutLease is the rounds for which this host leaves the lease to others.
+	roundsWithoutLease int
 
 	mu              sync.Mutex
 	bans, repeaters *series
 	repeater        string
-	saved           Book
+	saved           Active
 }
 
 // New returns a Watcher that only counts before Run.
 func New(options Options) *Watcher {
 	return &Watcher{
-		options: options, courier: courier{node: options.Node, now: options.Now, standing: map[string]standing{}},
+		options: options, notifier: notifier{node: options.Node, now: options.Now, states: map[string]receiverState{}},
 		logins: newSeries(), bans: newSeries(), repeaters: newSeries(), requests: map[string]*series{}, refused: map[string]*series{},
-		own: slices.Clone(options.Book), saved: options.Book,
+		own: slices.Clone(options.Active), saved: options.Active,
 	}
 }
 
@@ -119,15 +119,15 @@ func (w *Watcher) CountRepeater(banned netip.Prefix, age time.Duration) {
 // Memory is the age up to which bans matter.
 func Memory(settings Settings) time.Duration { return (baselineWindows + 1) * settings.Window }
 
-// Book is what must outlive the process, so that a restart neither repeats an alert nor leaves one unresolved.
-func (w *Watcher) Book() Book {
+// Active is what must outlive the process, so that a restart neither repeats an alert nor leaves one unresolved.
+func (w *Watcher) Active() Active {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	return w.saved
 }
 
 // Problems names the receivers that alerts do not reach.
-func (w *Watcher) Problems() []health.Problem { return w.courier.problems() }
+func (w *Watcher) Problems() []health.Problem { return w.notifier.problems() }
 
 // Run watches until ctx ends.
 func (w *Watcher) Run(ctx context.Context) {
@@ -140,8 +140,8 @@ func (w *Watcher) Run(ctx context.Context) {
 		case <-time.After(pause):
 		}
 	}
-	if w.options.Board != nil {
-		w.options.Board.Leave(context.WithoutCancel(ctx))
+	if w.options.Coordinator != nil {
+		w.options.Coordinator.Leave(context.WithoutCancel(ctx))
 	}
 }
 
@@ -150,11 +150,11 @@ func (w *Watcher) round(ctx context.Context, settings Settings, lease time.Durat
 	receivers := receiversOf(settings)
 	now := w.options.Now().UTC()
 	// Another host may reach a receiver that this one does not.
-	w.abstaining--
-	if w.last.Leader && w.courier.stuck() {
-		w.abstaining = abstainRounds
+	w.roundsWithoutLease--
+	if w.last.Leader && w.notifier.stuck() {
+		w.roundsWithoutLease = leaseBreakRounds
 	}
-	inTouch := w.post(ctx, report, len(receivers) > 0 && w.abstaining <= 0, lease)
+	inTouch := w.post(ctx, report, len(receivers) > 0 && w.roundsWithoutLease <= 0, lease)
 	if ctx.Err() != nil {
 		return
 	}
@@ -168,13 +168,13 @@ func (w *Watcher) round(ctx context.Context, settings Settings, lease time.Durat
 		for _, r := range w.last.Reports {
 			told = append(told, r.Told...)
 		}
-		w.last.Book.resolve(findings, false, settings.Window, now)
-		w.last.Book = w.last.Book.raise(w.due(findings, told), now)
+		w.last.Active.resolve(findings, false, settings.Window, now)
+		w.last.Active = w.last.Active.raise(w.due(findings, told), now)
 	case !inTouch && len(receivers) > 0:
-		w.last.Book.resolve(local, true, settings.Window, now)
-		told := w.last.Book.firing()
+		w.last.Active.resolve(local, true, settings.Window, now)
+		told := w.last.Active.firing()
 		if w.joined && !w.last.Leader && (!w.last.Deputy || time.Since(w.aloneSince) < deputyWindows*settings.Window) {
-			told = append(told, Key{Name: RedisLost})
+			told = append(told, ID{Name: RedisLost})
 		}
 		w.own = w.own.raise(w.due(local, told), now)
 	default:
@@ -184,18 +184,18 @@ func (w *Watcher) round(ctx context.Context, settings Settings, lease time.Durat
 }
 
 func (w *Watcher) post(ctx context.Context, report Report, canSend bool, lease time.Duration) (inTouch bool) {
-	if w.options.Board == nil {
+	if w.options.Coordinator == nil {
 		return false
 	}
-	round, err := w.options.Board.Post(ctx, report, canSend, lease)
+	round, err := w.options.Coordinator.Post(ctx, report, canSend, lease)
 	if err != nil {
 		if w.aloneSince.IsZero() {
 			w.aloneSince = time.Now()
 		}
 		return false
 	}
-	if !round.HasBook || round.Leader && w.last.Leader && w.unsaved {
-		round.Book = w.last.Book
+	if !round.HasActive || round.Leader && w.last.Leader && w.unsaved {
+		round.Active = w.last.Active
 	}
 	w.last = round
 	w.joined = true
@@ -204,14 +204,14 @@ func (w *Watcher) post(ctx context.Context, report Report, canSend bool, lease t
 }
 
 // due picks the findings that are alerts, apart from those that operators have been told of otherwise.
-func (w *Watcher) due(findings []finding, told []Key) (due []finding) {
-	lasted := map[Key]int{}
+func (w *Watcher) due(findings []finding, told []ID) (due []finding) {
+	lasted := map[ID]int{}
 	for _, f := range findings {
-		if f.value < f.threshold || slices.Contains(told, f.Key) {
+		if f.value < f.threshold || slices.Contains(told, f.ID) {
 			continue
 		}
-		lasted[f.Key] = w.lasted[f.Key] + 1
-		if !f.patient() || lasted[f.Key] > patienceRounds {
+		lasted[f.ID] = w.lasted[f.ID] + 1
+		if !f.isFault() || lasted[f.ID] > faultRounds {
 			due = append(due, f)
 		}
 	}
@@ -225,14 +225,14 @@ func (w *Watcher) deliver(ctx context.Context, receivers []receiver, leads bool,
 		w.own[i].own = true
 		alerts = append(alerts, &w.own[i])
 	}
-	for i := 0; leads && i < len(w.last.Book); i++ {
-		alerts = append(alerts, &w.last.Book[i])
+	for i := 0; leads && i < len(w.last.Active); i++ {
+		alerts = append(alerts, &w.last.Active[i])
 	}
-	w.courier.deliver(ctx, receivers, alerts)
-	w.own = w.own.tidy(receivers, now)
+	w.notifier.deliver(ctx, receivers, alerts)
+	w.own = w.own.prune(receivers, now)
 	if leads {
-		w.last.Book = w.last.Book.tidy(receivers, now)
-		w.unsaved = w.options.Board.Save(context.WithoutCancel(ctx), w.last.Book) != nil
+		w.last.Active = w.last.Active.prune(receivers, now)
+		w.unsaved = w.options.Coordinator.Save(context.WithoutCancel(ctx), w.last.Active) != nil
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()

@@ -15,7 +15,7 @@ func TestASpikeIsJudgedAgainstTheFloorAndTheBaseline(t *testing.T) {
 				w.CountBan(time.Duration(minute) * time.Minute)
 			}
 		}
-		var book Book
+		var active Active
 		for _, phase := range []struct {
 			what                    string
 			minutes, perMinute, all int
@@ -37,11 +37,11 @@ func TestASpikeIsJudgedAgainstTheFloorAndTheBaseline(t *testing.T) {
 				}
 				time.Sleep(time.Second)
 				findings := judge(settings, []Report{w.report(settings.Window)})
-				book.resolve(findings, false, settings.Window, time.Now())
-				book = book.raise(w.due(findings, nil), time.Now())
+				active.resolve(findings, false, settings.Window, time.Now())
+				active = active.raise(w.due(findings, nil), time.Now())
 			}
-			if len(book) != phase.all || len(book.firing()) > 0 != phase.firing {
-				t.Fatalf("after %s: %+v", phase.what, book)
+			if len(active) != phase.all || len(active.firing()) > 0 != phase.firing {
+				t.Fatalf("after %s: %+v", phase.what, active)
 			}
 		}
 	})

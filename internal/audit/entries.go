@@ -38,7 +38,7 @@ func eventOfEntry(e registry.Entry) store.Event {
 	return event
 }
 
-func describeKey(k *registry.Key) string {
+func describeKey(k *registry.APIKey) string {
 	if k.Revoked {
 		return k.Name + " revoked"
 	}

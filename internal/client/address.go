@@ -47,14 +47,14 @@ func Name(client netip.Prefix) string {
 	return client.String()
 }
 
-// A Key is a client in half the room of a prefix, and with no pointer for the collector to follow.
-type Key [16]byte
+// An ID is a client in half the room of a prefix, and with no pointer for the collector to follow.
+type ID [16]byte
 
-// KeyOf returns the key of a prefix from Rules.Prefix.
-func KeyOf(client netip.Prefix) Key { return client.Addr().As16() }
+// IDOf returns the key of a prefix from Rules.Prefix.
+func IDOf(client netip.Prefix) ID { return client.Addr().As16() }
 
 // Addr is the first address of the client.
-func (k Key) Addr() netip.Addr { return netip.AddrFrom16(k).Unmap() }
+func (k ID) Addr() netip.Addr { return netip.AddrFrom16(k).Unmap() }
 
 // Outermost sorts prefixes, and leaves out those that lie within another.
 func Outermost(prefixes []netip.Prefix) (outermost []netip.Prefix) {

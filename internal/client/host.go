@@ -9,12 +9,12 @@ import (
 	"github.com/vishvananda/netlink"
 )
 
-// HostVitals returns this host's addresses and gateways.
-func HostVitals() ([]Vital, error) {
-	var vitals []Vital
+// HostAddrs returns this host's addresses and gateways.
+func HostAddrs() ([]ProtectedAddr, error) {
+	var protected []ProtectedAddr
 	add := func(ip net.IP, reason string) {
 		if addr, valid := netip.AddrFromSlice(ip); valid {
-			vitals = append(vitals, Vital{addr.Unmap(), reason})
+			protected = append(protected, ProtectedAddr{addr.Unmap(), reason})
 		}
 	}
 	addrs, err := net.InterfaceAddrs()
@@ -37,5 +37,5 @@ func HostVitals() ([]Vital, error) {
 	if err != nil && !errors.Is(err, netlink.ErrDumpInterrupted) {
 		return nil, fmt.Errorf("listing this host's gateways: %w", err)
 	}
-	return vitals, nil
+	return protected, nil
 }

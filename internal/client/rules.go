@@ -32,8 +32,8 @@ type Policy struct {
 	IPv6Prefix             int
 }
 
-// A Vital is an address that this host depends on.
-type Vital struct {
+// A ProtectedAddr is an address that this host depends on.
+type ProtectedAddr struct {
 	Addr   netip.Addr
 	Reason string
 }
@@ -48,7 +48,7 @@ type Rules struct {
 }
 
 // NewRules builds the rules for a host.
-func NewRules(policy Policy, vitals []Vital) *Rules {
+func NewRules(policy Policy, protected []ProtectedAddr) *Rules {
 	r := &Rules{Policy: policy}
 	for _, prefix := range policy.TrustedProxies {
 		r.proxies.Insert(prefix)
@@ -65,8 +65,8 @@ func NewRules(policy Policy, vitals []Vital) *Rules {
 	r.protect(Allowlisted, policy.Allow...)
 	r.protect(LinkLocal, linkLocal...)
 	r.protect(Loopback, loopback...)
-	for _, vital := range vitals {
-		r.protect(vital.Reason, Single(Canonical(vital.Addr)))
+	for _, addr := range protected {
+		r.protect(addr.Reason, Single(Canonical(addr.Addr)))
 	}
 	// Leaving out what a wider prefix covers keeps the list steady while containers come and go.
 	var all []netip.Prefix

@@ -33,7 +33,7 @@ func TestForwardedStopsAtTheFirstUntrustedOrMalformedHop(t *testing.T) {
 
 func TestWhoIsProtected(t *testing.T) {
 	policy := client.Policy{TrustedProxies: append(proxies, client.Cloudflare...), BanPrivate: true}
-	rules := client.NewRules(policy, []client.Vital{{Addr: netip.MustParseAddr("10.0.0.1"), Reason: client.Gateway}})
+	rules := client.NewRules(policy, []client.ProtectedAddr{{Addr: netip.MustParseAddr("10.0.0.1"), Reason: client.Gateway}})
 	for text, want := range map[string]string{
 		"::ffff:127.0.0.2": client.Loopback, "169.254.1.1": client.LinkLocal, "10.0.0.1": client.Gateway, "198.51.100.128/25": client.TrustedProxy,
 		"2a06:98c0:3601::1": client.TrustedProxy,

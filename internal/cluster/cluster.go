@@ -24,7 +24,7 @@ import (
 )
 
 const (
-	beatInterval = time.Second
+	heartbeatInterval = time.Second
 	// strikePause follows each batch of strikes, so there are at most 20 a second.
 	strikePause = 50 * time.Millisecond
 	retryPause  = 250 * time.Millisecond
@@ -60,8 +60,8 @@ type Cluster struct {
 	resyncWanted chan struct{}
 	// offset is how far this host's clock is ahead of Redis's.
 	offset atomic.Int64
-	// heard is the number of the last change up to which this host has missed nothing.
-	heard atomic.Int64
+	// lastChange is the number of the last change up to which this host has missed nothing.
+	lastChange atomic.Int64
 
 	sent      uint64            // owned by the goroutine of Run
 	evictions evictionWatch     // the same
@@ -80,7 +80,7 @@ func New(connection *redisconn.Connection, options Options) *Cluster {
 		recordsKey: tag + "records", registryKey: tag + "registry", sequenceKey: tag + "sequence", hostsKey: tag + "hosts",
 		channel: fmt.Sprint(tag, "events:", settings.DB), // databases share their channels
 		outbox:  newOutbox(), resyncWanted: make(chan struct{}, 1), senders: map[string]sender{},
-		state: state{refused: map[Refusal]health.Notice{}},
+		state: state{refused: map[Rejection]health.Notice{}},
 	}
 }
 
@@ -91,14 +91,14 @@ func (c *Cluster) Configure(settings *redisconn.Settings) {
 	}
 }
 
-func (c *Cluster) seal(place string) seal { return seal{place, c.redis.Settings().Keys} }
+func (c *Cluster) signerFor(place string) signer { return signer{place, c.redis.Settings().Keys} }
 
 func (c *Cluster) redisNow() time.Time { return clock.Now().Add(-time.Duration(c.offset.Load())) }
 
 // Run keeps in touch until ctx ends.
 func (c *Cluster) Run(ctx context.Context) {
 	for {
-		err := c.attend(ctx)
+		err := c.runSession(ctx)
 		if ctx.Err() != nil {
 			return
 		}
@@ -112,10 +112,10 @@ func (c *Cluster) Run(ctx context.Context) {
 	}
 }
 
-// attend lasts as long as one subscription, and returns why that ended.
-func (c *Cluster) attend(ctx context.Context) error {
+// runSession lasts as long as one subscription, and returns why that ended.
+func (c *Cluster) runSession(ctx context.Context) error {
 	c.evictions = evictionWatch{}
-	if _, err := c.beat(ctx); err != nil {
+	if _, err := c.heartbeat(ctx); err != nil {
 		return err
 	}
 	subscribing, cancel := context.WithTimeout(ctx, redisconn.CallTimeout)
@@ -142,7 +142,7 @@ func (c *Cluster) attend(ctx context.Context) error {
 
 // send is the only publisher, so this host's messages arrive in the order of their numbers.
 func (c *Cluster) send(ctx context.Context) (err error) {
-	beats := time.NewTicker(beatInterval)
+	beats := time.NewTicker(heartbeatInterval)
 	resyncs := time.NewTicker(resyncInterval + mathrand.N(resyncInterval/4))
 	defer beats.Stop()
 	defer resyncs.Stop()
@@ -166,8 +166,8 @@ func (c *Cluster) send(ctx context.Context) (err error) {
 			strikesReady = c.outbox.strikesReady
 		case <-beats.C:
 			// What was published by the last beat has had time to arrive.
-			heard, previous := c.heard.Load(), due
-			due, err = c.beat(ctx)
+			heard, previous := c.lastChange.Load(), due
+			due, err = c.heartbeat(ctx)
 			if heard < previous || heard > due {
 				signal(c.resyncWanted)
 			}

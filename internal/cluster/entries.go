@@ -25,14 +25,14 @@ func entryItem(e registry.Entry) item {
 	return item{body, math.MaxInt64}
 }
 
-func (c *Cluster) decodeEntry(body []byte) (e registry.Entry, sound bool) {
+func (c *Cluster) decodeEntry(body []byte) (e registry.Entry, valid bool) {
 	if len(body) > maxRecordSize || json.Unmarshal(body, &e) != nil || c.isFarAhead(e.At) {
-		c.refuse(Malformed)
+		c.reject(Malformed)
 		return e, false
 	}
 	err := e.Validate()
 	if err != nil && !errors.Is(err, registry.ErrUnknownKind) {
-		c.refuse(Malformed)
+		c.reject(Malformed)
 	}
 	return e, err == nil
 }
@@ -56,7 +56,7 @@ func (c *Cluster) resyncEntries(ctx context.Context) error {
 	var entries []registry.Entry
 	members := map[entryIdentity]member{}
 	err := c.scan(ctx, c.registryKey, func(body []byte, m member) {
-		if e, sound := c.decodeEntry(body); sound && !members[identifyEntry(e)].bySecondKey {
+		if e, valid := c.decodeEntry(body); valid && !members[identifyEntry(e)].bySecondKey {
 			m.keep = math.MaxInt64
 			entries = append(entries, e)
 			members[identifyEntry(e)] = m
@@ -72,7 +72,7 @@ func (c *Cluster) resyncEntries(ctx context.Context) error {
 		delete(members, identifyEntry(e))
 	}
 	for _, m := range members {
-		d.overruled = append(d.overruled, m.sealed)
+		d.overruled = append(d.overruled, m.signed)
 	}
-	return c.mend(ctx, c.registryKey, d)
+	return c.repair(ctx, c.registryKey, d)
 }

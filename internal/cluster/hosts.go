@@ -31,8 +31,8 @@ type Host struct {
 	Offset float64 `json:"clock_offset_seconds"`
 }
 
-// beatScript takes a node and its report. It fails if Redis is full, but first frees what it can.
-var beatScript = redis.NewScript(`
+// heartbeatScript takes a node and its report. It fails if Redis is full, but first frees what it can.
+var heartbeatScript = redis.NewScript(`
 local spent = redis.call('ZCOUNT', KEYS[1], '-inf', redis.call('TIME')[1])
 if spent > 0 then redis.call('ZREMRANGEBYRANK', KEYS[1], 0, math.min(spent, 10000) - 1) end
 ` + openSequence + `
@@ -40,16 +40,16 @@ local previous = redis.call('HGET', KEYS[3], ARGV[1]) or ''
 redis.call('HSET', KEYS[3], ARGV[1], ARGV[2])
 return {micros, redis.call('GET', sequence), previous}`)
 
-// beat reports this host, reads Redis's clock, and returns the number of the latest change.
-func (c *Cluster) beat(ctx context.Context) (change int64, err error) {
+// heartbeat reports this host, reads Redis's clock, and returns the number of the latest change.
+func (c *Cluster) heartbeat(ctx context.Context) (change int64, err error) {
 	c.askForEvictions(ctx) // first, since a Redis that is full may refuse the rest
 	offset := time.Duration(c.offset.Load())
 	report, err := json.Marshal(Host{c.Node, c.Version, c.instance, c.redisNow().UTC(), offset.Round(time.Millisecond).Seconds()})
 	if err != nil {
 		return 0, err
 	}
-	seal, asked := c.seal(c.hostsKey), time.Now()
-	reply, err := beatScript.Run(ctx, c.redis, []string{c.recordsKey, c.sequenceKey, c.hostsKey}, c.Node, seal.close(report)).StringSlice()
+	signer, asked := c.signerFor(c.hostsKey), time.Now()
+	reply, err := heartbeatScript.Run(ctx, c.redis, []string{c.recordsKey, c.sequenceKey, c.hostsKey}, c.Node, signer.sign(report)).StringSlice()
 	if err != nil {
 		return 0, err
 	}
@@ -61,11 +61,11 @@ func (c *Cluster) beat(ctx context.Context) (change int64, err error) {
 		c.offset.Store(int64(clock.Now().Add(-took / 2).Sub(time.UnixMicro(micros))))
 	}
 	// Only the first beat may find another process's report: that of the one before a restart.
-	previous, sound := unseal[Host](seal, reply[2])
+	previous, valid := openJSON[Host](signer, reply[2])
 	c.update(func(s *state) {
 		s.beats++
-		isAlive := c.redisNow().Sub(previous.Seen) < min(time.Since(c.started), 3*beatInterval)
-		if s.beats > 1 && sound && previous.Instance != c.instance && isAlive {
+		isAlive := c.redisNow().Sub(previous.Seen) < min(time.Since(c.started), 3*heartbeatInterval)
+		if s.beats > 1 && valid && previous.Instance != c.instance && isAlive {
 			s.duplicateName.Note(time.Now())
 		}
 	})
@@ -82,10 +82,10 @@ func (c *Cluster) beat(ctx context.Context) (change int64, err error) {
 func (c *Cluster) Hosts(ctx context.Context) ([]Host, error) {
 	reports, err := c.redis.HGetAll(ctx, c.hostsKey).Result()
 	var hosts []Host
-	for node, sealed := range reports {
-		host, sound := unseal[Host](c.seal(c.hostsKey), sealed)
+	for node, signed := range reports {
+		host, valid := openJSON[Host](c.signerFor(c.hostsKey), signed)
 		switch {
-		case !sound || host.Node != node:
+		case !valid || host.Node != node:
 		case c.redisNow().Sub(host.Seen) > hostMemory:
 			err = cmp.Or(err, c.redis.HDel(ctx, c.hostsKey, node).Err())
 		default:

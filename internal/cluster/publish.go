@@ -76,19 +76,19 @@ func (c *Cluster) sendRecords(ctx context.Context) error {
 
 // store adds to a set in Redis. Unless the items are published too, other hosts find them by the sequence.
 func (c *Cluster) store(ctx context.Context, key string, items []item, publish bool) (err error) {
-	seal := c.seal(key)
+	signer := c.signerFor(key)
 	for chunk := range slices.Chunk(items, recordsPerCall) {
 		var m message
 		args := []any{c.channel, ""}
 		for _, item := range chunk {
 			m.Records = append(m.Records, item.body)
-			args = append(args, item.keep, seal.close(item.body))
+			args = append(args, item.keep, signer.sign(item.body))
 		}
 		if key == c.registryKey {
 			m.Entries, m.Records = m.Records, nil
 		}
 		if publish {
-			args[1], err = c.sealMessage(m)
+			args[1], err = c.signMessage(m)
 			if err != nil {
 				return err
 			}
@@ -106,9 +106,9 @@ func (c *Cluster) sendStrikes(ctx context.Context) error {
 	if total == 0 {
 		return nil
 	}
-	sealed, err := c.sealMessage(message{Strikes: strikes})
+	signed, err := c.signMessage(message{Strikes: strikes})
 	if err == nil {
-		err = c.redis.Publish(ctx, c.channel, "0 "+sealed).Err()
+		err = c.redis.Publish(ctx, c.channel, "0 "+signed).Err()
 	}
 	if err != nil {
 		c.outbox.drop(total)
@@ -118,12 +118,12 @@ func (c *Cluster) sendStrikes(ctx context.Context) error {
 	return nil
 }
 
-func (c *Cluster) sealMessage(m message) (string, error) {
+func (c *Cluster) signMessage(m message) (string, error) {
 	c.sent++
 	m.Instance = c.instance
 	m.Number = c.sent
 	m.Sent = c.redisNow().UTC()
 	m.Offset = time.Duration(c.offset.Load())
 	body, err := json.Marshal(m)
-	return c.seal(c.channel).close(body), err
+	return c.signerFor(c.channel).sign(body), err
 }

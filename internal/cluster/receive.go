@@ -48,29 +48,29 @@ func (c *Cluster) receive(ctx context.Context, subscription *redis.PubSub) error
 			return err
 		}
 		if m, isMessage := event.(*redis.Message); isMessage {
-			c.hear(m.Payload)
+			c.handleMessage(m.Payload)
 		}
 	}
 }
 
-func (c *Cluster) hear(payload string) {
-	change, sealed, _ := strings.Cut(payload, " ")
-	m, refusal := c.openMessage(sealed)
-	if refusal != "" {
-		c.refuse(refusal)
+func (c *Cluster) handleMessage(payload string) {
+	change, signed, _ := strings.Cut(payload, " ")
+	m, rejection := c.openMessage(signed)
+	if rejection != "" {
+		c.reject(rejection)
 	} else if m.Instance != c.instance {
 		c.apply(m)
 	}
 	// A message that only came too late is stored all the same, and the gap that it leaves fetches it.
-	if number, _ := strconv.ParseInt(change, 10, 64); number > 0 && refusal != Replayed {
-		c.heard.CompareAndSwap(number-1, number)
+	if number, _ := strconv.ParseInt(change, 10, 64); number > 0 && rejection != Replayed {
+		c.lastChange.CompareAndSwap(number-1, number)
 	}
 }
 
-func (c *Cluster) openMessage(sealed string) (m message, refusal Refusal) {
-	body, _, refusal := c.seal(c.channel).open(sealed)
-	if refusal != "" {
-		return m, refusal
+func (c *Cluster) openMessage(signed string) (m message, rejection Rejection) {
+	body, _, rejection := c.signerFor(c.channel).open(signed)
+	if rejection != "" {
+		return m, rejection
 	}
 	if json.Unmarshal(body, &m) != nil || len(m.Instance) > 64 {
 		return m, Malformed
@@ -91,7 +91,7 @@ func (c *Cluster) openMessage(sealed string) (m message, refusal Refusal) {
 func (c *Cluster) apply(m message) {
 	var entries []registry.Entry
 	for _, body := range m.Entries {
-		if entry, sound := c.decodeEntry(body); sound {
+		if entry, valid := c.decodeEntry(body); valid {
 			entries = append(entries, entry)
 		}
 	}
@@ -99,7 +99,7 @@ func (c *Cluster) apply(m message) {
 
 	var records []banner.Record
 	for _, body := range m.Records {
-		if record, sound := c.decodeRecord(body); sound {
+		if record, valid := c.decodeRecord(body); valid {
 			records = append(records, record)
 		}
 	}
@@ -111,7 +111,7 @@ func (c *Cluster) apply(m message) {
 	for _, strike := range m.Strikes {
 		strike.Unix += skew
 		if !strike.Client.IsValid() || strike.Count < 1 || strike.Unix < 0 || strike.Unix > 1<<32 {
-			c.refuse(Malformed)
+			c.reject(Malformed)
 			continue
 		}
 		strikes = append(strikes, strike)
@@ -124,13 +124,13 @@ func (c *Cluster) apply(m message) {
 }
 
 // decodeRecord skips a record of an unknown kind quietly. It stays in Redis, for the hosts that know it.
-func (c *Cluster) decodeRecord(body []byte) (_ banner.Record, sound bool) {
+func (c *Cluster) decodeRecord(body []byte) (_ banner.Record, valid bool) {
 	record, err := readRecord(body)
-	sound = err == nil && !c.isFarAhead(record.At)
-	if !sound && !errors.Is(err, banner.ErrUnknownKind) {
-		c.refuse(Malformed)
+	valid = err == nil && !c.isFarAhead(record.At)
+	if !valid && !errors.Is(err, banner.ErrUnknownKind) {
+		c.reject(Malformed)
 	}
-	return record, sound
+	return record, valid
 }
 
 // readRecord finds a later version's record to be of an unknown kind, whatever form its other fields have.

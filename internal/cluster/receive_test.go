@@ -57,7 +57,7 @@ func TestMessagesOfFormat1AreBelieved(t *testing.T) {
 		l := newListener(t, fixtureKey)
 		time.Sleep(time.Until(fixtureTime))
 		for _, payload := range fixtureMessages(t) {
-			l.hear(payload)
+			l.handleMessage(payload)
 		}
 		if l.records != 7 || l.entries != 5 || l.strikes == 0 || len(l.state.refused) > 0 {
 			t.Fatalf("%d records, %d entries and %d strikes; refused: %v", l.records, l.entries, l.strikes, l.state.refused)
@@ -76,8 +76,8 @@ func FuzzOnlySignedAndValidMessagesAreBelieved(f *testing.F) {
 			wary := newListener(t, fixtureKey)
 			trusting := newListener(t)
 			time.Sleep(time.Until(fixtureTime))
-			wary.hear(payload)
-			trusting.hear(payload)
+			wary.handleMessage(payload)
+			trusting.handleMessage(payload)
 			if parts := strings.SplitN(payload, " ", 3); wary.records+wary.entries+wary.strikes > 0 && !signed[parts[2]] {
 				t.Fatal("an altered message is believed")
 			}

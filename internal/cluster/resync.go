@@ -27,7 +27,7 @@ func identify(r banner.Record) identity {
 
 // A member is a record as Redis holds it.
 type member struct {
-	sealed      string
+	signed      string
 	keep        int64
 	bySecondKey bool
 }
@@ -38,11 +38,11 @@ func (c *Cluster) resync(ctx context.Context) error {
 	case <-c.resyncWanted:
 	default:
 	}
-	change, err := c.beat(ctx)
+	change, err := c.heartbeat(ctx)
 	if err != nil {
 		return err
 	}
-	c.heard.Store(change)
+	c.lastChange.Store(change)
 	if err := c.resyncEntries(ctx); err != nil { // first, since the mode says whether bans are enforced
 		return err
 	}
@@ -62,7 +62,7 @@ func (c *Cluster) resyncRecords(ctx context.Context) error {
 	records := make([]banner.Record, 0, size)
 	members := make(map[identity]member, size)
 	err = c.scan(ctx, c.recordsKey, func(body []byte, m member) {
-		if r, sound := c.decodeRecord(body); sound && !members[identify(r)].bySecondKey {
+		if r, valid := c.decodeRecord(body); valid && !members[identify(r)].bySecondKey {
 			m.keep = r.Keep.Unix()
 			records = append(records, r)
 			members[identify(r)] = m
@@ -90,15 +90,15 @@ func (c *Cluster) resyncRecords(ctx context.Context) error {
 	for _, m := range members {
 		// Those that are spent by this host's clock are left to Redis's.
 		if complete && m.keep > now.Add(time.Minute).Unix() {
-			d.overruled = append(d.overruled, m.sealed)
+			d.overruled = append(d.overruled, m.signed)
 		}
 	}
-	return c.mend(ctx, c.recordsKey, d)
+	return c.repair(ctx, c.recordsKey, d)
 }
 
 // scan passes on the members of a set that are rightly signed.
 func (c *Cluster) scan(ctx context.Context, key string, take func(body []byte, m member)) error {
-	seal := c.seal(key)
+	signer := c.signerFor(key)
 	for cursor := uint64(0); ; {
 		page, next, err := c.redis.ZScan(ctx, key, cursor, "", recordsPerCall).Result()
 		if err != nil {
@@ -108,10 +108,10 @@ func (c *Cluster) scan(ctx context.Context, key string, take func(body []byte, m
 			if pair[0] == "" {
 				continue
 			}
-			if body, bySecondKey, refusal := seal.open(pair[0]); refusal != "" {
-				c.refuse(refusal) // and leave it: this may be the host with the wrong key
+			if body, bySecondKey, rejection := signer.open(pair[0]); rejection != "" {
+				c.reject(rejection) // and leave it: this may be the host with the wrong key
 			} else {
-				take(body, member{sealed: pair[0], bySecondKey: bySecondKey})
+				take(body, member{signed: pair[0], bySecondKey: bySecondKey})
 			}
 		}
 		cursor = next
@@ -136,8 +136,8 @@ type resigning struct {
 // compare takes the member that stands for something that this host holds, which is zero if there is none.
 func (d *difference) compare(m member, held func() item) {
 	if m.bySecondKey {
-		d.resigned = append(d.resigned, resigning{held(), m.sealed})
-	} else if m.sealed == "" {
+		d.resigned = append(d.resigned, resigning{held(), m.signed})
+	} else if m.signed == "" {
 		d.missing = append(d.missing, held())
 	}
 }
@@ -151,16 +151,16 @@ for i = 1, #ARGV, 3 do
 end
 return 0`)
 
-func (c *Cluster) mend(ctx context.Context, key string, d difference) error {
+func (c *Cluster) repair(ctx context.Context, key string, d difference) error {
 	// When many hosts refill an emptied Redis, none needs to hear of it record by record.
 	if err := c.store(ctx, key, d.missing, len(d.missing) <= recordsPerCall); err != nil {
 		return err
 	}
-	seal := c.seal(key)
+	signer := c.signerFor(key)
 	for chunk := range slices.Chunk(d.resigned, recordsPerCall) {
 		var args []any
 		for _, r := range chunk {
-			args = append(args, r.keep, seal.close(r.body), r.old)
+			args = append(args, r.keep, signer.sign(r.body), r.old)
 		}
 		if err := resignScript.Run(ctx, c.redis, []string{key}, args...).Err(); err != nil {
 			return err

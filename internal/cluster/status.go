@@ -19,7 +19,7 @@ type state struct {
 	hosts     []Host
 
 	beats, resyncs, strikesSent, strikesHeard           uint64
-	refused                                             map[Refusal]health.Notice
+	refused                                             map[Rejection]health.Notice
 	duplicateName, ledgerFull, droppedStrikes, eviction health.Notice
 }
 
@@ -28,18 +28,18 @@ type Status struct {
 	Connected bool `json:"connected"`
 	Signed    bool `json:"signed"`
 	// Hosts is left for the caller to fill.
-	Hosts          []Host             `json:"hosts"`
-	Offset         float64            `json:"clock_offset_seconds"`
-	Queued         int                `json:"queued"`
-	Resyncs        uint64             `json:"resyncs"`
-	StrikesSent    uint64             `json:"strikes_sent"`
-	StrikesHeard   uint64             `json:"strikes_received"`
-	StrikesDropped uint64             `json:"strikes_dropped"`
-	Refused        map[Refusal]uint64 `json:"refused"`
-	Problems       []health.Problem   `json:"-"`
+	Hosts          []Host               `json:"hosts"`
+	Offset         float64              `json:"clock_offset_seconds"`
+	Queued         int                  `json:"queued"`
+	Resyncs        uint64               `json:"resyncs"`
+	StrikesSent    uint64               `json:"strikes_sent"`
+	StrikesHeard   uint64               `json:"strikes_received"`
+	StrikesDropped uint64               `json:"strikes_dropped"`
+	Refused        map[Rejection]uint64 `json:"refused"`
+	Problems       []health.Problem     `json:"-"`
 }
 
-var refusalAdvice = map[Refusal]string{
+var rejectionAdvice = map[Rejection]string{
 	Unsigned:  "were not signed: give every host the secret_file",
 	Altered:   "had a wrong signature: check that every host has the same secret_file, and who else can write to Redis",
 	Replayed:  "came twice or too late: unless Redis was slow, check who else can write to it",
@@ -53,7 +53,7 @@ func (c *Cluster) update(change func(*state)) {
 	change(&c.state)
 }
 
-func (c *Cluster) refuse(why Refusal) {
+func (c *Cluster) reject(why Rejection) {
 	c.update(func(s *state) {
 		notice := s.refused[why]
 		notice.Note(time.Now())
@@ -68,7 +68,7 @@ func (c *Cluster) Status() Status {
 	s, settings := &c.state, c.redis.Settings()
 	status := Status{
 		Connected: s.connected, Signed: len(settings.Keys) > 0, Offset: time.Duration(c.offset.Load()).Round(time.Millisecond).Seconds(),
-		Resyncs: s.resyncs, StrikesSent: s.strikesSent, StrikesHeard: s.strikesHeard, Refused: map[Refusal]uint64{},
+		Resyncs: s.resyncs, StrikesSent: s.strikesSent, StrikesHeard: s.strikesHeard, Refused: map[Rejection]uint64{},
 	}
 	status.Queued, status.StrikesDropped = c.outbox.status()
 	s.droppedStrikes.Follow(status.StrikesDropped, time.Now())
@@ -85,11 +85,11 @@ func (c *Cluster) Status() Status {
 			status.Problems = append(status.Problems, health.Problem{Kind: kind, Subject: subject, Message: message})
 		}
 	}
-	for _, why := range Refusals {
-		report(s.refused[why], health.Refused, string(why), fmt.Sprintf("%d messages or records in Redis were refused because they %s", s.refused[why].Count, refusalAdvice[why]))
+	for _, why := range Rejections {
+		report(s.refused[why], health.Refused, string(why), fmt.Sprintf("%d messages or records in Redis were refused because they %s", s.refused[why].Count, rejectionAdvice[why]))
 	}
 	report(s.eviction, health.Eviction, "", s.eviction.Detail)
-	report(s.duplicateName, health.Namesake, "", "another host is also named "+c.Node+": set node in [daemon], so that their bans can be told apart")
+	report(s.duplicateName, health.DuplicateName, "", "another host is also named "+c.Node+": set node in [daemon], so that their bans can be told apart")
 	report(s.ledgerFull, health.TableFull, "cluster", banner.ErrFull.Error()+", so bans from other hosts are refused")
 	report(s.droppedStrikes, health.TableFull, "strikes", fmt.Sprintf("%d strikes could not be sent to Redis in time, and count only on this host", s.droppedStrikes.Count))
 	status.Problems = append(status.Problems, Host{Node: c.Node, Offset: status.Offset}.Problems()...)

@@ -19,9 +19,9 @@ const (
 	GetStatus Endpoint[None, Status]         = "/status"
 	List      Endpoint[ListRequest, []Entry] = "/list"
 	Explain   Endpoint[string, Explanation]  = "/explain"
-	Ban       Endpoint[Order, Outcome]       = "/ban"
-	Unban     Endpoint[Order, Outcome]       = "/unban"
-	Allow     Endpoint[Order, Outcome]       = "/allow"
+	Ban       Endpoint[BanRequest, Outcome]  = "/ban"
+	Unban     Endpoint[BanRequest, Outcome]  = "/unban"
+	Allow     Endpoint[BanRequest, Outcome]  = "/allow"
 	Unlock    Endpoint[[]string, Unlocked]   = "/unlock"
 	Reload    Endpoint[None, Outcome]        = "/reload"
 
@@ -123,8 +123,8 @@ type Explanation struct {
 	LockoutKeys []string `json:"lockout_keys,omitempty"`
 }
 
-// An Order is an operator's ban, unban or exemption.
-type Order struct {
+// A BanRequest is an operator's ban, unban or exemption.
+type BanRequest struct {
 	Clients []string      `json:"clients"`
 	All     bool          `json:"all"`
 	For     time.Duration `json:"for"`
@@ -158,7 +158,7 @@ type Unlocked struct {
 	Keys []string `json:"keys,omitempty"`
 }
 
-// An Outcome says what became of an order. It is a failure if there are any Failures.
+// An Outcome says what became of an operator's change. It is a failure if there are any Failures.
 type Outcome struct {
 	// Count includes the entries that Done leaves out.
 	Count    int      `json:"count"`

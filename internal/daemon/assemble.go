@@ -15,9 +15,9 @@ import (
 	"github.com/edgeban/edgeban/internal/cluster"
 	"github.com/edgeban/edgeban/internal/crawler"
 	"github.com/edgeban/edgeban/internal/guard/apikey"
-	"github.com/edgeban/edgeban/internal/guard/identify"
 	"github.com/edgeban/edgeban/internal/guard/route"
 	"github.com/edgeban/edgeban/internal/health"
+	"github.com/edgeban/edgeban/internal/identify"
 	"github.com/edgeban/edgeban/internal/monitor"
 	"github.com/edgeban/edgeban/internal/pipeline"
 	"github.com/edgeban/edgeban/internal/proxy"
@@ -42,7 +42,7 @@ func (d *daemon) assemble(ctx context.Context, state *store.Store, contents stor
 		d.joinCluster()
 	}
 	d.makePipeline()
-	d.sources = catalog.Open(d.config().Pipeline().Patterns(), d.pipeline.Sink(clock.Now), catalog.Cursors{Files: contents.Tail})
+	d.sources = catalog.Open(d.config().Pipeline().Patterns(), d.pipeline.Sink(clock.Now), catalog.Cursors{Files: contents.Positions})
 	d.makeProxy(contents.Usage)
 	d.makeWatcher(contents.Alerts)
 
@@ -68,14 +68,14 @@ func (d *daemon) restoreLedger(state *store.Store, contents store.Contents, now 
 			d.ledger.Restore(record, now)
 		}
 	}
-	d.saver = store.NewSaver(state, store.Sources{
-		Ledger:   d.ledger.Follow(),
-		Tail:     func() file.State { return d.sources.Cursors().Files },
-		Entries:  d.registry.TakeUnsaved,
-		Usage:    func() []apikey.Usage { return d.proxy.Router.Keys.TakeUsage() },
-		Registry: d.admin.WholeRegistry,
-		Forget:   d.admin.HistoryStart,
-		Alerts:   func() alert.Book { return d.watcher.Book() },
+	d.saver = store.NewSaver(state, store.Inputs{
+		Ledger:       d.ledger.Follow(),
+		Positions:    func() file.State { return d.sources.Cursors().Files },
+		Entries:      d.registry.TakeUnsaved,
+		Usage:        func() []apikey.Usage { return d.proxy.Router.Keys.TakeUsage() },
+		Registry:     d.admin.WholeRegistry,
+		HistoryStart: d.admin.HistoryStart,
+		Alerts:       func() alert.Active { return d.watcher.Active() },
 	})
 	// Unbans come once the saver hears of what they void.
 	for _, record := range contents.Records {
@@ -132,8 +132,8 @@ func (d *daemon) makeProxy(usage []apikey.Usage) {
 	})
 }
 
-func (d *daemon) makeWatcher(saved alert.Book) {
-	options := alert.Options{Node: d.config().Node, Sample: d.monitor.Sample, Now: clock.Now, Book: saved, Settings: func() alert.Settings {
+func (d *daemon) makeWatcher(saved alert.Active) {
+	options := alert.Options{Node: d.config().Node, Sample: d.monitor.Sample, Now: clock.Now, Active: saved, Settings: func() alert.Settings {
 		settings := d.config().Alerts
 		if d.DryRun {
 			settings.Receivers = nil // it may run beside the real daemon
@@ -141,7 +141,7 @@ func (d *daemon) makeWatcher(saved alert.Book) {
 		return settings
 	}}
 	if d.cluster != nil {
-		options.Board = d.cluster.Board()
+		options.Coordinator = d.cluster.Coordinator()
 	}
 	d.watcher = alert.New(options)
 }

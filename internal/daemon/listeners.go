@@ -86,7 +86,7 @@ func (d *daemon) listenAsProxy(address string) (net.Listener, error) {
 }
 
 func (d *daemon) statusPage() http.Handler {
-	return statuspage.New(statuspage.Sources{
+	return statuspage.New(statuspage.Inputs{
 		Now: clock.Now, Settings: func() statuspage.Settings { return d.config().Page },
 		Status: d.monitor.Status, Explain: d.admin.Explain, Bans: d.admin.BansSince,
 	})

@@ -16,7 +16,7 @@ import (
 type settings struct {
 	*config.Config
 	rules     *client.Rules
-	protected []client.Vital
+	protected []client.ProtectedAddr
 	mode      registry.ModeName
 	// Why the last attempt to replace each of them failed.
 	reloadErr, protectedErr error
@@ -96,11 +96,11 @@ func (d *daemon) storeLocked(next settings) {
 }
 
 // protectedAddrs lists the addresses that this host depends on.
-func (d *daemon) protectedAddrs() ([]client.Vital, error) {
-	protected, err := client.HostVitals()
+func (d *daemon) protectedAddrs() ([]client.ProtectedAddr, error) {
+	protected, err := client.HostAddrs()
 	if d.redis != nil {
 		for _, addr := range d.redis.Servers() {
-			protected = append(protected, client.Vital{Addr: addr, Reason: client.RedisServer})
+			protected = append(protected, client.ProtectedAddr{Addr: addr, Reason: client.RedisServer})
 		}
 	}
 	return protected, err

@@ -27,7 +27,7 @@ func (d *daemon) runTimers(ctx context.Context) {
 		redisMoved = d.redis.ServersChanged()
 	}
 	steps := clock.WatchSteps()
-	problemLog := &health.Journal{Log: d.Log}
+	problemLog := &health.ProblemLog{Log: d.Log}
 	d.checkHealth(problemLog)
 	for {
 		select {
@@ -54,7 +54,7 @@ func (d *daemon) runTimers(ctx context.Context) {
 }
 
 // checkHealth lets systemd's watchdog starve if the sources or the pipeline are stuck.
-func (d *daemon) checkHealth(problemLog *health.Journal) {
+func (d *daemon) checkHealth(problemLog *health.ProblemLog) {
 	problems, lastLook := d.monitor.Check(clock.Now())
 	problemLog.Update(problems)
 	watchdog, _ := sd.SdWatchdogEnabled(false) // zero without one

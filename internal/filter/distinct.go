@@ -55,7 +55,7 @@ type Distinct struct {
 	Window time.Duration
 	Depth  int
 
-	seen  map[client.Key][]seenPath // the oldest first
+	seen  map[client.ID][]seenPath // the oldest first
 	total int
 }
 
@@ -68,7 +68,7 @@ type seenPath struct {
 var seed = maphash.MakeSeed()
 
 // Counts reports whether a matching line is a strike.
-func (d *Distinct) Counts(count Count, key client.Key, line *nginxlog.Line, at time.Time) bool {
+func (d *Distinct) Counts(count Count, key client.ID, line *nginxlog.Line, at time.Time) bool {
 	d.makeRoom(at)
 	if count == SequentialIDs {
 		return d.continuesRun(key, line, at)
@@ -102,7 +102,7 @@ func referringPage(line *nginxlog.Line) int64 {
 	return int64(maphash.Bytes(seed, referer))
 }
 
-func (d *Distinct) continuesRun(key client.Key, line *nginxlog.Line, at time.Time) bool {
+func (d *Distinct) continuesRun(key client.ID, line *nginxlog.Line, at time.Time) bool {
 	fresh, numbered := lastNumber(line.Target())
 	if !numbered {
 		return false
@@ -132,7 +132,7 @@ func lastNumber(target []byte) (s seenPath, found bool) {
 	return seenPath{hash: uint32(maphash.Bytes(seed, before)), id: id}, err == nil
 }
 
-func (d *Distinct) live(key client.Key, now time.Time) []seenPath {
+func (d *Distinct) live(key client.ID, now time.Time) []seenPath {
 	paths := d.seen[key]
 	for len(paths) > 0 && now.Sub(time.Unix(int64(paths[0].at), 0)) >= d.Window {
 		paths = paths[1:]
@@ -140,9 +140,9 @@ func (d *Distinct) live(key client.Key, now time.Time) []seenPath {
 	return paths
 }
 
-func (d *Distinct) store(key client.Key, paths []seenPath, most int) {
+func (d *Distinct) store(key client.ID, paths []seenPath, most int) {
 	if d.seen == nil {
-		d.seen = map[client.Key][]seenPath{}
+		d.seen = map[client.ID][]seenPath{}
 	}
 	paths = paths[max(len(paths)-most, 0):]
 	d.total += len(paths) - len(d.seen[key])
@@ -160,14 +160,14 @@ func (d *Distinct) makeRoom(now time.Time) {
 
 // Sweep drops the clients whose lines are all out of the window.
 func (d *Distinct) Sweep(now time.Time, pause func()) {
-	d.ForgetFunc(func(key client.Key) bool {
+	d.ForgetFunc(func(key client.ID) bool {
 		pause()
 		return len(d.live(key, now)) == 0
 	})
 }
 
 // ForgetFunc forgets every client for which match is true.
-func (d *Distinct) ForgetFunc(match func(client.Key) bool) {
+func (d *Distinct) ForgetFunc(match func(client.ID) bool) {
 	for key := range d.seen {
 		if match(key) {
 			d.Forget(key)
@@ -176,7 +176,7 @@ func (d *Distinct) ForgetFunc(match func(client.Key) bool) {
 }
 
 // Forget drops what one client has asked for.
-func (d *Distinct) Forget(key client.Key) {
+func (d *Distinct) Forget(key client.ID) {
 	d.total -= len(d.seen[key])
 	delete(d.seen, key)
 }

@@ -7,8 +7,8 @@ import (
 
 	"github.com/edgeban/edgeban/internal/client"
 	"github.com/edgeban/edgeban/internal/guard"
-	"github.com/edgeban/edgeban/internal/guard/identify"
 	"github.com/edgeban/edgeban/internal/health"
+	"github.com/edgeban/edgeban/internal/identify"
 )
 
 // guards are those that a request must pass. They see its headers, and no body.

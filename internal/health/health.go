@@ -25,7 +25,7 @@ const (
 	Host          Kind = "host"
 	Alone         Kind = "cluster_alone"
 	Refused       Kind = "cluster_refused"
-	Namesake      Kind = "cluster_name"
+	DuplicateName Kind = "cluster_name"
 	Clock         Kind = "clock"
 	Upstream      Kind = "upstream"
 	JailSkipped   Kind = "jail_skipped"
@@ -41,7 +41,7 @@ const (
 // Kinds lists them all, so that a metric exists before its first problem.
 var Kinds = []Kind{
 	LogMissing, LogUnreadable, LogUnparsed, LogMismatch, LogGap, NoWitness, NoClient, BanLeak,
-	TableFull, Firewall, Repaired, Store, Reload, Host, Alone, Refused, Namesake, Clock, Upstream, JailSkipped,
+	TableFull, Firewall, Repaired, Store, Reload, Host, Alone, Refused, DuplicateName, Clock, Upstream, JailSkipped,
 	Verifier, Suspended, Alert, LogLate, SharedLimit, NoRoute, Eviction,
 }
 
@@ -53,14 +53,14 @@ type Problem struct {
 	Message string `json:"message"`
 }
 
-// A Journal logs each problem when it appears and when it goes. It is not safe for concurrent use.
-type Journal struct {
+// A ProblemLog logs each problem when it appears and when it goes. It is not safe for concurrent use.
+type ProblemLog struct {
 	Log  *slog.Logger
 	open map[Problem]bool // without their messages, which hold changing counts
 }
 
 // Update takes all the problems that there are now.
-func (j *Journal) Update(problems []Problem) {
+func (j *ProblemLog) Update(problems []Problem) {
 	open := make(map[Problem]bool, len(problems))
 	for _, p := range problems {
 		key := Problem{Kind: p.Kind, Subject: p.Subject}

@@ -19,7 +19,7 @@ const (
 
 // Evidence is a ring of a jail's latest strikes.
 type Evidence struct {
-	keys   []client.Key
+	keys   []client.ID
 	addrs  []netip.Addr
 	stamps []int64
 	lines  [][]byte
@@ -27,7 +27,7 @@ type Evidence struct {
 }
 
 // Add keeps a copy of the line.
-func (e *Evidence) Add(key client.Key, addr netip.Addr, at time.Time, line []byte) {
+func (e *Evidence) Add(key client.ID, addr netip.Addr, at time.Time, line []byte) {
 	if e.next == len(e.keys) {
 		e.keys = append(e.keys, key)
 		e.addrs = append(e.addrs, addr)
@@ -42,7 +42,7 @@ func (e *Evidence) Add(key client.Key, addr netip.Addr, at time.Time, line []byt
 }
 
 // LastAddr is the address within a prefix that was seen here last, which another host's strike does not name.
-func (e *Evidence) LastAddr(key client.Key) netip.Addr {
+func (e *Evidence) LastAddr(key client.ID) netip.Addr {
 	for age := 1; age <= len(e.keys); age++ {
 		if i := (e.next - age + len(e.keys)) % len(e.keys); e.keys[i] == key {
 			return e.addrs[i]
@@ -52,7 +52,7 @@ func (e *Evidence) LastAddr(key client.Key) netip.Addr {
 }
 
 // Lines returns a client's last lines after a time, oldest first and escaped.
-func (e *Evidence) Lines(key client.Key, after time.Time) []string {
+func (e *Evidence) Lines(key client.ID, after time.Time) []string {
 	var found []string
 	for age := 1; age <= len(e.keys) && len(found) < linesPerBan; age++ {
 		i := e.next - age

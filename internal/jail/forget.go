@@ -15,8 +15,8 @@ import (
 
 // ForgetAll drops all that is held against any client.
 func (j *Jail) ForgetAll() {
-	j.counted = detector.New[client.Key](j.Policy, MaxClients)
-	j.doubtful = detector.New[client.Key](j.Policy, MaxClients)
+	j.counted = detector.New[client.ID](j.Policy, MaxClients)
+	j.doubtful = detector.New[client.ID](j.Policy, MaxClients)
 	j.Witness = &witness.Witness{}
 	j.distinct = &filter.Distinct{}
 	j.Evicting = health.Notice{}
@@ -24,7 +24,7 @@ func (j *Jail) ForgetAll() {
 }
 
 // Forget drops all that is held against one client.
-func (j *Jail) Forget(key client.Key) {
+func (j *Jail) Forget(key client.ID) {
 	j.counted.Forget(key)
 	j.doubtful.Forget(key)
 	j.Witness.Forget(key)
@@ -32,7 +32,7 @@ func (j *Jail) Forget(key client.Key) {
 }
 
 // ForgetFunc forgets every client for which match is true.
-func (j *Jail) ForgetFunc(match func(client.Key) bool) {
+func (j *Jail) ForgetFunc(match func(client.ID) bool) {
 	j.counted.ForgetFunc(match)
 	j.doubtful.ForgetFunc(match)
 	j.Witness.ForgetFunc(match)

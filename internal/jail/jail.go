@@ -39,7 +39,7 @@ type Jail struct {
 	// Evicting is noted when the jail forgets clients for lack of room, and Holding when it holds a doubtful strike back.
 	Evicting, Holding health.Notice
 
-	counted, doubtful *detector.Detector[client.Key]
+	counted, doubtful *detector.Detector[client.ID]
 	distinct          *filter.Distinct
 	// needs is what a line must have to be a strike, apart from its status.
 	needs [][]string
@@ -97,26 +97,26 @@ func (j *Jail) Takes(event *parse.Event) bool {
 }
 
 // IsDistinct reports whether such a line counts under the filter's count key, given the client's earlier ones.
-func (j *Jail) IsDistinct(key client.Key, event *parse.Event, at time.Time) bool {
+func (j *Jail) IsDistinct(key client.ID, event *parse.Event, at time.Time) bool {
 	return j.Filter.Count == filter.EveryLine || j.distinct.Counts(j.Filter.Count, key, event.Nginx, at)
 }
 
 // Strike counts n strikes that this host saw, and returns the ban that they earn.
-func (j *Jail) Strike(key client.Key, at time.Time, n int, now time.Time) (_ detector.Verdict, earned bool) {
+func (j *Jail) Strike(key client.ID, at time.Time, n int, now time.Time) (_ detector.Verdict, earned bool) {
 	verdict, earned := j.counted.Strike(key, at, n)
 	j.Evicting.Follow(j.counted.Evicted(), now)
 	return verdict, earned
 }
 
 // Hear is Strike for those of another host.
-func (j *Jail) Hear(key client.Key, at time.Time, n int, now time.Time) (_ detector.Verdict, earned bool) {
+func (j *Jail) Hear(key client.ID, at time.Time, n int, now time.Time) (_ detector.Verdict, earned bool) {
 	verdict, earned := j.counted.Hear(key, at, n)
 	j.Evicting.Follow(j.counted.Evicted(), now)
 	return verdict, earned
 }
 
 // Hold takes a strike that others may have caused, and returns how many are to count now.
-func (j *Jail) Hold(key client.Key, at, now time.Time) int {
+func (j *Jail) Hold(key client.ID, at, now time.Time) int {
 	j.Holding.Note(now)
 	if _, tooMany := j.doubtful.Strike(key, at, 1); !tooMany {
 		return 0
@@ -129,7 +129,7 @@ func (j *Jail) Hold(key client.Key, at, now time.Time) int {
 func (j *Jail) HoldsAny() bool { return j.doubtful.Len() > 0 }
 
 // Release returns the strikes that were held for a doubt that has passed.
-func (j *Jail) Release(key client.Key, at time.Time) int {
+func (j *Jail) Release(key client.ID, at time.Time) int {
 	strikes := j.doubtful.Standing(key, at).Strikes
 	j.doubtful.Forget(key)
 	return strikes
@@ -138,7 +138,7 @@ func (j *Jail) Release(key client.Key, at time.Time) int {
 // Adopt takes over a ban by this jail on any host, or from before a restart.
 func (j *Jail) Adopt(r banner.Record) {
 	if r.Enforce == j.Enforce && r.Ports == j.Ports {
-		j.counted.Adopt(client.KeyOf(r.Client), detector.Verdict{At: r.At, Until: r.Until, Rung: r.Rung, Top: r.Top, Offences: r.Offences})
+		j.counted.Adopt(client.IDOf(r.Client), detector.Verdict{At: r.At, Until: r.Until, Rung: r.Rung, Top: r.Top, Offences: r.Offences})
 	}
 }
 

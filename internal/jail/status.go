@@ -36,7 +36,7 @@ type Count struct {
 }
 
 // Count says how near an address, which is counted by key, is to a ban.
-func (j *Jail) Count(key client.Key, addr netip.Addr, now time.Time) Count {
+func (j *Jail) Count(key client.ID, addr netip.Addr, now time.Time) Count {
 	standing := j.counted.Standing(key, now)
 	c := Count{Jail: j.Name, Strikes: standing.Strikes, Window: duration.Format(j.Policy.Window), Offences: standing.Offences, Ignored: j.Ignores(addr)}
 	for _, rung := range j.Policy.Ladder {

@@ -16,14 +16,14 @@ type Unconfirmed struct {
 	health.Notice
 	// Addr is the client of the last of them.
 	Addr netip.Addr
-	key  client.Key
+	key  client.ID
 	// piledUp is true once that client alone has enough for an alarm. Others' lines then change nothing,
 	// or a site whose refusals are confirmed would hide one whose refusals are not.
 	piledUp bool
 }
 
 // NoteUnconfirmed takes an error line that waits for its witness.
-func (j *Jail) NoteUnconfirmed(addr netip.Addr, key client.Key, now time.Time) {
+func (j *Jail) NoteUnconfirmed(addr netip.Addr, key client.ID, now time.Time) {
 	u := &j.Unconfirmed
 	if u.piledUp && key != u.key && u.Current(now) {
 		return
@@ -38,7 +38,7 @@ func (j *Jail) NoteUnconfirmed(addr netip.Addr, key client.Key, now time.Time) {
 }
 
 // NoteConfirmed takes one that has found it.
-func (j *Jail) NoteConfirmed(key client.Key) {
+func (j *Jail) NoteConfirmed(key client.ID) {
 	if !j.Unconfirmed.piledUp || key == j.Unconfirmed.key {
 		j.Unconfirmed = Unconfirmed{}
 	}

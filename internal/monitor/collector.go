@@ -73,7 +73,7 @@ func (c statusCollector) Collect(out chan<- prometheus.Metric) {
 		for outcome, n := range map[string]uint64{"sent": c.StrikesSent, "received": c.StrikesHeard, "dropped": c.StrikesDropped} {
 			emit("edgeban_cluster_strikes_total", "Strikes shared between hosts.", float64(n), "outcome", outcome)
 		}
-		for _, why := range cluster.Refusals {
+		for _, why := range cluster.Rejections {
 			emit("edgeban_cluster_refused_total", "Messages and stored records that were not believed.", float64(c.Refused[why]), "reason", string(why))
 		}
 	}

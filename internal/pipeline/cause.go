@@ -30,7 +30,7 @@ type cause struct {
 // Excuse takes an answer by edgeban's own proxy before it is sent, since nginx may log that where jails read.
 // It does not wait for the pipeline.
 func (p *Pipeline) Excuse(counted netip.Prefix, status int, now time.Time) {
-	p.excuses.Add(client.KeyOf(counted), status, now)
+	p.excuses.Add(client.IDOf(counted), status, now)
 }
 
 // readFirst names the logs that must be read to their ends before a batch is. nginx writes an error line before
@@ -116,7 +116,7 @@ func (p *Pipeline) accessCauseLocked(l *Log, now time.Time) (c cause) {
 }
 
 // doubtsLocked takes the zone of an error line that was confirmed.
-func (p *Pipeline) doubtsLocked(key client.Key, zone blame.Zone) bool {
+func (p *Pipeline) doubtsLocked(key client.ID, zone blame.Zone) bool {
 	if slices.Contains(p.addressZones, zone) {
 		p.newcomers.Forget(key)
 		return false
@@ -125,7 +125,7 @@ func (p *Pipeline) doubtsLocked(key client.Key, zone blame.Zone) bool {
 	return p.newcomers.SuspectsZone(zone)
 }
 
-func (p *Pipeline) keyOf(addr netip.Addr) client.Key { return client.KeyOf(p.rules.Prefix(addr)) }
+func (p *Pipeline) keyOf(addr netip.Addr) client.ID { return client.IDOf(p.rules.Prefix(addr)) }
 
 // noteRequest is called for every access line, so it finds the client only where that is not the logged address.
 func (l *Log) noteRequest() {

@@ -62,7 +62,7 @@ func (p *Pipeline) catchUpLocked() {
 func (p *Pipeline) forgetLocked(unbanned netip.Prefix) {
 	if counted := p.rules.Prefix(unbanned.Addr()); unbanned == counted {
 		for _, j := range p.jails {
-			j.Forget(client.KeyOf(counted))
+			j.Forget(client.IDOf(counted))
 		}
 	} else if unbanned.Bits() < counted.Bits() {
 		p.unbanned.add(unbanned)
@@ -76,18 +76,18 @@ type unbannedRanges struct {
 	// Each range has a rising number, and each client that of the last range when it was forgotten.
 	ranges    bart.Table[int]
 	last      int
-	forgotten map[client.Key]int
+	forgotten map[client.ID]int
 }
 
 func (u *unbannedRanges) add(prefix netip.Prefix) {
 	if u.last == 0 {
-		u.forgotten = map[client.Key]int{}
+		u.forgotten = map[client.ID]int{}
 	}
 	u.last++
 	u.ranges.Insert(prefix, u.last)
 }
 
-func (u *unbannedRanges) covers(key client.Key) bool {
+func (u *unbannedRanges) covers(key client.ID) bool {
 	if u.last == 0 || !u.ranges.Contains(key.Addr()) {
 		return false
 	}
@@ -109,7 +109,7 @@ func (p *Pipeline) forgetUnbanned(meanwhile func()) {
 		return
 	}
 	for _, j := range p.jails {
-		j.ForgetFunc(func(key client.Key) bool {
+		j.ForgetFunc(func(key client.ID) bool {
 			pause()
 			meanwhile()
 			return unbanned.covers(key)
@@ -121,7 +121,7 @@ func (p *Pipeline) forgetUnbanned(meanwhile func()) {
 }
 
 // refreshLocked does for one client what a walk under way has yet to do. It comes before each use of the client's counts.
-func (p *Pipeline) refreshLocked(key client.Key) {
+func (p *Pipeline) refreshLocked(key client.ID) {
 	p.forgetIfUnbannedLocked(key)
 	if p.adoptions > 0 {
 		for _, record := range p.ledger.Covering(p.rules.Prefix(key.Addr())) {
@@ -130,7 +130,7 @@ func (p *Pipeline) refreshLocked(key client.Key) {
 	}
 }
 
-func (p *Pipeline) forgetIfUnbannedLocked(key client.Key) {
+func (p *Pipeline) forgetIfUnbannedLocked(key client.ID) {
 	if !p.unbanned.covers(key) {
 		return
 	}
@@ -166,7 +166,7 @@ func (p *Pipeline) adoptLocked(record banner.Record) {
 	}
 	// The ledger may still be removing what a wide unban has voided.
 	if record.At.After(p.ledger.Standing(record.Client.Addr(), record.At).UnbannedAt) {
-		p.forgetIfUnbannedLocked(client.KeyOf(record.Client))
+		p.forgetIfUnbannedLocked(client.IDOf(record.Client))
 		j.Adopt(record)
 	}
 }

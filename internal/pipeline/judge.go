@@ -46,7 +46,7 @@ func (p *Pipeline) countMatchLocked(l *Log, m match, why cause, now time.Time) {
 		j.Evidence.Add(key, addr, at, l.event.Raw)
 	}
 	if l.event.Kind == parse.Error && len(j.Witnesses) > 0 {
-		at, counts = j.Witness.Accuse(key, why.zone, at)
+		at, counts = j.Witness.AddErrorLine(key, why.zone, at)
 		if !counts {
 			if !standing.Banned() {
 				j.NoteUnconfirmed(addr, key, now)
@@ -79,7 +79,7 @@ func (p *Pipeline) countWitnessLocked(l *Log, j *jail.Jail, why cause, now time.
 		}
 		return
 	}
-	if zone, paired := j.Witness.Confirm(key, at); paired {
+	if zone, paired := j.Witness.AddRefusal(key, at); paired {
 		j.NoteConfirmed(key)
 		p.strikeLocked(j, strike{addr: addr, at: at, log: l, doubtful: p.doubtsLocked(key, zone)}, now)
 	}
@@ -121,7 +121,7 @@ func (s strike) place() string {
 // strikeLocked passes on only fresh strikes: those of a backlog may have gone out before a crash.
 func (p *Pipeline) strikeLocked(j *jail.Jail, s strike, now time.Time) {
 	prefix := p.rules.Prefix(s.addr)
-	key, n := client.KeyOf(prefix), 1
+	key, n := client.IDOf(prefix), 1
 	j.Strikes++
 	if s.doubtful {
 		n = j.Hold(key, s.at, now)
@@ -160,8 +160,8 @@ func (p *Pipeline) Hear(jailName string, counted netip.Prefix, at time.Time, n i
 	if counted.Bits() < prefix.Bits() || voided(p.ledger.Standing(addr, at), at, now) {
 		return
 	}
-	p.refreshLocked(client.KeyOf(prefix))
-	verdict, earned := j.Hear(client.KeyOf(prefix), at, n, now)
+	p.refreshLocked(client.IDOf(prefix))
+	verdict, earned := j.Hear(client.IDOf(prefix), at, n, now)
 	if earned {
 		p.banLocked(j, strike{addr: addr, at: at}, verdict, now)
 	}
@@ -169,7 +169,7 @@ func (p *Pipeline) Hear(jailName string, counted netip.Prefix, at time.Time, n i
 
 func (p *Pipeline) banLocked(j *jail.Jail, last strike, verdict detector.Verdict, now time.Time) {
 	prefix := p.rules.Prefix(last.addr)
-	key := client.KeyOf(prefix)
+	key := client.IDOf(prefix)
 	ban := Ban{Record: j.Record(prefix, verdict, p.settings.Node), Evidence: j.Evidence.Lines(key, verdict.At.Add(-j.Policy.Window)), Route: last.place(), Read: now}
 	decided := func(spared bool) {
 		p.mu.Lock()

@@ -87,7 +87,7 @@ func (p *Pipeline) Counts(addr netip.Addr, now time.Time) []jail.Count {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.catchUpLocked()
-	key := client.KeyOf(p.rules.Prefix(addr))
+	key := client.IDOf(p.rules.Prefix(addr))
 	p.refreshLocked(key)
 	counts := make([]jail.Count, len(p.jails))
 	for i, j := range p.jails {

@@ -8,9 +8,9 @@ import (
 	"time"
 
 	"github.com/edgeban/edgeban/internal/clock"
-	"github.com/edgeban/edgeban/internal/guard/identify"
 	"github.com/edgeban/edgeban/internal/guard/route"
 	"github.com/edgeban/edgeban/internal/health"
+	"github.com/edgeban/edgeban/internal/identify"
 	"github.com/edgeban/edgeban/internal/pipeline"
 	"github.com/edgeban/edgeban/internal/safetext"
 	"github.com/edgeban/edgeban/internal/upstream"

@@ -7,8 +7,8 @@ import (
 	"encoding/hex"
 )
 
-// A Key is all that is kept of an API key.
-type Key struct {
+// An APIKey is all that is kept of an API key.
+type APIKey struct {
 	Name string `json:"name"`
 	Tier string `json:"tier"`
 	Hash string `json:"hash"`
@@ -18,9 +18,9 @@ type Key struct {
 	Revoked bool   `json:"revoked,omitempty"`
 }
 
-// NewKey describes a key's text.
-func NewKey(name, tier, text string) *Key {
-	return &Key{Name: name, Tier: tier, Hash: hashOf(text), Salt: rand.Text()}
+// NewAPIKey describes a key's text.
+func NewAPIKey(name, tier, text string) *APIKey {
+	return &APIKey{Name: name, Tier: tier, Hash: hashOf(text), Salt: rand.Text()}
 }
 
 func hashOf(text string) string {
@@ -29,11 +29,11 @@ func hashOf(text string) string {
 }
 
 // Secret is what the holder of the key's text signs requests with.
-func (k *Key) Secret(text string) string {
+func (k *APIKey) Secret(text string) string {
 	mac := hmac.New(sha256.New, []byte(k.Salt))
 	mac.Write([]byte(text))
 	return hex.EncodeToString(mac.Sum(nil))
 }
 
 // Key finds a key by its text, even a revoked one. It is nil if there is none.
-func (r *Registry) Key(text string) *Key { return r.find(keyID(hashOf(text))).Key }
+func (r *Registry) Key(text string) *APIKey { return r.find(keyID(hashOf(text))).Key }

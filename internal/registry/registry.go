@@ -23,7 +23,7 @@ type Entry struct {
 	User   string    `json:"user,omitempty"`
 	Reason string    `json:"reason,omitempty"`
 
-	Key  *Key      `json:"key,omitempty"`
+	Key  *APIKey   `json:"key,omitempty"`
 	Tier *Override `json:"tier,omitempty"`
 	Mode *Mode     `json:"mode,omitempty"`
 }
@@ -136,8 +136,8 @@ func (r *Registry) Merge(entries []Entry) (news []Entry) {
 	return news
 }
 
-// Decree adds an operator's entries so that they overrule even those from a host whose clock runs ahead.
-func (r *Registry) Decree(entries []Entry) (entered []Entry) {
+// Overrule adds an operator's entries so that they overrule even those from a host whose clock runs ahead.
+func (r *Registry) Overrule(entries []Entry) (entered []Entry) {
 	for i, e := range entries {
 		if known := r.find(e.ID()); !e.At.After(known.At) {
 			entries[i].At = known.At.Add(time.Nanosecond)

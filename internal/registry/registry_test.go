@@ -21,7 +21,7 @@ func TestRegistriesEndEqualInAnyOrderAndARevocationStands(t *testing.T) {
 		for range 12 {
 			text := pick("a", "b", "c")
 			e := registry.Entry{At: time.Unix(random.Int64N(3), 0), Node: pick("x", "y")}
-			e.Key = registry.NewKey(text, pick("free", "gold"), text)
+			e.Key = registry.NewAPIKey(text, pick("free", "gold"), text)
 			e.Key.Revoked = random.IntN(8) == 0
 			entries = append(entries, e)
 			revoked[text] = revoked[text] || e.Key.Revoked

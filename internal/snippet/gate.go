@@ -77,7 +77,7 @@ func adviseOnReplaced(gate *directive, advice *survey.AdviceList) {
 		advice.Warn(gate, "with the gate, a server inherits no error_page of the http block: repeat them below the include", lines(lost)...)
 	}
 	for _, page := range own {
-		if first := survey.ErrorPage(server, http.StatusForbidden); slices.Contains(page.Args, "403") && isGates(first) {
+		if first := nginxconf.ErrorPage(server, http.StatusForbidden); slices.Contains(page.Args, "403") && isGates(first) {
 			advice.Warn(page, "the gate's error_page for 403 comes first, so this one is never shown: move it into the locations that refuse")
 		}
 	}

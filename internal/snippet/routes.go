@@ -21,7 +21,7 @@ func Compare(s *survey.Survey, cfg *config.Config, advice *survey.AdviceList) {
 	for _, r := range cfg.Routes {
 		c.matchers = append(c.matchers, r.Settings)
 	}
-	var uses []use
+	var uses []routeUse
 	for _, server := range s.Servers {
 		if gate := Gate(server); gate != nil {
 			c.compareListener(gate, survey.GateUpstream, "gate", cfg.Listen.Gate, "so banned clients are served")
@@ -36,7 +36,7 @@ func Compare(s *survey.Survey, cfg *config.Config, advice *survey.AdviceList) {
 			}
 		}
 	}
-	usages := c.usagesOf(uses)
+	usages := c.summarize(uses)
 	for _, u := range uses {
 		c.compareHeaders(u)
 		c.compareUpstream(u, usages[u.route])
@@ -44,8 +44,8 @@ func Compare(s *survey.Survey, cfg *config.Config, advice *survey.AdviceList) {
 	}
 }
 
-// A use is a path that a location sends to a route, which is given by its index.
-type use struct {
+// A routeUse is a path that a location sends to a route, which is given by its index.
+type routeUse struct {
 	location *directive
 	path     string
 	route    int
@@ -122,7 +122,7 @@ func hostsOf(server *directive) []string {
 }
 
 // findRoutes warns of the requests that no route takes.
-func (c comparison) findRoutes(location *directive) (uses []use) {
+func (c comparison) findRoutes(location *directive) (uses []routeUse) {
 	paths := pathsOf(location, c.matchedPaths())
 	// The snippet takes both /login and /otp, and a site need not have both.
 	if isSnippetsOwn(location) {
@@ -138,7 +138,7 @@ func (c comparison) findRoutes(location *directive) (uses []use) {
 					unrouted = append(unrouted, method+" "+strings.TrimPrefix(host, anyHost)+path)
 				} else {
 					namesHost := route.Find(c.matchers, method, anyHost, path) != i
-					uses = append(uses, use{location, path, i, namesHost})
+					uses = append(uses, routeUse{location, path, i, namesHost})
 				}
 			}
 		}
@@ -150,7 +150,7 @@ func (c comparison) findRoutes(location *directive) (uses []use) {
 	return uses
 }
 
-func (c comparison) compareHeaders(u use) {
+func (c comparison) compareHeaders(u routeUse) {
 	location, r := u.location, c.routes[u.route]
 	passed := strings.Fields(r.Upstream.PassHeaders)
 	for _, name := range droppedByProxy(location.Own("proxy_set_header")) {
@@ -166,16 +166,16 @@ func (c comparison) compareHeaders(u use) {
 	}
 }
 
-// A usage is what all the uses of a route show together.
-type usage struct {
+// A routeSummary is what all the uses of a route show together.
+type routeSummary struct {
 	first *directive
 	// isShared is true if several servers use it, and isClaimed if one of them has its upstream as an application.
 	isShared, isClaimed bool
 }
 
-// usagesOf goes by the index of a route.
-func (c comparison) usagesOf(uses []use) []usage {
-	usages := make([]usage, len(c.routes))
+// summarize goes by the index of a route.
+func (c comparison) summarize(uses []routeUse) []routeSummary {
+	usages := make([]routeSummary, len(c.routes))
 	for _, u := range uses {
 		all, server := &usages[u.route], u.location.Server()
 		all.first = cmp.Or(all.first, server)
@@ -185,7 +185,7 @@ func (c comparison) usagesOf(uses []use) []usage {
 	return usages
 }
 
-func (c comparison) compareUpstream(u use, all usage) {
+func (c comparison) compareUpstream(u routeUse, all routeSummary) {
 	server := u.location.Server()
 	owner := ownerOf(server, u.path)
 	pass := passOf(owner)
@@ -208,21 +208,21 @@ func (c comparison) compareUpstream(u use, all usage) {
 }
 
 // destinationOf is the address of the route's upstream.
-func (c comparison) destinationOf(u use) nginxconf.Address {
+func (c comparison) destinationOf(u routeUse) nginxconf.Address {
 	return nginxconf.Resolve(nginxconf.ParseTarget(c.routes[u.route].Upstream.URL), nil)[0]
 }
 
-func (c comparison) leadsToUpstream(pass *directive, u use) bool {
+func (c comparison) leadsToUpstream(pass *directive, u routeUse) bool {
 	return pass.Name == "proxy_pass" && slices.Contains(c.nginx.Targets(pass), c.destinationOf(u))
 }
 
 // knowsUpstream reports whether the server itself passes any requests to the route's upstream.
-func (c comparison) knowsUpstream(u use) bool {
+func (c comparison) knowsUpstream(u routeUse) bool {
 	return slices.ContainsFunc(u.location.Server().Within("proxy_pass"), func(pass *directive) bool { return c.leadsToUpstream(pass, u) })
 }
 
 // compareTrust speaks of certificates, which nginx by default does not verify.
-func (c comparison) compareTrust(u use) {
+func (c comparison) compareTrust(u routeUse) {
 	r := c.routes[u.route]
 	nginxVerifies := u.location.Setting("proxy_ssl_verify").IsOn()
 	if nginxconf.ParseTarget(r.Upstream.URL).Scheme == "https" && r.Upstream.Authorities == "" && !nginxVerifies {

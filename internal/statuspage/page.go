@@ -17,8 +17,8 @@ import (
 	"github.com/edgeban/edgeban/internal/store"
 )
 
-// Sources are what the page asks.
-type Sources struct {
+// Inputs are what the page asks.
+type Inputs struct {
 	Now      func() time.Time
 	Settings func() Settings
 	Status   func() control.Status
@@ -48,14 +48,14 @@ type view struct {
 }
 
 type page struct {
-	Sources
+	Inputs
 	// mu lets one visitor at a time read the history.
 	mu sync.Mutex
 }
 
 // New returns the page, for those who may see it.
-func New(sources Sources) http.Handler {
-	return requirePassword(sources.Settings, &page{Sources: sources})
+func New(inputs Inputs) http.Handler {
+	return requirePassword(inputs.Settings, &page{Inputs: inputs})
 }
 
 func (p *page) ServeHTTP(w http.ResponseWriter, r *http.Request) {

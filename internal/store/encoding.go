@@ -16,25 +16,25 @@ import (
 
 var errChecksum = errors.New("a value fails its checksum")
 
-func seal(value []byte) []byte {
+func withChecksum(value []byte) []byte {
 	return append(binary.BigEndian.AppendUint32(make([]byte, 0, crc32.Size+len(value)), crc32.ChecksumIEEE(value)), value...)
 }
 
-// unseal checks the sum, which bbolt does not: one flipped bit could name another client.
-func unseal(sealed []byte) ([]byte, error) {
-	if len(sealed) < crc32.Size || binary.BigEndian.Uint32(sealed) != crc32.ChecksumIEEE(sealed[crc32.Size:]) {
+// verified checks the sum, which bbolt does not: one flipped bit could name another client.
+func verified(stored []byte) ([]byte, error) {
+	if len(stored) < crc32.Size || binary.BigEndian.Uint32(stored) != crc32.ChecksumIEEE(stored[crc32.Size:]) {
 		return nil, errChecksum
 	}
-	return sealed[crc32.Size:], nil
+	return stored[crc32.Size:], nil
 }
 
-// mend undoes the flip of one bit, which the sum can locate.
-func mend(sealed []byte) ([]byte, error) {
-	if len(sealed) < crc32.Size {
+// repairBit undoes the flip of one bit, which the sum can locate.
+func repairBit(stored []byte) ([]byte, error) {
+	if len(stored) < crc32.Size {
 		return nil, errChecksum
 	}
-	value := sealed[crc32.Size:]
-	difference := binary.BigEndian.Uint32(sealed) ^ crc32.ChecksumIEEE(value)
+	value := stored[crc32.Size:]
+	difference := binary.BigEndian.Uint32(stored) ^ crc32.ChecksumIEEE(value)
 	if bits.OnesCount32(difference) == 1 { // in the sum itself
 		return value, nil
 	}
@@ -50,21 +50,21 @@ func mend(sealed []byte) ([]byte, error) {
 	return nil, errChecksum
 }
 
-func marshal[T any](value T) (sealed []byte, err error) {
+func marshal[T any](value T) (stored []byte, err error) {
 	text, err := json.Marshal(value)
-	return seal(text), err
+	return withChecksum(text), err
 }
 
 func put[T any](bucket *bbolt.Bucket, key []byte, value T) error {
-	sealed, err := marshal(value)
+	stored, err := marshal(value)
 	if err != nil {
 		return err
 	}
-	return bucket.Put(key, sealed)
+	return bucket.Put(key, stored)
 }
 
-func decode[T any](sealed []byte, value *T) error {
-	text, err := unseal(sealed)
+func decode[T any](stored []byte, value *T) error {
+	text, err := verified(stored)
 	if err != nil {
 		return err
 	}

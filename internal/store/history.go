@@ -12,6 +12,7 @@ import (
 	"go.etcd.io/bbolt"
 
 	"github.com/edgeban/edgeban/internal/health"
+	"github.com/edgeban/edgeban/internal/store/boltfile"
 )
 
 const (
@@ -76,33 +77,33 @@ func latestOf(events []Event) time.Time {
 }
 
 // checkHistory finds a damaged key, which would hide or drop sound events. It decodes almost no value.
-func checkHistory(values []item) error {
+func checkHistory(values []boltfile.Item) error {
 	var previous uint64
 	for i, it := range values {
-		if len(it.key) != historyKeySize {
+		if len(it.Key) != historyKeySize {
 			return errMisfiled
 		}
-		number, latest := readHistoryKey(it.key)
-		if i > 0 && number != previous+uint64(bytes.Count(it.value, []byte(eventStart))) {
+		number, latest := readHistoryKey(it.Key)
+		if i > 0 && number != previous+uint64(bytes.Count(it.Value, []byte(eventStart))) {
 			return errMisfiled
 		}
 		previous = number
-		if bytes.Contains(it.value, []byte(eventStart+latest.UTC().Format(`"2006-01-02T15:04:05`))) {
+		if bytes.Contains(it.Value, []byte(eventStart+latest.UTC().Format(`"2006-01-02T15:04:05`))) {
 			continue
 		}
 		var events []Event
-		if json.Unmarshal(it.value, &events) != nil || latestOf(events).Unix() != latest.Unix() {
+		if json.Unmarshal(it.Value, &events) != nil || latestOf(events).Unix() != latest.Unix() {
 			return errMisfiled
 		}
 	}
 	return nil
 }
 
-func recoverEvents(values []item) (batches [][]Event) {
-	slices.SortStableFunc(values, func(a, b item) int { return bytes.Compare(a.key, b.key) })
+func recoverEvents(values []boltfile.Item) (batches [][]Event) {
+	slices.SortStableFunc(values, func(a, b boltfile.Item) int { return bytes.Compare(a.Key, b.Key) })
 	for _, it := range values {
 		var events []Event
-		if json.Unmarshal(it.value, &events) == nil {
+		if json.Unmarshal(it.Value, &events) == nil {
 			batches = append(batches, events)
 		}
 	}

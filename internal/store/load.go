@@ -16,6 +16,7 @@ import (
 	"github.com/edgeban/edgeban/internal/guard/apikey"
 	"github.com/edgeban/edgeban/internal/registry"
 	"github.com/edgeban/edgeban/internal/source/file"
+	"github.com/edgeban/edgeban/internal/store/boltfile"
 )
 
 var (
@@ -34,9 +35,9 @@ type loader struct {
 	version      int
 	format1Tail  *file.State
 	unpacker     unpacker
-	history      []item
-	evidenceKept []item
-	faults
+	history      []boltfile.Item
+	evidenceKept []boltfile.Item
+	boltfile.Faults
 }
 
 // load only reads, so that a damaged file stays as it was found. Damage is no error, but the loader's fault.
@@ -55,10 +56,10 @@ func load(path string, toRemake bool) (*loader, error) {
 		return nil, err
 	}
 	l := &loader{toRemake: toRemake, unpacker: unpacker{texts: map[string]string{}}}
-	if err := guarded(func() error { l.read(readPages(mapped[:info.Size()])); return nil }); err != nil {
-		l.lose(err)
+	if err := withoutPanic(func() error { l.read(boltfile.Read(mapped[:info.Size()])); return nil }); err != nil {
+		l.Lose(err)
 	}
-	l.Incomplete = l.lossy
+	l.Incomplete = l.Lossy
 	if l.version > version {
 		err = fmt.Errorf("its format is version %d, not %d: %w", l.version, version, errNewer)
 	}
@@ -68,66 +69,66 @@ func load(path string, toRemake bool) (*loader, error) {
 // A decoder keeps a value of one bucket, or returns why it is none.
 type decoder func(key, value []byte) error
 
-func (l *loader) read(pages *pageReader) {
-	l.faults = pages.faults
-	l.Records = make([]banner.Record, 0, len(pages.buckets[string(ledgerBucket)]))
+func (l *loader) read(pages *boltfile.Contents) {
+	l.Faults = pages.Faults
+	l.Records = make([]banner.Record, 0, len(pages.Buckets[string(ledgerBucket)]))
 	decoders := []decoder{l.readMeta, l.readRecords, l.readEvidence, l.readEntry, l.readUsage, l.readEvents, l.readPosition}
-	strays, missing := pages.strays, false
+	strays, missing := pages.Strays, false
 	for i, name := range buckets {
-		items, found := pages.buckets[string(name)]
-		delete(pages.buckets, string(name))
+		items, found := pages.Buckets[string(name)]
+		delete(pages.Buckets, string(name))
 		// The release had no bucket for logs.
-		missing = missing || !found && (!bytes.Equal(name, logsBucket) || len(pages.buckets) > 0)
+		missing = missing || !found && (!bytes.Equal(name, logsBucket) || len(pages.Buckets) > 0)
 		for _, it := range items {
 			if err := l.decode(it, decoders[i]); err != nil {
-				l.note(err)
+				l.Note(err)
 				strays = append(strays, it)
 			}
 		}
 	}
 	if missing || l.version == 0 {
-		l.lose(errors.New("a part of it is missing"))
-		for _, items := range pages.buckets {
+		l.Lose(errors.New("a part of it is missing"))
+		for _, items := range pages.Buckets {
 			strays = append(strays, items...)
 		}
 	}
 	for _, it := range strays {
 		if !slices.ContainsFunc(decoders, func(d decoder) bool { return l.decode(it, d) == nil }) {
-			l.lossy = true
+			l.Lossy = true
 		}
 	}
-	l.note(checkHistory(l.history))
+	l.Note(checkHistory(l.history))
 	l.finish()
 }
 
-func (l *loader) decode(it item, decode decoder) error {
-	value, err := unseal(it.value)
+func (l *loader) decode(it boltfile.Item, decode decoder) error {
+	value, err := verified(it.Value)
 	if err != nil {
-		l.note(err)
-		value, err = mend(it.value)
+		l.Note(err)
+		value, err = repairBit(it.Value)
 	}
 	if err != nil {
 		return err
 	}
-	return decode(it.key, value)
+	return decode(it.Key, value)
 }
 
 func (l *loader) finish() {
 	if l.format1Tail != nil {
-		l.Tail = *l.format1Tail
+		l.Positions = *l.format1Tail
 	}
-	if l.lossy { // a log whose place is lost would be read from its beginning
-		l.Tail = file.State{}
+	if l.Lossy { // a log whose place is lost would be read from its beginning
+		l.Positions = file.State{}
 	}
-	if l.fault == nil && !l.toRemake {
+	if l.First == nil && !l.toRemake {
 		return
 	}
 	l.events = recoverEvents(l.history)
 	l.evidence = map[BanKey][]string{}
 	for _, it := range l.evidenceKept {
 		var lines []string
-		if json.Unmarshal(it.value, &lines) == nil {
-			l.evidence[banKeyOf(it.key)] = lines
+		if json.Unmarshal(it.Value, &lines) == nil {
+			l.evidence[banKeyOf(it.Key)] = lines
 		}
 	}
 }
@@ -160,7 +161,7 @@ func (l *loader) readRecords(key, value []byte) error {
 		}
 	}
 	if !bytes.Equal(key, clientKey(records[0].Client)) {
-		l.note(errMisfiled)
+		l.Note(errMisfiled)
 	}
 	return nil
 }
@@ -169,7 +170,7 @@ func (l *loader) readEvidence(key, value []byte) error {
 	if !banKeyOf(key).Client.IsValid() || !bytes.HasPrefix(value, []byte(`["`)) {
 		return errMisfiled
 	}
-	l.evidenceKept = append(l.evidenceKept, item{key, value})
+	l.evidenceKept = append(l.evidenceKept, boltfile.Item{key, value})
 	return nil
 }
 
@@ -189,7 +190,7 @@ func (l *loader) readEntry(key, value []byte) error {
 		return err
 	}
 	if entry.ID() != string(key) {
-		l.note(errMisfiled)
+		l.Note(errMisfiled)
 	}
 	l.Entries = append(l.Entries, entry)
 	return nil
@@ -201,7 +202,7 @@ func (l *loader) readUsage(key, value []byte) error {
 		return cmp.Or(err, errMisfiled)
 	}
 	if usage.Consumer != string(key) {
-		l.note(errMisfiled)
+		l.Note(errMisfiled)
 	}
 	l.Usage = append(l.Usage, usage)
 	return nil
@@ -211,21 +212,21 @@ func (l *loader) readEvents(key, value []byte) error {
 	if !bytes.HasPrefix(value, []byte("["+eventStart)) {
 		return errMisfiled
 	}
-	l.history = append(l.history, item{key, value})
+	l.history = append(l.history, boltfile.Item{key, value})
 	return nil
 }
 
 func (l *loader) readPosition(key, value []byte) error {
 	if bytes.Equal(key, patternsKey) {
-		return json.Unmarshal(value, &l.Tail.Patterns)
+		return json.Unmarshal(value, &l.Positions.Patterns)
 	}
 	var position file.Position
 	if err := json.Unmarshal(value, &position); err != nil || position.ID == 0 {
 		return cmp.Or(err, errMisfiled)
 	}
 	if !bytes.Equal(key, positionKey(position.ID)) {
-		l.note(errMisfiled)
+		l.Note(errMisfiled)
 	}
-	l.Tail.Files = append(l.Tail.Files, position)
+	l.Positions.Files = append(l.Positions.Files, position)
 	return nil
 }

@@ -20,11 +20,11 @@ import (
 
 // Contents is what a store held when it was opened.
 type Contents struct {
-	Records []banner.Record
-	Entries []registry.Entry
-	Usage   []apikey.Usage
-	Tail    file.State
-	Alerts  alert.Book
+	Records   []banner.Record
+	Entries   []registry.Entry
+	Usage     []apikey.Usage
+	Positions file.State
+	Alerts    alert.Active
 	// Damage says what was wrong with the file and where it is now. Incomplete is true if that may have cost anything.
 	Damage     string
 	Incomplete bool
@@ -77,7 +77,7 @@ func prepare(path string) (Contents, error) {
 		return Contents{}, create(path, Update{}, asideName(path, "replaced"))
 	case err != nil:
 		return Contents{}, err
-	case l.fault == nil:
+	case l.First == nil:
 		return l.Contents, nil
 	}
 	aside, events := asideName(path, "damaged"), 0
@@ -88,7 +88,7 @@ func prepare(path string) (Contents, error) {
 	if l.Incomplete {
 		outcome = fmt.Sprintf("%d records and %d events of the history were saved from it, and any others are lost. Logs are read from their present ends", len(l.Records), events)
 	}
-	l.Damage = fmt.Sprintf("%s was damaged (%v) and is set aside as %s; %s", path, l.fault, aside, outcome)
+	l.Damage = fmt.Sprintf("%s was damaged (%v) and is set aside as %s; %s", path, l.First, aside, outcome)
 	return l.Contents, create(path, l.update(), aside)
 }
 

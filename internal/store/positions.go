@@ -11,8 +11,8 @@ import (
 	"github.com/edgeban/edgeban/internal/source/file"
 )
 
-// A TailChange is what has changed of the places in the logs.
-type TailChange struct {
+// A PositionChange is what has changed of the places in the logs.
+type PositionChange struct {
 	// Whole is true if Files takes the place of all that is stored.
 	Whole    bool
 	Patterns []string
@@ -20,15 +20,15 @@ type TailChange struct {
 	Gone     []uint64
 }
 
-// savedTail is a state as it is on disk. The zero value knows nothing of that.
-type savedTail struct {
+// savedPositions is a state as it is on disk. The zero value knows nothing of that.
+type savedPositions struct {
 	patterns []string
 	files    map[uint64]file.Position
 }
 
 // changeTo is nil if there is none.
-func (s *savedTail) changeTo(state file.State) *TailChange {
-	change := &TailChange{Whole: s.files == nil, Patterns: state.Patterns}
+func (s *savedPositions) changeTo(state file.State) *PositionChange {
+	change := &PositionChange{Whole: s.files == nil, Patterns: state.Patterns}
 	kept := 0
 	for _, p := range state.Files {
 		saved, known := s.files[p.ID]
@@ -56,7 +56,7 @@ func (s *savedTail) changeTo(state file.State) *TailChange {
 	return change
 }
 
-func (s *savedTail) apply(change *TailChange) {
+func (s *savedPositions) apply(change *PositionChange) {
 	if change.Whole {
 		s.files = map[uint64]file.Position{}
 	}
@@ -71,7 +71,7 @@ func (s *savedTail) apply(change *TailChange) {
 
 func positionKey(id uint64) []byte { return binary.BigEndian.AppendUint64(nil, id) }
 
-func writeTail(tx *bbolt.Tx, change *TailChange) error {
+func writePositions(tx *bbolt.Tx, change *PositionChange) error {
 	if change.Whole {
 		if err := tx.DeleteBucket(logsBucket); err != nil && !errors.Is(err, bolterrors.ErrBucketNotFound) {
 			return err

@@ -84,6 +84,6 @@ func (s *Store) openDraft() error {
 	old := s.db.Swap(db)
 	s.file = info
 	s.broken.Store(false)
-	go func() { _ = guarded(old.Close) }() // which never returns if a fault has left one of its locks held
+	go func() { _ = withoutPanic(old.Close) }() // which never returns if a fault has left one of its locks held
 	return nil
 }

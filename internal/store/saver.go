@@ -29,33 +29,33 @@ const (
 	removalsPerCommit = 4000
 )
 
-// Sources are what a Saver follows.
-type Sources struct {
-	Ledger *banner.Feed
-	Tail   func() file.State
-	Alerts func() alert.Book
+// Inputs are what a Saver follows.
+type Inputs struct {
+	Ledger    *banner.Feed
+	Positions func() file.State
+	Alerts    func() alert.Active
 	// These return what has changed since they were last called.
 	Entries func() []registry.Entry
 	Usage   func() []apikey.Usage
 	// Registry returns all entries, and what each key has used.
 	Registry func() ([]registry.Entry, []apikey.Usage)
-	// Forget is the time before which history is dropped.
-	Forget func() time.Time
+	// HistoryStart is the time before which history is dropped.
+	HistoryStart func() time.Time
 }
 
 // A Saver keeps a store in step with its sources. Nothing that bans ever waits for it.
 type Saver struct {
 	store *Store
-	Sources
+	Inputs
 
-	writing     sync.Mutex
-	unsaved     Update
-	savedTail   savedTail
-	savedAlerts *alert.Book
+	writing        sync.Mutex
+	unsaved        Update
+	savedPositions savedPositions
+	savedAlerts    *alert.Active
 	// behind is true while removals wait in the ledger's feed.
 	behind atomic.Bool
-	// cut is held for writing while changes are taken.
-	cut sync.RWMutex
+	// together is held for writing while changes are taken.
+	together sync.RWMutex
 
 	mu       sync.Mutex
 	evidence map[BanKey][]string
@@ -64,8 +64,8 @@ type Saver struct {
 }
 
 // NewSaver saves nothing before Run or Sync.
-func NewSaver(store *Store, sources Sources) *Saver {
-	return &Saver{store: store, Sources: sources, evidence: map[BanKey][]string{}}
+func NewSaver(store *Store, sources Inputs) *Saver {
+	return &Saver{store: store, Inputs: sources, evidence: map[BanKey][]string{}}
 }
 
 // supersede adds later to the changes of a write that failed.
@@ -95,8 +95,8 @@ func latest(batches [][]Event) [][]Event {
 // Together makes one commit hold all or none of what change does to the ledger and the history.
 // change must not wait for the saver, or for anything that does.
 func (s *Saver) Together(change func()) {
-	s.cut.RLock()
-	defer s.cut.RUnlock()
+	s.together.RLock()
+	defer s.together.RUnlock()
 	change()
 }
 
@@ -182,8 +182,8 @@ func (s *Saver) Sync() error {
 	if err == nil {
 		err = s.store.Write(*u)
 	}
-	if err == nil && u.Tail != nil {
-		s.savedTail.apply(u.Tail)
+	if err == nil && u.Positions != nil {
+		s.savedPositions.apply(u.Positions)
 	}
 
 	s.mu.Lock()
@@ -204,8 +204,8 @@ func (s *Saver) Sync() error {
 
 func (s *Saver) collectLocked(u *Update) {
 	// Taken in this order, the ledger's changes cover all that the others speak of.
-	u.Tail = s.savedTail.changeTo(s.Tail())
-	s.cut.Lock()
+	u.Positions = s.savedPositions.changeTo(s.Positions())
+	s.together.Lock()
 	s.mu.Lock()
 	u.Evidence = s.evidence
 	s.evidence = map[BanKey][]string{}
@@ -213,22 +213,22 @@ func (s *Saver) collectLocked(u *Update) {
 	s.events = nil
 	s.mu.Unlock()
 	changes, more := s.Ledger.TakeSome(removalsPerCommit)
-	s.cut.Unlock()
+	s.together.Unlock()
 	u.Changes = supersede(u.Changes, changes)
 	s.behind.Store(more)
 
 	u.addUsage(s.Usage())
 	u.Entries = append(u.Entries, s.Entries()...)
-	u.Forget = s.Forget()
+	u.HistoryStart = s.HistoryStart()
 	u.Alerts = nil
-	if book := s.Alerts(); !reflect.DeepEqual(&book, s.savedAlerts) {
-		u.Alerts = &book
+	if active := s.Alerts(); !reflect.DeepEqual(&active, s.savedAlerts) {
+		u.Alerts = &active
 	}
 }
 
 // everythingLocked leaves the places in the logs and the alerts to the next write.
 func (s *Saver) everythingLocked() Update {
-	s.savedTail = savedTail{}
+	s.savedPositions = savedPositions{}
 	s.savedAlerts = nil
 	s.unsaved.Changes = nil
 	entries, usage := s.Registry()

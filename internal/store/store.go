@@ -27,15 +27,15 @@ import (
 
 // version is that of the format. Each value stands behind its CRC-32, and is JSON apart from the ledger's:
 //
-//	meta      "version": a number; "alerts": an alert.Book
+//	meta      "version": a number; "alerts": an alert.Active
 //	ledger    client: its banner.Records, packed
 //	evidence  client, "/", jail: the lines of its latest ban there
 //	registry  an entry's ID: the registry.Entry
 //	usage     consumer: its apikey.Usage
 //	history   a number and a time: some Events
-//	logs      "patterns": those of a tailer.State; an ID: its tailer.Position
+//	logs      "patterns": those of a file.State; an ID: its file.Position
 //
-// A file without logs has the whole tailer.State as "tail" in meta. Either kind opens in any edgeban of this version.
+// A file without logs has the whole file.State as "tail" in meta. Either kind opens in any edgeban of this version.
 const version = 1
 
 var (
@@ -81,11 +81,11 @@ type Update struct {
 	Usage    map[string]apikey.Usage
 	// Events are in batches, so that many are never copied.
 	Events [][]Event
-	// Forget is the time before which events are dropped.
-	Forget time.Time
+	// HistoryStart is the time before which events are dropped.
+	HistoryStart time.Time
 	// These are nil if they have not changed.
-	Tail   *TailChange
-	Alerts *alert.Book
+	Positions *PositionChange
+	Alerts    *alert.Active
 }
 
 func (u *Update) addUsage(all []apikey.Usage) {
@@ -98,7 +98,7 @@ func (u *Update) addUsage(all []apikey.Usage) {
 }
 
 func (u *Update) isEmpty() bool {
-	return len(u.Changes)+len(u.Evidence)+len(u.Events)+len(u.Entries)+len(u.Usage) == 0 && u.Tail == nil && u.Alerts == nil
+	return len(u.Changes)+len(u.Evidence)+len(u.Events)+len(u.Entries)+len(u.Usage) == 0 && u.Positions == nil && u.Alerts == nil
 }
 
 // Write returns once the update is on disk. It is one transaction, so that after a crash the bans, their
@@ -145,7 +145,7 @@ func writeClient(ledger *bbolt.Bucket, evidence *bbolt.Cursor, key []byte, recor
 	if len(records) == 0 {
 		return ledger.Delete(key)
 	}
-	return ledger.Put(key, seal(pack(records)))
+	return ledger.Put(key, withChecksum(pack(records)))
 }
 
 func writeRest(tx *bbolt.Tx, u Update) error {
@@ -175,12 +175,12 @@ func writeRest(tx *bbolt.Tx, u Update) error {
 			return err
 		}
 	}
-	if u.Tail != nil {
-		if err := writeTail(tx, u.Tail); err != nil {
+	if u.Positions != nil {
+		if err := writePositions(tx, u.Positions); err != nil {
 			return err
 		}
 	}
-	return writeHistory(tx.Bucket(historyBucket), u.Events, u.Forget)
+	return writeHistory(tx.Bucket(historyBucket), u.Events, u.HistoryStart)
 }
 
 // Evidence returns the lines stored with a ban, if any.
@@ -208,15 +208,15 @@ func (s *Store) use(do func(*bbolt.DB) error) error {
 		return errDamaged
 	}
 	db := s.db.Load()
-	err := guarded(func() error { return do(db) })
+	err := withoutPanic(func() error { return do(db) })
 	if errors.Is(err, errDamaged) && db == s.db.Load() {
 		s.broken.Store(true)
 	}
 	return err
 }
 
-// guarded turns what bbolt does on a damaged file, a panic or a memory fault, into an error.
-func guarded(use func() error) (err error) {
+// withoutPanic turns what bbolt does on a damaged file, a panic or a memory fault, into an error.
+func withoutPanic(use func() error) (err error) {
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
 	defer func() {
 		if r := recover(); r != nil {

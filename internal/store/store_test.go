@@ -61,7 +61,7 @@ func written(t *testing.T, bans int) (path string, records []banner.Record) {
 		lifting.Changes = append(lifting.Changes, banner.Change{Client: change.Client})
 	}
 	last := banning(0, bans)
-	last.Tail = new(savedTail).changeTo(file.State{Patterns: []string{"/a"}, Files: []file.Position{{ID: 1, Path: "/a"}}})
+	last.Positions = new(savedPositions).changeTo(file.State{Patterns: []string{"/a"}, Files: []file.Position{{ID: 1, Path: "/a"}}})
 	must(t, errors.Join(s.Write(lifted), s.Write(lifting), s.Write(last), s.Close()))
 	for i := range bans {
 		records = append(records, banOf(i))
@@ -73,15 +73,15 @@ func written(t *testing.T, bans int) (path string, records []banner.Record) {
 type flipTrial struct {
 	t       *testing.T
 	path    string
-	sound   []byte
+	valid   []byte
 	records map[banner.Record]bool
 }
 
 func newFlipTrial(t *testing.T) *flipTrial {
 	path, records := written(t, 3000)
-	sound, err := os.ReadFile(path)
+	valid, err := os.ReadFile(path)
 	must(t, err)
-	trial := &flipTrial{t: t, path: path, sound: sound, records: map[banner.Record]bool{}}
+	trial := &flipTrial{t: t, path: path, valid: valid, records: map[banner.Record]bool{}}
 	for _, r := range records {
 		trial.records[r] = true
 	}
@@ -101,8 +101,8 @@ func (f *flipTrial) open(damaged []byte, what string) (share float64, noticed bo
 		t.Fatalf("%s: a record came up that the state did not hold", what)
 	}
 	share = float64(min(len(contents.Records), len(events))) / float64(len(f.records))
-	if share > 1 || (share < 1 || len(contents.Tail.Files) != 1) && (!contents.Incomplete || contents.Damage == "") {
-		t.Fatalf("%s: %d records, %d events, %v, damage %q", what, len(contents.Records), len(events), contents.Tail, contents.Damage)
+	if share > 1 || (share < 1 || len(contents.Positions.Files) != 1) && (!contents.Incomplete || contents.Damage == "") {
+		t.Fatalf("%s: %d records, %d events, %v, damage %q", what, len(contents.Records), len(events), contents.Positions, contents.Damage)
 	}
 	if contents.Damage != "" {
 		aside, _ := filepath.Glob(f.path + ".damaged-*")
@@ -114,8 +114,8 @@ func (f *flipTrial) open(damaged []byte, what string) (share float64, noticed bo
 	// Damage that went unnoticed would spread at the next write.
 	again, err := load(f.path, false)
 	must(t, err)
-	if again.fault != nil || len(again.Records) != len(contents.Records)+100 {
-		t.Fatalf("%s: after a write, %d records and %v", what, len(again.Records), again.fault)
+	if again.First != nil || len(again.Records) != len(contents.Records)+100 {
+		t.Fatalf("%s: after a write, %d records and %v", what, len(again.Records), again.First)
 	}
 	return share, contents.Damage != ""
 }
@@ -124,7 +124,7 @@ func (f *flipTrial) open(damaged []byte, what string) (share float64, noticed bo
 func (f *flipTrial) flip(bits []int) (noticed int) {
 	least := 1.0
 	for _, bit := range bits {
-		damaged := bytes.Clone(f.sound)
+		damaged := bytes.Clone(f.valid)
 		what := fmt.Sprintf("bit %d of byte %d of page %d", bit%8, bit/8%os.Getpagesize(), bit/8/os.Getpagesize())
 		damaged[bit/8] ^= 1 << (bit % 8)
 		share, wasNoticed := f.open(damaged, what)
@@ -145,7 +145,7 @@ var flips = flag.Int("flips", 150, "how many bits of a state to flip, one at a t
 func TestAFlippedBitCostsLittleAndIsReported(t *testing.T) {
 	trial := newFlipTrial(t)
 	random := rand.New(rand.NewPCG(9, 10))
-	used := len(bytes.TrimRight(trial.sound, "\x00"))
+	used := len(bytes.TrimRight(trial.valid, "\x00"))
 	var anywhere, inHeaders []int
 	for range *flips {
 		anywhere = append(anywhere, random.IntN(8*used))
@@ -162,9 +162,9 @@ func TestAFileThatIsCutShortOrHasALostPageOpens(t *testing.T) {
 	trial := newFlipTrial(t)
 	random := rand.New(rand.NewPCG(11, 12))
 	for range 20 {
-		size := random.IntN(len(trial.sound))
-		trial.open(trial.sound[:size], fmt.Sprint("cut to ", size))
-		damaged := bytes.Clone(trial.sound)
+		size := random.IntN(len(trial.valid))
+		trial.open(trial.valid[:size], fmt.Sprint("cut to ", size))
+		damaged := bytes.Clone(trial.valid)
 		page := size / os.Getpagesize()
 		clear(damaged[page*os.Getpagesize():][:os.Getpagesize()])
 		trial.open(damaged, fmt.Sprint("without page ", page))
@@ -181,7 +181,7 @@ func TestNoStateThatWasWrittenSoundlyIsTakenForDamaged(t *testing.T) {
 	for round := range 150 {
 		from := random.IntN(20_000)
 		u := banning(from, from+random.IntN(1<<random.IntN(14)))
-		u.Forget = start.Add(time.Duration(random.IntN(20_000)) * time.Second)
+		u.HistoryStart = start.Add(time.Duration(random.IntN(20_000)) * time.Second)
 		for i, change := range u.Changes {
 			held[change.Client] = true
 			if round%3 > 0 {
@@ -192,21 +192,21 @@ func TestNoStateThatWasWrittenSoundlyIsTakenForDamaged(t *testing.T) {
 		must(t, s.Write(u))
 		l, err := load(path, false)
 		must(t, err)
-		if l.fault != nil || len(l.Records) != len(held) {
-			t.Fatalf("round %d: %d records of %d, and %v", round, len(l.Records), len(held), l.fault)
+		if l.First != nil || len(l.Records) != len(held) {
+			t.Fatalf("round %d: %d records of %d, and %v", round, len(l.Records), len(held), l.First)
 		}
 	}
 }
 
 func TestOnlyThePlacesThatChangedAreWritten(t *testing.T) {
-	var saved savedTail
+	var saved savedPositions
 	state := file.State{Patterns: []string{"/*"}, Files: []file.Position{{ID: 1}, {ID: 2}, {ID: 3}}}
 	saved.apply(saved.changeTo(state))
 	if change := saved.changeTo(state); change != nil {
 		t.Fatal(change)
 	}
 	state.Files = []file.Position{{ID: 1}, {ID: 2, Offset: 5}}
-	want := &TailChange{Patterns: state.Patterns, Files: state.Files[1:], Gone: []uint64{3}}
+	want := &PositionChange{Patterns: state.Patterns, Files: state.Files[1:], Gone: []uint64{3}}
 	if change := saved.changeTo(state); !reflect.DeepEqual(change, want) {
 		t.Fatal(change)
 	}
@@ -257,4 +257,22 @@ func FuzzWhatUnpacksIsPackedTheSameAgain(f *testing.F) {
 			}
 		}
 	})
+}
+
+func TestARecordOfALaterVersionsKindIsNoDamage(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "state.db")
+	s, _, err := Open(path)
+	must(t, err)
+	known := banOf(1)
+	later := known
+	later.Enforce = "challenge"
+	must(t, s.Write(Update{Changes: []banner.Change{{Client: known.Client, After: []banner.Record{later, known}}}}))
+	must(t, s.Close())
+
+	s, contents, err := Open(path)
+	must(t, err)
+	defer s.Close()
+	if contents.Damage != "" || len(contents.Records) != 1 || contents.Records[0].Enforce != known.Enforce {
+		t.Fatalf("%+v", contents)
+	}
 }

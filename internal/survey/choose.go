@@ -90,7 +90,7 @@ func choose(events []Event) (chosen []*Log) {
 		}
 	}
 	slices.SortStableFunc(candidates, func(a, b *candidate) int {
-		return cmp.Or(cmp.Compare(len(b.always), len(a.always)), cmp.Compare(a.lacks(), b.lacks()))
+		return cmp.Or(cmp.Compare(len(b.always), len(a.always)), cmp.Compare(a.drawbacks(), b.drawbacks()))
 	})
 	held := make([]bool, len(events))
 	for _, c := range candidates {
@@ -105,14 +105,14 @@ func choose(events []Event) (chosen []*Log) {
 	return chosen
 }
 
-// lacks counts what makes a log the worse of two with the same requests.
-func (l *Log) lacks() (n int) {
+// drawbacks counts what makes a log the worse of two with the same requests.
+func (l *Log) drawbacks() (n int) {
 	for _, format := range l.Formats {
 		if nginxlog.Lacking([][]string{filter.PathVariables}, format.Compiled.Has) != "" || !format.Compiled.HasTime() {
 			n++
 		}
 	}
-	if l.Flush > tolerableFlush {
+	if l.Flush > TolerableFlush {
 		n++
 	}
 	return n
@@ -120,7 +120,7 @@ func (l *Log) lacks() (n int) {
 
 func (s *Survey) adviseOnBuffer(log *Log) {
 	switch {
-	case log.Flush <= tolerableFlush:
+	case log.Flush <= TolerableFlush:
 	case log.buffered.Option("flush") == "":
 		s.Advice.Warn(log.buffered, "without flush, lines wait until the buffer is full, and so do bans", withQuickFlush(log.buffered))
 	default:

@@ -1,9 +1,7 @@
 package survey
 
 import (
-	"net/http"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/edgeban/edgeban/internal/nginxconf"
@@ -27,8 +25,8 @@ type Write struct {
 	// Format is nil in an error log.
 	Format *Format
 	// conditional is true if only some such events are logged, and dodge names a variable by which a client decides.
-	conditional bool
-	dodge       string
+	conditional  bool
+	clientSwitch string
 }
 
 // Usable reports whether edgeban can count what is written.
@@ -77,7 +75,7 @@ func (s *Survey) answer(block *nginxconf.Directive, status int, path string) Eve
 		}
 		w.conditional = slices.ContainsFunc(condition.Values, func(value string) bool { return isFalse(value) || strings.HasPrefix(value, "$") })
 		if i := slices.IndexFunc(condition.Inputs, isClientText); i >= 0 && w.conditional {
-			w.dodge = condition.Inputs[i]
+			w.clientSwitch = condition.Inputs[i]
 		}
 		e.Writes = append(e.Writes, w)
 	}
@@ -86,79 +84,18 @@ func (s *Survey) answer(block *nginxconf.Directive, status int, path string) Eve
 
 // refusal follows an error_page, which can change both the status and the log.
 func (s *Survey) refusal(site *Site, status int) Event {
-	page := ErrorPage(site.Directive, status)
+	page := nginxconf.ErrorPage(site.Directive, status)
 	if page == nil || status == closeConnection {
 		return s.answer(site.Directive, status, site.path)
 	}
-	block, shown := followErrorPage(site.Directive, page, status)
+	block, shown := nginxconf.FollowErrorPage(site.Directive, page, status)
 	e := s.answer(block, shown, site.path)
 	e.ErrorPage = page
-	e.PageFile = fileOf(block, targetOf(page))
+	e.PageFile = nginxconf.StaticFile(block, nginxconf.ErrorPageTarget(page))
 	return e
 }
 
-// fileOf is the file with which a block answers a path. It is empty where anything but root and alias has a say.
-func fileOf(block *nginxconf.Directive, path string) string {
-	isOwn := func(name string) bool { return block.Own(name) != nil }
-	haveASay := []string{"return", "rewrite", "try_files", "if", "content_by_lua_block", "content_by_lua_file"}
-	if block.Pass() != nil || slices.ContainsFunc(haveASay, isOwn) {
-		return ""
-	}
-	file := block.Setting("root").Arg(0) + path
-	if alias := block.Setting("alias"); alias != nil {
-		_, prefix := alias.Parent.Pattern()
-		file = alias.Arg(0) + strings.TrimPrefix(path, prefix)
-	}
-	// A relative root, as the default is, lies under a prefix that nginx -T does not show.
-	if !strings.HasPrefix(path, "/") || !strings.HasPrefix(file, "/") || file == path || strings.Contains(file, "$") {
-		return ""
-	}
-	return file
-}
-
 const closeConnection = 444
-
-// ErrorPage is the one for a status that is effective in a block, or nil.
-func ErrorPage(block *nginxconf.Directive, status int) *nginxconf.Directive {
-	for _, page := range block.Effective("error_page") {
-		if slices.Contains(page.Args, strconv.Itoa(status)) {
-			return page
-		}
-	}
-	return nil
-}
-
-// targetOf is where an error_page leads, without the query.
-func targetOf(page *nginxconf.Directive) string {
-	target, _, _ := strings.Cut(page.Arg(len(page.Args)-1), "?")
-	return target
-}
-
-func followErrorPage(from, page *nginxconf.Directive, status int) (block *nginxconf.Directive, shown int) {
-	target := targetOf(page)
-	override, overrides := strings.CutPrefix(page.Arg(max(len(page.Args)-2, 0)), "=")
-	if !strings.HasPrefix(target, "/") && !strings.HasPrefix(target, "@") {
-		return from, http.StatusFound
-	}
-	block = from.Server().Locate(target, nil)
-	if fixed, err := strconv.Atoi(override); overrides && err == nil {
-		return block, fixed
-	}
-	for _, answer := range block.Own("return") {
-		code, err := strconv.Atoi(answer.Arg(0))
-		if err != nil {
-			return block, http.StatusFound
-		}
-		// A return with a text keeps the status of the refusal.
-		if overrides || len(answer.Args) == 1 || code/100 == 3 {
-			return block, code
-		}
-	}
-	if overrides {
-		return block, http.StatusOK
-	}
-	return block, status
-}
 
 var errorLevels = []string{"debug", "info", "notice", "warn", "error", "crit", "alert", "emerg"}
 

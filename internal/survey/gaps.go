@@ -115,8 +115,8 @@ func (s *Survey) adviseOnRefusal(site *Site, limit Limit) {
 		s.Advice.Warn(refusal.ErrorPage, fmt.Sprintf("%s, since this error_page logs them with status %d: let it keep theirs", noBan, refusal.Status), "error_page 429 /429.html;")
 	case len(usable) == 0:
 		s.explain(noBan, refusal)
-	case !slices.ContainsFunc(usable, func(w Write) bool { return w.dodge == "" }):
-		s.Advice.Warn(usable[0].Directive, "this log's condition depends on $"+usable[0].dodge+", by which a client can keep out of it, and so escape a ban: log its refusals too", logRefusals...)
+	case !slices.ContainsFunc(usable, func(w Write) bool { return w.clientSwitch == "" }):
+		s.Advice.Warn(usable[0].Directive, "this log's condition depends on $"+usable[0].clientSwitch+", by which a client can keep out of it, and so escape a ban: log its refusals too", logRefusals...)
 	case !s.countsWithoutErrorLine(refusal) && !limit.ErrorLine.Readable():
 		s.explain(fmt.Sprintf("%s, since only the error log tells them from other %ds", noBan, refusal.Status), limit.ErrorLine)
 	default:
@@ -155,8 +155,8 @@ func (s *Survey) explain(effect string, e Event) {
 // adviseOnMethod speaks of failed logins, which nginx logs as GET once an error_page has led to another path.
 func (s *Survey) adviseOnMethod(site *Site) {
 	for _, status := range []int{http.StatusUnauthorized, http.StatusForbidden} {
-		page := ErrorPage(site.Directive, status)
-		if page == nil || !strings.HasPrefix(targetOf(page), "/") {
+		page := nginxconf.ErrorPage(site.Directive, status)
+		if page == nil || !strings.HasPrefix(nginxconf.ErrorPageTarget(page), "/") {
 			continue
 		}
 		for _, w := range s.refusal(site, status).Writes {

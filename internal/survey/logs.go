@@ -11,16 +11,17 @@ import (
 	"github.com/edgeban/edgeban/internal/nginxconf"
 	"github.com/edgeban/edgeban/internal/parse"
 	"github.com/edgeban/edgeban/internal/parse/nginxlog"
+	"github.com/edgeban/edgeban/internal/source"
 )
 
 const (
 	accessLog = "access_log"
 	errorLog  = "error_log"
 
-	// tolerableFlush is how long a ban may wait for a buffer without a word.
-	tolerableFlush = 10 * time.Second
+	// TolerableFlush is how long a ban may wait for a buffer without a word.
+	TolerableFlush = 10 * time.Second
 	// withoutFlush stands for the wait of a buffer that is written only when full.
-	withoutFlush = 10 * time.Minute
+	withoutFlush = source.MaxDelay
 )
 
 // A Log is a file that nginx writes, or a glob if its path has variables.

@@ -1,6 +1,7 @@
 package survey
 
 import (
+	"fmt"
 	"reflect"
 	"strings"
 	"testing"
@@ -18,4 +19,24 @@ func FuzzACommentChangesNothingInADump(f *testing.F) {
 			t.Fatalf("%+v, but with a comment %+v (%v)", plain, commented, err)
 		}
 	})
+}
+
+func TestALimitOrAHeaderIsJudgedByItsValues(t *testing.T) {
+	const unlimited, hiddenProxy = "nginx limits nothing", "a proxy seems to stand in front"
+	for _, c := range []struct{ http, location, want string }{
+		{`map $uri $key { default ""; }`, "", unlimited},
+		{`map $uri $key { default $binary_remote_addr; }`, "", ""},
+		{`map $uri $key { default $remote_addr; } map $http_x_forwarded_for $chain { "" $remote_addr; default "$http_x_forwarded_for, $remote_addr"; }`, "proxy_set_header X-Forwarded-For $chain;", ""},
+		{`map $uri $key { default $remote_addr; }`, "proxy_set_header X-Real-IP $http_x_forwarded_for;", hiddenProxy},
+	} {
+		s, err := Read("# configuration file /etc/nginx/nginx.conf:\nhttp { " + c.http + " limit_req_zone $key zone=z:1m rate=1r/s; limit_req_status 429;\n" +
+			"server { listen 80; location / { limit_req zone=z; proxy_pass http://127.0.0.1:8000; " + c.location + " } } }")
+		if err != nil {
+			t.Fatal(err)
+		}
+		warnings := s.Advice.Warnings()
+		if got := fmt.Sprint(warnings); !strings.Contains(got, c.want) || c.want == "" && len(warnings) > 0 {
+			t.Errorf("%s %s: got %s", c.http, c.location, got)
+		}
+	}
 }

@@ -94,7 +94,7 @@ func BenchmarkAMillionBans(b *testing.B) {
 			for unit, d := range map[string]*lab.Daemon{"one-more-ms": full, "first-ms": empty} {
 				time.Sleep(20 * time.Millisecond)
 				began := time.Now()
-				_, err := control.Ban.Call(b.Context(), d.Path("control.sock"), control.Order{Clients: further[:1], For: time.Hour})
+				_, err := control.Ban.Call(b.Context(), d.Path("control.sock"), control.BanRequest{Clients: further[:1], For: time.Hour})
 				lab.Must(b, err)
 				r.add(unit, milliseconds(time.Since(began)))
 			}

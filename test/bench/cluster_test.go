@@ -42,7 +42,7 @@ func BenchmarkBanToDropOnAnotherHost(b *testing.B) {
 
 			time.Sleep(5 * time.Millisecond)
 			began = time.Now()
-			_, err := control.Ban.Call(b.Context(), first.Path("control.sock"), control.Order{Clients: []string{addr}, For: time.Hour})
+			_, err := control.Ban.Call(b.Context(), first.Path("control.sock"), control.BanRequest{Clients: []string{addr}, For: time.Hour})
 			lab.Must(b, err)
 			spread = append(spread, milliseconds(await(b, dropped).Sub(began)))
 		}

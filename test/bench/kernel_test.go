@@ -37,7 +37,7 @@ func await(b *testing.B, commits <-chan time.Time) time.Time {
 	select {
 	case at := <-commits:
 		return at
-	case <-time.After(lab.Patience):
+	case <-time.After(lab.Timeout):
 		b.Fatal("no ban reached the kernel")
 		return time.Time{}
 	}

@@ -42,7 +42,7 @@ func (p *prober) status() error {
 // ban returns once a flooder's lines have put it in the kernel.
 func (p *prober) ban() error {
 	p.next = p.next.Next()
-	for deadline := time.Now().Add(lab.Patience); time.Now().Before(deadline); {
+	for deadline := time.Now().Add(lab.Timeout); time.Now().Before(deadline); {
 		// An unban of all may void the first.
 		p.d.Log(lab.AccessLinesAt(time.Now().Add(time.Second), 30, p.next.String(), 429))
 		for range 100 {

@@ -72,7 +72,7 @@ const failure = "an error"
 
 // send returns the layer that refused the request, if any. Honest clients solve a challenge, as a browser does.
 func (a *actor) send(client *lab.Client, r request) (layer string) {
-	patience, method := lab.Patience, http.MethodGet
+	patience, method := lab.Timeout, http.MethodGet
 	if !a.honest() {
 		patience = 5 * time.Second
 	}

@@ -63,7 +63,7 @@ func (b *Browser) Call(method, params string) Answer {
 	b.t.Helper()
 	b.sent++
 	_, err := fmt.Fprintf(b.commands, `{"id": %d, "method": %q, "params": %s, "sessionId": %q}`+"\x00", b.sent, method, params, b.session)
-	Must(b.t, errors.Join(err, b.answers.SetReadDeadline(time.Now().Add(2*Patience))))
+	Must(b.t, errors.Join(err, b.answers.SetReadDeadline(time.Now().Add(2*Timeout))))
 	for {
 		var reply struct {
 			ID     int

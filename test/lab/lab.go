@@ -20,8 +20,8 @@ import (
 
 const binaryVariable = "EDGEBAN_LAB_BINARY"
 
-// Patience is how long a test waits for what must happen. It is long, since only a failure uses it up.
-const Patience = 30 * time.Second
+// Timeout is how long a test waits for what must happen. It is long, since only a failure uses it up.
+const Timeout = 30 * time.Second
 
 // Binary is the path of the edgeban under test.
 func Binary() string { return os.Getenv(binaryVariable) }
@@ -103,7 +103,7 @@ func furnish() error {
 // Eventually waits until something holds.
 func Eventually(t testing.TB, what string, holds func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(Patience); !holds(); time.Sleep(20 * time.Millisecond) {
+	for deadline := time.Now().Add(Timeout); !holds(); time.Sleep(20 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatalf("waited in vain until %s", what)
 		}

@@ -133,7 +133,7 @@ func (p *Process) Stop() {
 	p.Signal(syscall.SIGTERM)
 	select {
 	case <-p.done:
-	case <-time.After(Patience):
+	case <-time.After(Timeout):
 		p.t.Fatal("the process ignores SIGTERM")
 	}
 	if !p.command.ProcessState.Success() {

@@ -41,7 +41,7 @@ func (h *Host) From(addr string) *Client {
 	}}
 	h.t.Cleanup(transport.CloseIdleConnections)
 	keepRedirects := func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
-	return &Client{&http.Client{Transport: transport, Timeout: Patience, CheckRedirect: keepRedirects}, addr, h}
+	return &Client{&http.Client{Transport: transport, Timeout: Timeout, CheckRedirect: keepRedirects}, addr, h}
 }
 
 // Try makes a request. Each header is written as "Name: value".

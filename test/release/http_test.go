@@ -79,7 +79,7 @@ func routesOf(d daemon) list {
 		}{
 			{"metrics", metricsAddr, local},
 			{"gate", gateAddr, local},
-			{"control", "localhost", &http.Client{Transport: control, Timeout: lab.Patience}},
+			{"control", "localhost", &http.Client{Transport: control, Timeout: lab.Timeout}},
 		} {
 			response, err := listener.client.Get("http://" + listener.addr + path)
 			lab.Must(d.t, err)

@@ -29,8 +29,8 @@ type Scope struct {
 	comments bool
 	// Used gathers the keys that were asked for.
 	Used map[string]bool
-	// budget is the substitutions that one value may still make, so that none doubles itself for ever.
-	budget int
+	// substitutionsLeft is the substitutions that one value may still make, so that none doubles itself for ever.
+	substitutionsLeft int
 }
 
 var (
@@ -40,7 +40,7 @@ var (
 
 // Expand takes text from a value, so that %(known/name)s can mean what the earlier files said.
 func (s *Scope) Expand(text string, from *ini.Value) (string, error) {
-	s.budget = 10_000
+	s.substitutionsLeft = 10_000
 	text, err := s.variables(text, s.Section, from.Layer, 0)
 	for round := 0; s.Tags && err == nil; round++ {
 		before := text
@@ -94,8 +94,8 @@ func (s *Scope) variables(text, section string, layer, depth int) (_ string, err
 }
 
 func (s *Scope) lookUp(name, section string, layer, depth int, asTag bool) (text string, found bool, err error) {
-	s.budget--
-	if depth > maxNesting || s.budget < 0 {
+	s.substitutionsLeft--
+	if depth > maxNesting || s.substitutionsLeft < 0 {
 		return "", false, errEndless
 	}
 	place, key, qualified := strings.Cut(name, "/")

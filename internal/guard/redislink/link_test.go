@@ -64,7 +64,8 @@ func TestCloseEndsTheSearchForALostRedis(t *testing.T) {
 	client.AddHook(slowRedis{delay: time.Hour})
 	synctest.Test(t, func(t *testing.T) {
 		link := New(client, "test")
-		if err := link.Run(probeScript, nil).Err(); !errors.Is(err, context.DeadlineExceeded) {
+		link.Run(probeScript, nil)
+		if err := link.Err(); !errors.Is(err, context.DeadlineExceeded) {
 			t.Fatal(err)
 		}
 		time.Sleep(time.Minute)

@@ -44,20 +44,20 @@ var addressInUser = regexp.MustCompile(`(?:^| )[0-9A-Fa-f]*[.:][0-9A-Fa-f.:]+ - 
 // Where that is a raw Host header, "x 192.0.2.1 - a" makes the true address look like part of the
 // user name. Such a line is believed only if the file has shown no hosts, or the host has a port.
 func (l *Line) settleHost(hosted bool) error {
-	user := l.span(l.layout.addr + 1)
+	user := l.spanText(l.layout.addr + 1)
 	if len(user) < len("::1 - ") || !addressInUser.Match(user) {
 		l.fileHasHosts = hosted
 		return nil
 	}
-	if hosted && bytes.IndexByte(l.span(0), ':') >= 0 || !hosted && !l.fileHasHosts {
+	if hosted && bytes.IndexByte(l.spanText(0), ':') >= 0 || !hosted && !l.fileHasHosts {
 		return nil
 	}
 	return ErrAmbiguous
 }
 
 func (l *layout) parse(raw []byte, line *Line) error {
-	if len(line.spans) < len(l.tangles) {
-		line.spans = make([]span, len(l.tangles))
+	if len(line.spans) < len(l.ambiguous) {
+		line.spans = make([]span, len(l.ambiguous))
 	}
 	line.Raw = raw
 	line.IsError = false
@@ -72,7 +72,7 @@ func (l *layout) parse(raw []byte, line *Line) error {
 		end := at + g.first.width
 		switch g.ending {
 		case afterRun:
-			end += g.first.alphabet.run(raw[at:])
+			end += g.first.chars.run(raw[at:])
 		case atStop:
 			end += bytes.IndexByte(raw[at:], g.stop)
 			if end < at {
@@ -136,7 +136,7 @@ func (g *group) split(raw []byte, start, end int, spans []span) bool {
 	for i := range g.backward {
 		v := &g.backward[i]
 		from := end - v.width
-		for v.width == 0 && from > start && v.alphabet.holds[raw[from-1]] {
+		for v.width == 0 && from > start && v.chars.holds[raw[from-1]] {
 			from--
 		}
 		spans[v.slot] = span{from, end}
@@ -146,7 +146,7 @@ func (g *group) split(raw []byte, start, end int, spans []span) bool {
 		}
 	}
 	spans[g.first.slot] = span{start, end}
-	return g.tangle != nil || g.first.alphabet.spells(raw[start:end])
+	return g.ambiguous != nil || g.first.chars.holdsAll(raw[start:end])
 }
 
 func hasAt(raw []byte, at int, literal string) bool {

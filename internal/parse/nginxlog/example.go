@@ -1,8 +1,6 @@
 package nginxlog
 
-import (
-	"strings"
-)
+import "strings"
 
 // Reads reports whether one of the formats finds the client and the status in the lines that nginx writes in another.
 func Reads(formats []*Format, written *Format) bool {
@@ -44,5 +42,5 @@ func exampleValue(variable string) string {
 	case "host", "server_name", "http_host":
 		return "shop.example"
 	}
-	return "1" // which every alphabet has
+	return "1" // which every character set has
 }

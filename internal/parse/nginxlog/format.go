@@ -102,7 +102,7 @@ func (f *Format) HasTime() bool { return f.layout.time >= 0 }
 // one, with nothing to part them that a client cannot write. A client can then make it unreadable.
 func (f *Format) Exposed(variable string) bool {
 	slot, has := f.layout.slots[variable]
-	return has && f.layout.tangles[slot] != nil
+	return has && f.layout.ambiguous[slot] != nil
 }
 
 var (

@@ -15,8 +15,8 @@ type layout struct {
 	json    bool
 	openEnd bool // further fields may follow
 
-	slots   map[string]int
-	tangles []*tangle // by slot; nil where the layout itself finds the variable
+	slots     map[string]int
+	ambiguous []*ambiguousRun // by slot; nil where the layout itself finds the variable
 
 	// The slots that every line needs, or -1.
 	addr, status, time, protocol int
@@ -27,10 +27,10 @@ type layout struct {
 // at a byte that nothing in it can hold, or at the end of the line.
 type group struct {
 	// first is what remains once the variables of backward are cut off the end, last one first.
-	// If tangle is set, that remainder holds several variables.
-	first    variable
-	backward []variable
-	tangle   *tangle
+	// If ambiguous is set, that remainder holds several variables.
+	first     variable
+	backward  []variable
+	ambiguous *ambiguousRun
 
 	suffix string // the literal before the stop byte
 	stop   byte   // 0 at the end of the line
@@ -52,14 +52,14 @@ const (
 )
 
 func (g *group) chooseEnding(json bool) {
-	single := g.backward == nil && g.tangle == nil && g.suffix == ""
-	g.whole = single && g.first.alphabet.open
+	single := g.backward == nil && g.ambiguous == nil && g.suffix == ""
+	g.whole = single && g.first.chars.wide
 	switch {
 	case g.first.width > 0:
 		g.ending = afterWidth
-	case g.stop == 0 || json && g.stop == '"' && (!single || g.first.alphabet.open):
+	case g.stop == 0 || json && g.stop == '"' && (!single || g.first.chars.wide):
 		g.ending = elsewhere
-	case single && !g.first.alphabet.open:
+	case single && !g.first.chars.wide:
 		g.ending, g.whole = afterRun, true
 	default:
 		g.ending = atStop
@@ -81,10 +81,10 @@ func compileLayout(text string, json bool) (*layout, error) {
 			l.slots[name] = slot
 		}
 		v := variable{slot: slot, after: literals[slot+1]}
-		v.alphabet, v.width = describe(name)
+		v.chars, v.width = describe(name)
 		variables = append(variables, v)
 	}
-	l.tangles = make([]*tangle, len(variables))
+	l.ambiguous = make([]*ambiguousRun, len(variables))
 	for len(variables) > 0 {
 		var g group
 		g, variables = l.nextGroup(variables)
@@ -120,7 +120,7 @@ func (l *layout) nextGroup(variables []variable) (g group, rest []variable) {
 	for g.stop == 0 && n < len(variables) {
 		v := variables[n]
 		n++
-		for b, holds := range v.alphabet.holds {
+		for b, holds := range v.chars.holds {
 			possible[b] = possible[b] || holds
 		}
 		g.suffix = v.after
@@ -137,7 +137,7 @@ func (l *layout) nextGroup(variables []variable) (g group, rest []variable) {
 	for len(members) > 1 {
 		last := members[len(members)-1]
 		before := members[len(members)-2].after
-		if last.width == 0 && (before == "" || last.alphabet.holds[before[len(before)-1]]) {
+		if last.width == 0 && (before == "" || last.chars.holds[before[len(before)-1]]) {
 			break
 		}
 		last.after = before // read backward, the literal in front of it comes next
@@ -146,9 +146,9 @@ func (l *layout) nextGroup(variables []variable) (g group, rest []variable) {
 	}
 	g.first = members[0]
 	if len(members) > 1 {
-		g.tangle = newTangle(slices.Clone(members), l.json)
+		g.ambiguous = newAmbiguousRun(slices.Clone(members), l.json)
 		for _, v := range members {
-			l.tangles[v.slot] = g.tangle
+			l.ambiguous[v.slot] = g.ambiguous
 		}
 	}
 	return g, variables[n:]

@@ -93,7 +93,7 @@ func (l *Line) StampSpan() (from, to int) {
 	switch {
 	case l.IsError:
 		return 0, len(errorTimeLayout)
-	case l.layout.time < 0 || l.layout.timeVariable == "msec" || l.layout.tangles[l.layout.time] != nil:
+	case l.layout.time < 0 || l.layout.timeVariable == "msec" || l.layout.ambiguous[l.layout.time] != nil:
 		return 0, 0
 	}
 	return l.spans[l.layout.time].from, l.spans[l.layout.time].to
@@ -148,13 +148,13 @@ func (l *Line) Duration() time.Duration {
 	return time.Duration(seconds * float64(time.Second))
 }
 
-func (l *Line) span(slot int) []byte { return l.Raw[l.spans[slot].from:l.spans[slot].to] }
+func (l *Line) spanText(slot int) []byte { return l.Raw[l.spans[slot].from:l.spans[slot].to] }
 
 func (l *Line) field(slot int) ([]byte, error) {
-	if t := l.layout.tangles[slot]; t != nil {
-		return t.find(l.span(t.firstSlot), slot)
+	if t := l.layout.ambiguous[slot]; t != nil {
+		return t.find(l.spanText(t.firstSlot), slot)
 	}
-	return l.span(slot), nil
+	return l.spanText(slot), nil
 }
 
 func (l *Line) unescape(value []byte) []byte {

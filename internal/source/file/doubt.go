@@ -63,8 +63,8 @@ func earlier(a, b time.Time) time.Time {
 	return b.UTC()
 }
 
-// settleLocked finds where the new lines of a file in doubt begin, and reports whether it has.
-func (t *Tailer) settleLocked(f *file, buffer []byte, now time.Time) bool {
+// resolveDoubtLocked finds where the new lines of a file in doubt begin, and reports whether it has.
+func (t *Tailer) resolveDoubtLocked(f *logFile, buffer []byte, now time.Time) bool {
 	f.stat(now)
 	if !f.intact(now) {
 		t.startOverLocked(f, now)
@@ -78,7 +78,7 @@ func (t *Tailer) settleLocked(f *file, buffer []byte, now time.Time) bool {
 		return false
 	}
 	first := t.dateLines(f, text)
-	if t.settleAsCopyLocked(f, first.Stamp, now) {
+	if t.resolveAsCopyLocked(f, first.Stamp, now) {
 		return f.Doubt == ""
 	}
 	// A file that has never been a log may have been filled from any other since it was first doubted.
@@ -88,20 +88,20 @@ func (t *Tailer) settleLocked(f *file, buffer []byte, now time.Time) bool {
 	} else if f.Doubt == suspect { // its predecessor may still be written to, and copied from
 		f.NewFrom = later(f.NewFrom, secondAfter(t.lastWriteBesideLocked(f)))
 	}
-	if !f.beginsAnew(first.Stamp, now) || mayBeFilled && t.standsElsewhereLocked(f, first, buffer, now) {
+	if !f.hasNewLines(first.Stamp, now) || mayBeFilled && t.standsElsewhereLocked(f, first, buffer, now) {
 		t.skipOldLinesLocked(f, buffer, now)
 		return f.Doubt == ""
 	}
 	// The file was out of sight or unreadable, or was moved here.
-	if !f.foundEmpty && (first.Zoned || f.Doubt == suspect) && f.isNew(first.Stamp, now) && now.Sub(first.Time) > standstill {
+	if !f.foundEmpty && (first.Zoned || f.Doubt == suspect) && f.isNew(first.Stamp, now) && now.Sub(first.Time) > maxCheckPause {
 		f.backlogEnd = f.size
 	}
 	f.Doubt = ""
 	return true
 }
 
-// settleAsCopyLocked deals with a file that begins like another, and reports whether nothing more is to be done.
-func (t *Tailer) settleAsCopyLocked(f *file, first source.Stamp, now time.Time) bool {
+// resolveAsCopyLocked deals with a file that begins like another, and reports whether nothing more is to be done.
+func (t *Tailer) resolveAsCopyLocked(f *logFile, first source.Stamp, now time.Time) bool {
 	alike := slices.ContainsFunc(t.closed, func(p Position) bool { return p.sharesHead(f) })
 	for _, other := range t.files {
 		if other == f || !f.beginsLike(other) || f.mayRepeat(other, first, now) {
@@ -131,7 +131,7 @@ func (t *Tailer) settleAsCopyLocked(f *file, first source.Stamp, now time.Time) 
 
 // mayRepeat reports whether nginx itself can have begun f with the lines of another file: in a flood
 // of equal requests across a rotation, or by writing each request to both.
-func (f *file) mayRepeat(other *file, first source.Stamp, now time.Time) bool {
+func (f *logFile) mayRepeat(other *logFile, first source.Stamp, now time.Time) bool {
 	if f.Doubt != fresh {
 		return false
 	}
@@ -140,8 +140,8 @@ func (f *file) mayRepeat(other *file, first source.Stamp, now time.Time) bool {
 	return begunTogether && f.foundEmpty || current && (begunTogether || other.wasAt(f.Path))
 }
 
-// beginsAnew takes the stamp of the first line that has not been skipped.
-func (f *file) beginsAnew(first source.Stamp, now time.Time) bool {
+// hasNewLines takes the stamp of the first line that has not been skipped.
+func (f *logFile) hasNewLines(first source.Stamp, now time.Time) bool {
 	paused := !f.lastSkip.IsZero() && now.Sub(f.lastSkip) > rewritePause
 	overdue := f.lastSkip.Sub(f.firstSkip) > rewriteTime
 	if first.IsZero() {
@@ -153,22 +153,22 @@ func (f *file) beginsAnew(first source.Stamp, now time.Time) bool {
 	return f.isNew(first, now) || f.isNewInAnotherZone(first) || overdue
 }
 
-func (f *file) isNew(stamp source.Stamp, now time.Time) bool {
+func (f *logFile) isNew(stamp source.Stamp, now time.Time) bool {
 	return !stamp.Before(f.NewFrom) && stamp.Sub(now) < slack
 }
 
 // isNewInAnotherZone reports whether a stamp is the moment of the last write, as the clocks show it somewhere.
-func (f *file) isNewInAnotherZone(stamp source.Stamp) bool {
+func (f *logFile) isNewInAnotherZone(stamp source.Stamp) bool {
 	offset := f.modified.Sub(stamp.Time)
 	zone := offset.Round(zoneStep)
 	return !stamp.Zoned && zone != 0 && zone.Abs() <= 26*time.Hour && (offset-zone).Abs() < slack && !stamp.Add(zone).Before(f.NewFrom)
 }
 
 // dateLines finds the first line of a file's text that has a date.
-func (t *Tailer) dateLines(f *file, text []byte) datedLine {
+func (t *Tailer) dateLines(f *logFile, text []byte) datedLine {
 	tried := 0
 	for line := range bytes.Lines(text) {
-		if stamp := t.options.Date(f.Path, f.Patterns, line); !stamp.IsZero() {
+		if stamp := t.sink.Date(f.Path, f.Patterns, line); !stamp.IsZero() {
 			return datedLine{stamp, line}
 		}
 		tried++
@@ -180,7 +180,7 @@ func (t *Tailer) dateLines(f *file, text []byte) datedLine {
 }
 
 // skipOldLinesLocked goes to the end of the file, or to the new lines that it ends with.
-func (t *Tailer) skipOldLinesLocked(f *file, buffer []byte, now time.Time) {
+func (t *Tailer) skipOldLinesLocked(f *logFile, buffer []byte, now time.Time) {
 	if now.Sub(f.lastSkip) > rewriteTime {
 		f.firstSkip = now
 	}
@@ -191,7 +191,7 @@ func (t *Tailer) skipOldLinesLocked(f *file, buffer []byte, now time.Time) {
 	text, start := f.linesFrom(max(f.Offset, f.size-chunkSize/2), buffer)
 	for len(text) > 0 {
 		rest := wholeLines(text[:len(text)-1])
-		if stamp := t.options.Date(f.Path, f.Patterns, text[len(rest):]); !stamp.Zoned || !f.isNew(stamp, now) {
+		if stamp := t.sink.Date(f.Path, f.Patterns, text[len(rest):]); !stamp.Zoned || !f.isNew(stamp, now) {
 			break
 		}
 		text, f.Doubt = rest, ""
@@ -202,7 +202,7 @@ func (t *Tailer) skipOldLinesLocked(f *file, buffer []byte, now time.Time) {
 }
 
 // linesFrom returns some whole lines that begin at an offset or after it, and where they do.
-func (f *file) linesFrom(offset int64, buffer []byte) (text []byte, start int64) {
+func (f *logFile) linesFrom(offset int64, buffer []byte) (text []byte, start int64) {
 	start = max(offset-1, 0)
 	n, _ := f.handle.ReadAt(buffer, start) // then there are none
 	text = buffer[:n]

@@ -34,8 +34,8 @@ func folderOf(path string) fileID {
 	return idOf(info)
 }
 
-// A file is an open log. It buffers nothing: a half-written line is read again once it has grown.
-type file struct {
+// A logFile is an open log. It buffers nothing: a half-written line is read again once it has grown.
+type logFile struct {
 	Position
 	handle     *os.File
 	id, folder fileID
@@ -86,12 +86,12 @@ func withAdvice(err error) error {
 	return err
 }
 
-func openFile(path string, now time.Time) (*file, error) {
+func openFile(path string, now time.Time) (*logFile, error) {
 	handle, info, err := Open(path)
 	if err != nil {
 		return nil, err
 	}
-	f := &file{handle: handle, id: idOf(info), foundEmpty: info.Size() == 0, lastRead: now}
+	f := &logFile{handle: handle, id: idOf(info), foundEmpty: info.Size() == 0, lastRead: now}
 	f.Path = path
 	f.Inode = f.id.inode
 	f.Found = now.UTC()
@@ -103,13 +103,13 @@ func openFile(path string, now time.Time) (*file, error) {
 	return f, nil
 }
 
-func (f *file) close() {
+func (f *logFile) close() {
 	_ = f.handle.Close() // only read from
 	f.handle = nil
 }
 
 // stat reports whether the file was written to, renamed or removed since the last one.
-func (f *file) stat(now time.Time) (changed bool) {
+func (f *logFile) stat(now time.Time) (changed bool) {
 	info, err := f.handle.Stat()
 	if err != nil { // which the next read meets too
 		return true
@@ -129,18 +129,18 @@ func (f *file) stat(now time.Time) (changed bool) {
 }
 
 // realPath is the name that the file has now, or nothing.
-func (f *file) realPath() string {
+func (f *logFile) realPath() string {
 	path, _ := os.Readlink(fmt.Sprint("/proc/self/fd/", f.handle.Fd()))
 	return path
 }
 
 // intact reports whether the file still holds what was read.
-func (f *file) intact(now time.Time) bool {
+func (f *logFile) intact(now time.Time) bool {
 	return f.keepsHead(now) && f.fits(f)
 }
 
 // read returns the next whole lines, unless the file no longer holds what was read.
-func (f *file) read(buffer []byte, now time.Time) (batch source.Batch, intact bool) {
+func (f *logFile) read(buffer []byte, now time.Time) (batch source.Batch, intact bool) {
 	// The tail is read in the same call, so that it vouches for what follows it.
 	known := int(min(f.Offset, sampleSize))
 	start := f.Offset - int64(known)

@@ -63,12 +63,12 @@ func (t *Tailer) State() State {
 }
 
 // sharesHead asks the content rather than the inode, which a copy changes and a new file may reuse.
-func (p *Position) sharesHead(f *file) bool {
+func (p *Position) sharesHead(f *logFile) bool {
 	return p.HeadSize > 0 && len(f.head) >= p.HeadSize && crc32.ChecksumIEEE(f.head[:p.HeadSize]) == p.HeadSum
 }
 
 // fits reports whether f holds what was read up to p.
-func (p *Position) fits(f *file) bool {
+func (p *Position) fits(f *logFile) bool {
 	if p.HeadSize <= 0 {
 		return f.id.inode == p.Inode && f.size >= p.Offset
 	}
@@ -76,7 +76,7 @@ func (p *Position) fits(f *file) bool {
 }
 
 // before returns the sample that ends at an offset, or nothing if the file does not reach it.
-func (f *file) before(offset int64) []byte {
+func (f *logFile) before(offset int64) []byte {
 	size := min(max(offset, 0), sampleSize)
 	sample := make([]byte, size)
 	if _, err := io.ReadFull(io.NewSectionReader(f.handle, offset-size, size), sample); err != nil {
@@ -86,11 +86,11 @@ func (f *file) before(offset int64) []byte {
 }
 
 // seek passes over all that precedes an offset.
-func (f *file) seek(offset int64) {
+func (f *logFile) seek(offset int64) {
 	f.setOffset(offset, f.before(offset))
 }
 
-func (f *file) setOffset(offset int64, preceding []byte) {
+func (f *logFile) setOffset(offset int64, preceding []byte) {
 	tail := preceding[max(len(preceding)-sampleSize, 0):]
 	f.Offset = offset
 	f.TailSize = len(tail)
@@ -101,7 +101,7 @@ func (f *file) setOffset(offset int64, preceding []byte) {
 }
 
 // keepsHead reports whether the file still begins as it did, and learns more of its beginning.
-func (f *file) keepsHead(now time.Time) bool {
+func (f *logFile) keepsHead(now time.Time) bool {
 	var current [sampleSize]byte
 	n, _ := f.handle.ReadAt(current[:], 0) // a failure shows as a short head, or in read
 	if !bytes.HasPrefix(current[:n], f.head) {
@@ -118,13 +118,13 @@ func (f *file) keepsHead(now time.Time) bool {
 	return true
 }
 
-func (f *file) beginsLike(other *file) bool {
+func (f *logFile) beginsLike(other *logFile) bool {
 	n := min(len(f.head), len(other.head))
 	return n > 0 && bytes.Equal(f.head[:n], other.head[:n])
 }
 
 // isPrefixOf takes a file that begins like f.
-func (f *file) isPrefixOf(other *file) bool {
+func (f *logFile) isPrefixOf(other *logFile) bool {
 	end := f.before(f.size)
 	return len(end) > 0 && bytes.Equal(end, other.before(f.size))
 }

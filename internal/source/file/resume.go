@@ -81,12 +81,12 @@ func (t *Tailer) resumeInPlaceLocked(p Position, now time.Time) bool {
 	}
 	f.Patterns = p.Patterns
 	t.files = append(t.files, f)
-	t.goOnLocked(f, p)
+	t.continueFromLocked(f, p)
 	return true
 }
 
 func (t *Tailer) isOpenLocked(id fileID) bool {
-	return slices.ContainsFunc(t.files, func(f *file) bool { return f.id == id })
+	return slices.ContainsFunc(t.files, func(f *logFile) bool { return f.id == id })
 }
 
 // isUnreadable is true of a file that is still there, and is reported as that.
@@ -100,8 +100,8 @@ func isUnreadable(p Position) bool {
 	return err == nil && idOf(info).inode == p.Inode
 }
 
-// goOnLocked makes f the file that p speaks of.
-func (t *Tailer) goOnLocked(f *file, p Position) {
+// continueFromLocked makes f the file that p speaks of.
+func (t *Tailer) continueFromLocked(f *logFile, p Position) {
 	f.ID = p.ID
 	f.Doubt = p.Doubt
 	f.NewFrom = p.NewFrom
@@ -114,11 +114,11 @@ func (t *Tailer) goOnLocked(f *file, p Position) {
 	} else if p.Offset == 0 {
 		f.foundEmpty = true
 	}
-	slices.SortFunc(t.files, func(a, b *file) int { return cmp.Compare(a.ID, b.ID) })
+	slices.SortFunc(t.files, func(a, b *logFile) int { return cmp.Compare(a.ID, b.ID) })
 }
 
 // reopenLocked goes on where a closed file was left, if f is that file or a whole copy of it.
-func (t *Tailer) reopenLocked(f *file) bool {
+func (t *Tailer) reopenLocked(f *logFile) bool {
 	itself := func(p Position) bool {
 		return p.Inode == f.id.inode && p.Offset > 0 && p.Offset >= f.Offset && p.fits(f) && !t.isSupersededLocked(p, f)
 	}
@@ -134,7 +134,7 @@ func (t *Tailer) reopenLocked(f *file) bool {
 	}
 	p := t.closed[i]
 	t.closed = slices.Delete(t.closed, i, i+1)
-	t.goOnLocked(f, p)
+	t.continueFromLocked(f, p)
 	f.backlogEnd = f.size
 	if p.Path != f.Path {
 		f.formerPath = p.Path
@@ -146,7 +146,7 @@ func (t *Tailer) reopenLocked(f *file) bool {
 }
 
 // isSupersededLocked reports whether a later file at p's path has been read. What f holds past p may be a copy of that.
-func (t *Tailer) isSupersededLocked(p Position, f *file) bool {
+func (t *Tailer) isSupersededLocked(p Position, f *logFile) bool {
 	return t.anyAtLocked(p.Path, func(other *Position) bool { return other != &f.Position && other.ID > p.ID && other.Offset > 0 })
 }
 

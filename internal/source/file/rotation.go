@@ -23,7 +23,7 @@ func isRotationOf(log, path string) bool {
 
 // wasRotated tells a file that made room for a new one from one that was replaced by its own edit.
 // A file keeps its name if a symbolic link to it was turned to the next, and no editor makes a folder anew.
-func (f *file) wasRotated() bool {
+func (f *logFile) wasRotated() bool {
 	if folderOf(f.Path) != f.folder {
 		return true
 	}
@@ -32,12 +32,12 @@ func (f *file) wasRotated() bool {
 	return path == f.Target && f.Rotated || isRotationOf(cmp.Or(f.formerPath, f.Target), lastName)
 }
 
-func (f *file) wasAt(path string) bool { return f.Path == path || f.formerPath == path }
+func (f *logFile) wasAt(path string) bool { return f.Path == path || f.formerPath == path }
 
 // rotatedFromLocked finds the log that path is named after, as access.1.log is after access.log.
 func (t *Tailer) rotatedFromLocked(path string) (log string, found bool) {
 	fits := func(log string) bool { return isRotationOf(log, path) && filepath.Dir(log) == filepath.Dir(path) }
-	if i := slices.IndexFunc(t.files, func(f *file) bool { return fits(f.Path) }); i >= 0 {
+	if i := slices.IndexFunc(t.files, func(f *logFile) bool { return fits(f.Path) }); i >= 0 {
 		return t.files[i].Path, true
 	}
 	if i := slices.IndexFunc(t.closed, func(p Position) bool { return fits(p.Path) }); i >= 0 {
@@ -47,7 +47,7 @@ func (t *Tailer) rotatedFromLocked(path string) (log string, found bool) {
 }
 
 // predecessorLocked finds the last file that was at path. It is nil, but known, if that is no longer open.
-func (t *Tailer) predecessorLocked(path string) (last *file, known bool) {
+func (t *Tailer) predecessorLocked(path string) (last *logFile, known bool) {
 	for _, f := range t.files {
 		if f.wasAt(path) {
 			last = f
@@ -62,21 +62,21 @@ func (t *Tailer) predecessorLocked(path string) (last *file, known bool) {
 }
 
 // lastWriteLocked is no earlier than any line that is known, apart from those of one file.
-func (t *Tailer) lastWriteLocked(except *file) time.Time {
-	return t.lastWriteWhereLocked(func(f *file) bool { return f != except }, func(*Position) bool { return true })
+func (t *Tailer) lastWriteLocked(except *logFile) time.Time {
+	return t.lastWriteWhereLocked(func(f *logFile) bool { return f != except }, func(*Position) bool { return true })
 }
 
 // lastWriteAtLocked is the same for the files that were at a path.
 func (t *Tailer) lastWriteAtLocked(path string) time.Time {
-	return t.lastWriteWhereLocked(func(f *file) bool { return f.wasAt(path) }, func(p *Position) bool { return p.Path == path })
+	return t.lastWriteWhereLocked(func(f *logFile) bool { return f.wasAt(path) }, func(p *Position) bool { return p.Path == path })
 }
 
 // lastWriteBesideLocked is the same for the predecessors of a file that are still read.
-func (t *Tailer) lastWriteBesideLocked(f *file) time.Time {
-	return t.lastWriteWhereLocked(func(other *file) bool { return other.ID < f.ID && other.wasAt(f.Path) }, func(*Position) bool { return false })
+func (t *Tailer) lastWriteBesideLocked(f *logFile) time.Time {
+	return t.lastWriteWhereLocked(func(other *logFile) bool { return other.ID < f.ID && other.wasAt(f.Path) }, func(*Position) bool { return false })
 }
 
-func (t *Tailer) lastWriteWhereLocked(open func(*file) bool, closed func(*Position) bool) (last time.Time) {
+func (t *Tailer) lastWriteWhereLocked(open func(*logFile) bool, closed func(*Position) bool) (last time.Time) {
 	for _, f := range t.files {
 		if open(f) {
 			last = later(last, f.lastWrite())
@@ -90,7 +90,7 @@ func (t *Tailer) lastWriteWhereLocked(open func(*file) bool, closed func(*Positi
 	return last
 }
 
-func (f *file) lastWrite() time.Time {
+func (f *logFile) lastWrite() time.Time {
 	if f.size == 0 {
 		return f.Written
 	}
@@ -98,10 +98,10 @@ func (f *file) lastWrite() time.Time {
 }
 
 // startOverLocked takes a file that was truncated or rewritten for a new one.
-func (t *Tailer) startOverLocked(f *file, now time.Time) {
+func (t *Tailer) startOverLocked(f *logFile, now time.Time) {
 	old := f.Position
 	mayHaveGrown := f.size > old.Offset || now.Sub(old.Written) < slack || now.Sub(t.lastCheck) > slack
-	t.files = slices.DeleteFunc(t.files, func(other *file) bool { return other == f })
+	t.files = slices.DeleteFunc(t.files, func(other *logFile) bool { return other == f })
 
 	// What was not read yet is now only in the copy that logrotate made.
 	copied := old.Doubt == "" && t.followBesideLocked(old, f.id, listings{}, now) != nil
@@ -166,7 +166,7 @@ func (l listings) of(folder string) []*entry {
 
 // followBesideLocked looks for what a file was renamed or copied to, and goes on from p in that.
 // It looks beside the file, and then in the folders there, which logrotate's olddir may name.
-func (t *Tailer) followBesideLocked(p Position, truncated fileID, folders listings, now time.Time) *file {
+func (t *Tailer) followBesideLocked(p Position, truncated fileID, folders listings, now time.Time) *logFile {
 	beside := folders.of(filepath.Dir(p.Target))
 	if f := t.followAmongLocked(p, beside, truncated, now); f != nil {
 		return f
@@ -182,7 +182,7 @@ func (t *Tailer) followBesideLocked(p Position, truncated fileID, folders listin
 	return nil
 }
 
-func (t *Tailer) followAmongLocked(p Position, entries []*entry, truncated fileID, now time.Time) *file {
+func (t *Tailer) followAmongLocked(p Position, entries []*entry, truncated fileID, now time.Time) *logFile {
 	stem := stemOf(p.Target)
 	mayBeRenamed := truncated == fileID{}
 	var candidates []string
@@ -210,13 +210,13 @@ func (t *Tailer) followAmongLocked(p Position, entries []*entry, truncated fileI
 	return nil
 }
 
-func (t *Tailer) followAsLocked(p Position, path string, mayBeShort bool, now time.Time) *file {
+func (t *Tailer) followAsLocked(p Position, path string, mayBeShort bool, now time.Time) *logFile {
 	f, err := openFile(path, now)
 	if err != nil {
 		return nil
 	}
 	short := mayBeShort && f.size < p.Offset && p.sharesHead(f) && isRotationOf(p.Target, path) && !f.modified.Before(p.Found.Add(-slack))
-	open := slices.IndexFunc(t.files, func(other *file) bool { return other.id == f.id })
+	open := slices.IndexFunc(t.files, func(other *logFile) bool { return other.id == f.id })
 	if !short && !p.fits(f) || open >= 0 && (t.files[open].Doubt == "" || t.files[open].ID < p.ID) {
 		f.close()
 		return nil
@@ -232,6 +232,6 @@ func (t *Tailer) followAsLocked(p Position, path string, mayBeShort bool, now ti
 	}
 	t.files = append(t.files, f)
 	p.Offset = min(p.Offset, f.size)
-	t.goOnLocked(f, p)
+	t.continueFromLocked(f, p)
 	return f
 }

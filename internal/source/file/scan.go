@@ -66,15 +66,15 @@ func (t *Tailer) checkLocked(now time.Time) {
 	t.lastCheck = now
 }
 
-func (t *Tailer) statLocked(onlyLively bool, now time.Time) {
+func (t *Tailer) statLocked(onlyActive bool, now time.Time) {
 	for _, f := range t.files {
-		if onlyLively && !f.Rotated && now.Sub(f.lastLook) > slack {
+		if onlyActive && !f.Rotated && now.Sub(f.lastLook) > slack {
 			continue
 		}
 		if f.stat(now) || f.err != nil {
 			f.due.Store(true)
 		}
-		if now.Sub(t.lastCheck) > standstill { // the process or the machine stood still
+		if now.Sub(t.lastCheck) > maxCheckPause { // the process or the machine stood still
 			f.backlogEnd = f.size
 		}
 	}
@@ -82,7 +82,7 @@ func (t *Tailer) statLocked(onlyLively bool, now time.Time) {
 
 // anyMovedLocked looks up the paths of the files that were lately woken or rotated.
 func (t *Tailer) anyMovedLocked(now time.Time) bool {
-	return slices.ContainsFunc(t.files, func(f *file) bool {
+	return slices.ContainsFunc(t.files, func(f *logFile) bool {
 		if now.Sub(f.lastLook) > slack && (!f.Rotated || now.Sub(f.lastRead) > drainTime) {
 			return false
 		}
@@ -124,7 +124,7 @@ func (t *Tailer) scanLocked(now time.Time) {
 	t.scanned, t.lastScan = t.patterns, now
 }
 
-func (f *file) moveTo(m *match) {
+func (f *logFile) moveTo(m *match) {
 	if m.path != f.Path {
 		f.formerPath = f.Path
 		f.folder = folderOf(m.path)
@@ -212,7 +212,7 @@ func (t *Tailer) wantsLocked(patterns []string) bool {
 }
 
 // retireLocked closes a file that is no longer wanted, or was rotated and has been quiet.
-func (t *Tailer) retireLocked(f *file, now time.Time) {
+func (t *Tailer) retireLocked(f *logFile, now time.Time) {
 	if !f.Rotated {
 		return
 	}
@@ -223,18 +223,18 @@ func (t *Tailer) retireLocked(f *file, now time.Time) {
 		return
 	}
 	if wanted && f.deleted && f.Offset < f.size {
-		t.options.Consume(source.Batch{Path: f.Path, Patterns: f.Patterns, Head: f.head, Dropped: 1})
+		t.sink.Consume(source.Batch{Path: f.Path, Patterns: f.Patterns, Head: f.head, Dropped: 1})
 	}
 	f.close()
-	t.files = slices.DeleteFunc(t.files, func(other *file) bool { return other == f })
+	t.files = slices.DeleteFunc(t.files, func(other *logFile) bool { return other == f })
 	if wanted {
 		t.rememberLocked(f.Position)
 	}
 }
 
 // awaitsReopenLocked is true of a log that an editor has replaced. nginx is not told, and goes on writing to the old file.
-func (t *Tailer) awaitsReopenLocked(f *file) bool {
-	return f.Doubt == "" && slices.ContainsFunc(t.files, func(other *file) bool { return other.Path == f.Path && other.Doubt == suspect })
+func (t *Tailer) awaitsReopenLocked(f *logFile) bool {
+	return f.Doubt == "" && slices.ContainsFunc(t.files, func(other *logFile) bool { return other.Path == f.Path && other.Doubt == suspect })
 }
 
 // ParsePattern checks an absolute path or glob, as an operator has written it.

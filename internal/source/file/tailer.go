@@ -22,8 +22,8 @@ const (
 	drainTime = 30 * time.Second
 	// reopenTime is the same for a file that an editor replaced. The nightly rotation makes nginx reopen.
 	reopenTime = 25 * time.Hour
-	// standstill is a pause between checks after which lines count as a backlog.
-	standstill = time.Minute
+	// maxCheckPause is a pause between checks after which lines count as a backlog.
+	maxCheckPause = time.Minute
 
 	// Above busyWakeups in one check interval, polling costs less than being woken for each line.
 	busyWakeups  = 100
@@ -36,7 +36,7 @@ const (
 // A Tailer follows the files that match a list of patterns, each file once.
 // The goroutine of Run reads them all.
 type Tailer struct {
-	options source.Sink
+	sink source.Sink
 	// spare is for the files that are read first, and is made when first needed.
 	buffer, spare []byte
 	wakeups       wakeups
@@ -46,7 +46,7 @@ type Tailer struct {
 	// scanned lists the patterns that have been looked at. The files of any other begin at their end.
 	scanned []string
 	// files is ordered by ID, so lines come in the order of writing.
-	files []*file
+	files []*logFile
 	// closed has the files that may come back, or have not been opened yet.
 	closed              []Position
 	lastID              uint64
@@ -56,10 +56,10 @@ type Tailer struct {
 }
 
 // New settles where each file begins: where saved left off, or else at its present end.
-func New(saved State, patterns []string, options source.Sink) *Tailer {
+func New(saved State, patterns []string, sink source.Sink) *Tailer {
 	now := time.Now()
 	t := &Tailer{
-		options: options, buffer: make([]byte, chunkSize), wakeups: newWakeups(),
+		sink: sink, buffer: make([]byte, chunkSize), wakeups: newWakeups(),
 		patterns: patterns, scanned: saved.Patterns, gaps: map[string]gap{}, lastCheck: now,
 	}
 	t.resumeLocked(saved.Files, now)
@@ -150,11 +150,11 @@ func (t *Tailer) readDue(busy bool) (read, more bool) {
 	return read, more
 }
 
-func (t *Tailer) due(busy bool) (due []*file) {
+func (t *Tailer) due(busy bool) (due []*logFile) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	now := time.Now()
-	if now.Sub(t.lastCheck) > standstill {
+	if now.Sub(t.lastCheck) > maxCheckPause {
 		t.checkLocked(now)
 	}
 	for _, f := range t.files {
@@ -165,18 +165,18 @@ func (t *Tailer) due(busy bool) (due []*file) {
 	return due
 }
 
-func (t *Tailer) readLocked(f *file, now time.Time) (read bool) {
+func (t *Tailer) readLocked(f *logFile, now time.Time) (read bool) {
 	return t.readIntoLocked(t.buffer, f, now, func(batch source.Batch) {
-		if t.options.ReadFirst != nil {
-			t.catchUpLocked(t.options.ReadFirst(batch), now)
+		if t.sink.ReadFirst != nil {
+			t.catchUpLocked(t.sink.ReadFirst(batch), now)
 		}
-		t.options.Consume(batch)
+		t.sink.Consume(batch)
 	})
 }
 
-func (t *Tailer) readIntoLocked(buffer []byte, f *file, now time.Time, consume func(source.Batch)) (read bool) {
+func (t *Tailer) readIntoLocked(buffer []byte, f *logFile, now time.Time, consume func(source.Batch)) (read bool) {
 	f.lastLook = now
-	if f.Doubt != "" && !t.settleLocked(f, buffer, now) {
+	if f.Doubt != "" && !t.resolveDoubtLocked(f, buffer, now) {
 		return false
 	}
 	before := f.Offset
@@ -207,7 +207,7 @@ func (t *Tailer) catchUpLocked(patterns []string, now time.Time) {
 		}
 		info, err := f.handle.Stat() // a failure shows at the next read
 		for more := err == nil && info.Size() != f.Offset; more; {
-			more = t.readIntoLocked(t.spare, f, now, t.options.Consume) && f.Offset < info.Size()
+			more = t.readIntoLocked(t.spare, f, now, t.sink.Consume) && f.Offset < info.Size()
 		}
 	}
 }

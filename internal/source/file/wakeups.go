@@ -11,7 +11,7 @@ import (
 // wakeups turns inotify events into signals. They only save waiting: the check finds every write too.
 type wakeups struct {
 	signal     chan struct{}
-	files      []*file
+	files      []*logFile
 	targets    []string
 	forwarders *sync.WaitGroup
 }
@@ -30,7 +30,7 @@ var inotifyWorks = sync.OnceValue(func() bool {
 func (w *wakeups) armed() bool { return len(w.targets) > 0 && len(w.targets) >= len(w.files) }
 
 // watch makes writes to these files, and no others, mark them due and send a signal.
-func (w *wakeups) watch(files []*file) {
+func (w *wakeups) watch(files []*logFile) {
 	if slices.Equal(files, w.files) || !inotifyWorks() {
 		return
 	}
@@ -42,7 +42,7 @@ func (w *wakeups) watch(files []*file) {
 	w.files = slices.Clone(files)
 	w.targets = nil
 
-	byTarget := map[string][]*file{}
+	byTarget := map[string][]*logFile{}
 	for _, f := range files {
 		f.due.Store(true) // for what was written while nothing was armed
 		byTarget[f.Target] = append(byTarget[f.Target], f)

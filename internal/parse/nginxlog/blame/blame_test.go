@@ -12,8 +12,8 @@ import (
 
 var start = time.Unix(1_800_000_000, 0)
 
-func keyOf(i int) client.Key {
-	return client.KeyOf(netip.PrefixFrom(netip.AddrFrom4([4]byte{198, 18, byte(i >> 8), byte(i)}), 32))
+func keyOf(i int) client.ID {
+	return client.IDOf(netip.PrefixFrom(netip.AddrFrom4([4]byte{198, 18, byte(i >> 8), byte(i)}), 32))
 }
 
 func want(t *testing.T, what string, got, want bool) {

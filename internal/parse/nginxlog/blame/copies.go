@@ -28,7 +28,7 @@ type expectation struct {
 func (c *Copies) Empty() bool { return len(c.expected) == 0 }
 
 // Take reports whether a line is a copy, and if so whether the first line was excused.
-func (c *Copies) Take(key client.Key, status int, overHTTP10 bool, at time.Time) (isCopy, excused bool) {
+func (c *Copies) Take(key client.ID, status int, overHTTP10 bool, at time.Time) (isCopy, excused bool) {
 	e, found := c.expected[answer{key, status}]
 	switch {
 	case !found:
@@ -52,7 +52,7 @@ func (c *Copies) Take(key client.Key, status int, overHTTP10 bool, at time.Time)
 
 // Expect takes the first of the lines of a request. Where no copies are declared, one in HTTP/1.0 may still be
 // nginx's request to itself. A client who changes protocols can so halve its strikes, but no more.
-func (c *Copies) Expect(key client.Key, status, copies int, excused bool, at time.Time) {
+func (c *Copies) Expect(key client.ID, status, copies int, excused bool, at time.Time) {
 	c.expected = withRoom(c.expected)
 	e := c.expected[answer{key, status}]
 	if copies > 1 {

@@ -24,7 +24,7 @@ const (
 
 // An answer is a status that a client got.
 type answer struct {
-	client client.Key
+	client client.ID
 	status int
 }
 
@@ -36,7 +36,7 @@ type Excuses struct {
 
 	mu       sync.Mutex
 	waiting  map[answer]excuse
-	planters map[client.Key]time.Time
+	planters map[client.ID]time.Time
 }
 
 type excuse struct {
@@ -45,7 +45,7 @@ type excuse struct {
 }
 
 // Add excuses one line. It must be called before that line is read.
-func (e *Excuses) Add(key client.Key, status int, now time.Time) {
+func (e *Excuses) Add(key client.ID, status int, now time.Time) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	e.used.Store(true)
@@ -54,7 +54,7 @@ func (e *Excuses) Add(key client.Key, status int, now time.Time) {
 }
 
 // Take uses up an excuse for a line, if there is one.
-func (e *Excuses) Take(key client.Key, status int, at time.Time) bool {
+func (e *Excuses) Take(key client.ID, status int, at time.Time) bool {
 	if !e.used.Load() {
 		return false
 	}
@@ -71,7 +71,7 @@ func (e *Excuses) Take(key client.Key, status int, at time.Time) bool {
 }
 
 // Knows reports whether a client has lately been refused by a shared zone.
-func (e *Excuses) Knows(key client.Key) bool {
+func (e *Excuses) Knows(key client.ID) bool {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	_, known := e.waiting[answer{key, AnyRefusal}]
@@ -79,7 +79,7 @@ func (e *Excuses) Knows(key client.Key) bool {
 }
 
 // Distrust voids what error lines say in favour of a client who can have written them itself.
-func (e *Excuses) Distrust(key client.Key, now time.Time) {
+func (e *Excuses) Distrust(key client.ID, now time.Time) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	e.planters = withRoom(e.planters)
@@ -91,7 +91,7 @@ func (e *Excuses) Sweep(now time.Time) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	maps.DeleteFunc(e.waiting, func(_ answer, found excuse) bool { return now.Sub(found.last) > source.MaxDelay })
-	maps.DeleteFunc(e.planters, func(_ client.Key, at time.Time) bool { return now.Sub(at) > source.MaxDelay })
+	maps.DeleteFunc(e.planters, func(_ client.ID, at time.Time) bool { return now.Sub(at) > source.MaxDelay })
 }
 
 func withRoom[K comparable, V any](table map[K]V) map[K]V {

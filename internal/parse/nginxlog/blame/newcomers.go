@@ -41,7 +41,7 @@ func ZoneOf(name []byte) Zone {
 type Newcomers struct {
 	// lastSeen has Unix seconds, by the hash of an address.
 	lastSeen []uint32
-	refused  map[client.Key]*newcomer
+	refused  map[client.ID]*newcomer
 	// These count the newcomers who look like people.
 	byStatus map[int]int
 	byZone   map[Zone]int
@@ -58,9 +58,9 @@ type newcomer struct {
 	refusals, repeats int
 }
 
-// counts is false of one that keeps at it: a flooder's refusals can be logged before its first, slow request is.
+// looksHuman is false of one that keeps at it: a flooder's refusals can be logged before its first, slow request is.
 // A browser may ask for many different files, but only an error line shows that a limit refused them.
-func (c *newcomer) counts() bool {
+func (c *newcomer) looksHuman() bool {
 	return c.refusals <= fewTries || c.zone != 0 && c.repeats <= fewTries
 }
 
@@ -76,14 +76,14 @@ func (n *Newcomers) See(address []byte, at time.Time) (first bool) {
 }
 
 // Refused takes every refusal. It calls path only for a newcomer.
-func (n *Newcomers) Refused(key client.Key, status int, first bool, path func() []byte, at time.Time) {
+func (n *Newcomers) Refused(key client.ID, status int, first bool, path func() []byte, at time.Time) {
 	if at.Sub(n.swept).Abs() > time.Second {
 		n.Sweep(at)
 	}
 	c := n.refused[key]
 	switch {
 	case c != nil:
-		n.tally(c, -1)
+		n.recount(c, -1)
 	case first:
 		c = &newcomer{at: at, status: status, path: maphash.Bytes(seed, path())}
 		n.admit(key, c)
@@ -94,15 +94,15 @@ func (n *Newcomers) Refused(key client.Key, status int, first bool, path func() 
 	if c.path == maphash.Bytes(seed, path()) {
 		c.repeats++
 	}
-	n.tally(c, 1)
+	n.recount(c, 1)
 	if c.repeats > fewTries {
 		n.Forget(key)
 	}
 }
 
-func (n *Newcomers) admit(key client.Key, c *newcomer) {
+func (n *Newcomers) admit(key client.ID, c *newcomer) {
 	if n.refused == nil {
-		n.refused = map[client.Key]*newcomer{}
+		n.refused = map[client.ID]*newcomer{}
 		n.byStatus = map[int]int{}
 		n.byZone = map[Zone]int{}
 	}
@@ -115,8 +115,8 @@ func (n *Newcomers) admit(key client.Key, c *newcomer) {
 	n.refused[key] = c
 }
 
-func (n *Newcomers) tally(c *newcomer, by int) {
-	if !c.counts() {
+func (n *Newcomers) recount(c *newcomer, by int) {
+	if !c.looksHuman() {
 		return
 	}
 	add(n.byStatus, c.status, by)
@@ -133,18 +133,18 @@ func add[K comparable](counts map[K]int, key K, by int) {
 }
 
 // RefusedBy takes the zone of an error line that the access log has confirmed.
-func (n *Newcomers) RefusedBy(key client.Key, zone Zone) {
+func (n *Newcomers) RefusedBy(key client.ID, zone Zone) {
 	if c := n.refused[key]; c != nil && c.zone == 0 {
-		n.tally(c, -1)
+		n.recount(c, -1)
 		c.zone = zone
-		n.tally(c, 1)
+		n.recount(c, 1)
 	}
 }
 
 // Forget drops a client whose refusal is no sign.
-func (n *Newcomers) Forget(key client.Key) {
+func (n *Newcomers) Forget(key client.ID) {
 	if c := n.refused[key]; c != nil {
-		n.tally(c, -1)
+		n.recount(c, -1)
 		delete(n.refused, key)
 	}
 }

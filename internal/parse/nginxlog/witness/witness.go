@@ -27,19 +27,19 @@ const (
 type Witness struct {
 	// Depth is the most lines that wait for one client. More than a ban takes are of no use.
 	Depth   int
-	waiting map[client.Key]unpaired
+	waiting map[client.ID]unpaired
 	// While no error line waits, refusals are only listed, which spares a flood of them the table.
-	accused bool
-	listed  []refusal
+	errorLinesWait bool
+	listed         []refusal
 }
 
 type refusal struct {
-	key client.Key
+	key client.ID
 	at  uint32
 }
 
 // unpaired holds lines in order of arrival.
-type unpaired struct{ accusations, refusals []waitingLine }
+type unpaired struct{ errorLines, refusals []waitingLine }
 
 // A waitingLine has its stamp in Unix seconds. Only an error line has a zone.
 type waitingLine struct {
@@ -49,67 +49,67 @@ type waitingLine struct {
 
 func (l waitingLine) time() time.Time { return time.Unix(int64(l.at), 0) }
 
-// Accuse takes an error line. If a refusal confirms it, it returns that refusal's time.
-func (w *Witness) Accuse(key client.Key, zone blame.Zone, at time.Time) (time.Time, bool) {
-	w.file()
+// AddErrorLine takes an error line. If a refusal confirms it, it returns that refusal's time.
+func (w *Witness) AddErrorLine(key client.ID, zone blame.Zone, at time.Time) (time.Time, bool) {
+	w.indexListed()
 	u := w.lookup(key, at)
-	refused, paired := w.pair(&u.refusals, &u.accusations, waitingLine{uint32(at.Unix()), zone})
+	refused, paired := w.pair(&u.refusals, &u.errorLines, waitingLine{uint32(at.Unix()), zone})
 	w.store(key, u)
 	if !paired {
-		w.accused = true
+		w.errorLinesWait = true
 	}
 	return refused.time(), paired
 }
 
-// Confirm takes a refusal. If an error line was waiting for it, it returns that line's zone.
-func (w *Witness) Confirm(key client.Key, at time.Time) (blame.Zone, bool) {
-	if !w.accused {
+// AddRefusal takes a refusal. If an error line was waiting for it, it returns that line's zone.
+func (w *Witness) AddRefusal(key client.ID, at time.Time) (blame.Zone, bool) {
+	if !w.errorLinesWait {
 		if len(w.listed) == maxListed {
 			w.listed = slices.Delete(w.listed, 0, maxListed/2)
 		}
 		w.listed = append(w.listed, refusal{key, uint32(at.Unix())})
 		return 0, false
 	}
-	return w.confirm(key, at)
+	return w.pairRefusal(key, at)
 }
 
 // Waiting counts the error lines about a client that wait for their refusals.
-func (w *Witness) Waiting(key client.Key) int { return len(w.waiting[key].accusations) }
+func (w *Witness) Waiting(key client.ID) int { return len(w.waiting[key].errorLines) }
 
-func (w *Witness) file() {
+func (w *Witness) indexListed() {
 	for _, r := range w.listed {
-		w.confirm(r.key, time.Unix(int64(r.at), 0))
+		w.pairRefusal(r.key, time.Unix(int64(r.at), 0))
 	}
 	w.listed = w.listed[:0]
 }
 
-func (w *Witness) confirm(key client.Key, at time.Time) (blame.Zone, bool) {
+func (w *Witness) pairRefusal(key client.ID, at time.Time) (blame.Zone, bool) {
 	u := w.lookup(key, at)
-	accusation, paired := w.pair(&u.accusations, &u.refusals, waitingLine{at: uint32(at.Unix())})
+	errorLine, paired := w.pair(&u.errorLines, &u.refusals, waitingLine{at: uint32(at.Unix())})
 	w.store(key, u)
-	return accusation.zone, paired
+	return errorLine.zone, paired
 }
 
 // Forget drops what waits for one client.
-func (w *Witness) Forget(key client.Key) {
-	w.file()
+func (w *Witness) Forget(key client.ID) {
+	w.indexListed()
 	delete(w.waiting, key)
 }
 
 // ForgetFunc forgets every client for which match is true.
-func (w *Witness) ForgetFunc(match func(client.Key) bool) {
-	w.file()
-	maps.DeleteFunc(w.waiting, func(key client.Key, _ unpaired) bool { return match(key) })
+func (w *Witness) ForgetFunc(match func(client.ID) bool) {
+	w.indexListed()
+	maps.DeleteFunc(w.waiting, func(key client.ID, _ unpaired) bool { return match(key) })
 }
 
 // Sweep drops the clients whose lines have waited in vain.
 func (w *Witness) Sweep(now time.Time) {
 	oldest := now.Add(-source.MaxDelay).Unix()
 	stale := func(lines []waitingLine) bool { return len(lines) == 0 || int64(lines[len(lines)-1].at) < oldest }
-	w.accused = false
-	maps.DeleteFunc(w.waiting, func(_ client.Key, u unpaired) bool {
-		gone := stale(u.accusations) && stale(u.refusals)
-		w.accused = w.accused || !gone && len(u.accusations) > 0
+	w.errorLinesWait = false
+	maps.DeleteFunc(w.waiting, func(_ client.ID, u unpaired) bool {
+		gone := stale(u.errorLines) && stale(u.refusals)
+		w.errorLinesWait = w.errorLinesWait || !gone && len(u.errorLines) > 0
 		return gone
 	})
 }
@@ -126,22 +126,22 @@ func (w *Witness) pair(others, own *[]waitingLine, line waitingLine) (waitingLin
 	return waitingLine{}, false
 }
 
-func (w *Witness) lookup(key client.Key, now time.Time) unpaired {
+func (w *Witness) lookup(key client.ID, now time.Time) unpaired {
 	u, known := w.waiting[key]
 	if !known && len(w.waiting) >= maxWaitingClients {
 		w.Sweep(now)
-		evict.Tenth(w.waiting, maxWaitingClients, func(u unpaired) int { return len(u.accusations) + len(u.refusals) })
+		evict.Tenth(w.waiting, maxWaitingClients, func(u unpaired) int { return len(u.errorLines) + len(u.refusals) })
 	}
 	return u
 }
 
-func (w *Witness) store(key client.Key, u unpaired) {
-	if len(u.accusations)+len(u.refusals) == 0 {
+func (w *Witness) store(key client.ID, u unpaired) {
+	if len(u.errorLines)+len(u.refusals) == 0 {
 		delete(w.waiting, key)
 		return
 	}
 	if w.waiting == nil {
-		w.waiting = map[client.Key]unpaired{}
+		w.waiting = map[client.ID]unpaired{}
 	}
 	w.waiting[key] = u
 }

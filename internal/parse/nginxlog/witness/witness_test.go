@@ -15,21 +15,21 @@ func TestListingRefusalsChangesNoPairing(t *testing.T) {
 	listing, filing := Witness{Depth: 4}, Witness{Depth: 4}
 	for step := range 20_000 {
 		now = now.Add(time.Duration(random.IntN(20)) * time.Second)
-		key := client.Key{byte(random.IntN(3))}
+		key := client.ID{byte(random.IntN(3))}
 		got := false
 		want := false
 		switch choice := random.IntN(100); {
 		case choice < 10:
-			_, got = listing.Accuse(key, 0, now)
-			_, want = filing.Accuse(key, 0, now)
+			_, got = listing.AddErrorLine(key, 0, now)
+			_, want = filing.AddErrorLine(key, 0, now)
 		case choice < 12:
 			listing.Forget(key)
 			filing.Forget(key)
 		case choice < 20:
 			listing.Sweep(now)
 		default:
-			_, got = listing.Confirm(key, now)
-			_, want = filing.confirm(key, now)
+			_, got = listing.AddRefusal(key, now)
+			_, want = filing.pairRefusal(key, now)
 		}
 		if got != want {
 			t.Fatalf("step %d: paired is %v", step, got)

@@ -6,20 +6,20 @@ import (
 	"strings"
 )
 
-// A tangle is a run of variables that client text could shift, such as $request $status
+// An ambiguousRun is a run of variables that client text could shift, such as $request $status
 // $http_user_agent without quotes. It is matched once with each variable as short as it can be and
 // once with each as long, and a variable is believed only where both readings agree.
-type tangle struct {
+type ambiguousRun struct {
 	firstSlot         int
 	shortest, longest *regexp.Regexp
 }
 
-func newTangle(members []variable, json bool) *tangle {
+func newAmbiguousRun(members []variable, json bool) *ambiguousRun {
 	compile := func(repeat string) *regexp.Regexp {
 		var pattern strings.Builder
 		for i, v := range members {
-			class := v.alphabet.pattern
-			if json && v.alphabet.open {
+			class := v.chars.pattern
+			if json && v.chars.wide {
 				class = `(?:\\"|` + class + `)`
 			}
 			if v.width > 0 {
@@ -33,11 +33,11 @@ func newTangle(members []variable, json bool) *tangle {
 		}
 		return regexp.MustCompile("^" + pattern.String() + "$")
 	}
-	return &tangle{firstSlot: members[0].slot, shortest: compile("*?"), longest: compile("*")}
+	return &ambiguousRun{firstSlot: members[0].slot, shortest: compile("*?"), longest: compile("*")}
 }
 
-// find returns the variable in slot, given the text of the whole tangle.
-func (t *tangle) find(text []byte, slot int) ([]byte, error) {
+// find returns the variable in slot, given the text of the whole run.
+func (t *ambiguousRun) find(text []byte, slot int) ([]byte, error) {
 	short := t.shortest.FindSubmatchIndex(text)
 	if short == nil {
 		return nil, ErrMismatch

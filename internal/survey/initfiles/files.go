@@ -1,4 +1,5 @@
-package survey
+// Package initfiles writes the files of edgeban init, and knows them again.
+package initfiles
 
 import (
 	"fmt"
@@ -9,27 +10,28 @@ import (
 	"github.com/edgeban/edgeban/banner"
 	"github.com/edgeban/edgeban/internal/client"
 	"github.com/edgeban/edgeban/internal/parse"
+	"github.com/edgeban/edgeban/internal/survey"
 )
 
 // A File belongs in edgeban's configuration folder.
 type File struct{ Name, Text string }
 
-// Files is the configuration that the survey calls for. It needs at least one access log.
-func Files(s *Survey) []File {
+// For is the configuration that the survey calls for. It needs at least one access log.
+func For(s *survey.Survey) []File {
 	return []File{
 		{"jail.d/00-nginx.conf", withHeading(jailDefaults(s))},
 		{"edgeban.d/00-nginx.conf", withHeading(nginxSection(s) + clientsSection(s) + logSections(s))},
 	}
 }
 
-func jailDefaults(s *Survey) string {
+func jailDefaults(s *survey.Survey) string {
 	text := "[DEFAULT]\n# Jails read these as %(nginx_access_log)s.\n" + list("nginx_access_log", paths(s.AccessLogs))
 	text += "witness = %(nginx_access_log)s\n"
 	text += "logformat = " + escapePercent(s.AccessLogs[0].Formats[0]) + "\n"
 	return text + list("nginx_error_log", paths(s.ErrorLogs))
 }
 
-func nginxSection(s *Survey) string {
+func nginxSection(s *survey.Survey) string {
 	var statuses []int
 	var shared, own []string
 	for _, limit := range s.UnusualRefusals() {
@@ -51,7 +53,7 @@ func nginxSection(s *Survey) string {
 }
 
 // banPorts leaves out what is past the most that a ban can have, which check then points out.
-func banPorts(s *Survey) banner.Ports {
+func banPorts(s *survey.Survey) banner.Ports {
 	ports := banner.WebPorts
 	for _, port := range s.Ports() {
 		if more, err := banner.ParsePorts(fmt.Sprintf("%s,%d", ports, port)); err == nil {
@@ -61,7 +63,7 @@ func banPorts(s *Survey) banner.Ports {
 	return ports
 }
 
-func clientsSection(s *Survey) string {
+func clientsSection(s *survey.Survey) string {
 	var names []string
 	for _, proxy := range s.Proxies {
 		if slices.Contains(client.Cloudflare, proxy.Prefix) {
@@ -82,7 +84,7 @@ func clientsSection(s *Survey) string {
 	return text
 }
 
-func logSections(s *Survey) (text string) {
+func logSections(s *survey.Survey) (text string) {
 	for _, log := range s.AccessLogs {
 		keys := numbers("shared_status", log.SharedStatuses)
 		if !slices.Equal(log.Formats, s.AccessLogs[0].Formats[:1]) {
@@ -93,7 +95,7 @@ func logSections(s *Survey) (text string) {
 		if log.Copies > 1 {
 			keys += numbers("copies", []int{log.Copies})
 		}
-		if log.Flush > tolerableFlush {
+		if log.Flush > survey.TolerableFlush {
 			keys += "flush = " + strconv.Itoa(int(log.Flush.Seconds())) + "s\n"
 		}
 		if keys != "" {
@@ -103,7 +105,7 @@ func logSections(s *Survey) (text string) {
 	return text
 }
 
-func paths(logs []Pattern) (all []string) {
+func paths(logs []survey.Pattern) (all []string) {
 	for _, log := range logs {
 		all = append(all, escapePercent(log.Path))
 	}

@@ -1,4 +1,4 @@
-package survey
+package initfiles
 
 import (
 	"fmt"

@@ -15,20 +15,20 @@ import (
 // silenceMemory is how long a host that stopped without a word counts as lost.
 const silenceMemory = time.Hour
 
-// A Board is where hosts agree on who sends which alert.
-type Board struct {
+// A Coordinator is where hosts agree on who sends which alert.
+type Coordinator struct {
 	c *Cluster
-	// The keys of the hosts' reports, the book, and the leases of leader and deputy.
-	reports, book, leader, deputy string
+	// The keys of the hosts' reports, the active alerts, and the leases of leader and deputy.
+	reports, active, leader, deputy string
 }
 
-// Board returns the cluster's.
-func (c *Cluster) Board() *Board {
+// Coordinator returns the cluster's.
+func (c *Cluster) Coordinator() *Coordinator {
 	tag := "{" + c.redis.Settings().Prefix + "}:alerts:"
-	return &Board{c, tag + "reports", tag + "book", tag + "leader", tag + "deputy"}
+	return &Coordinator{c, tag + "reports", tag + "book", tag + "leader", tag + "deputy"}
 }
 
-func (b *Board) keys() []string { return []string{b.reports, b.book, b.leader, b.deputy} }
+func (b *Coordinator) keys() []string { return []string{b.reports, b.active, b.leader, b.deputy} }
 
 type posting struct {
 	alert.Report
@@ -36,7 +36,7 @@ type posting struct {
 	At time.Time `json:"at"`
 }
 
-// postScript takes a node, its report, and the milliseconds of a lease, or 0 to give it up. It returns the role, the book, and for
+// postScript takes a node, its report, and the milliseconds of a lease, or 0 to give it up. It returns the role, the active alerts, and for
 // the leader all reports.
 var postScript = redis.NewScript(`
 local node = ARGV[1]
@@ -46,12 +46,12 @@ local function holds(lease)
 	return redis.call('SET', lease, node, 'PX', ARGV[3])
 end
 redis.call('HSET', KEYS[1], node, ARGV[2])
-local book = redis.call('GET', KEYS[2]) or ''
-if holds(KEYS[3]) then return {'leader', book, unpack(redis.call('HVALS', KEYS[1]))} end
-return {holds(KEYS[4]) and 'deputy' or '', book}`)
+local active = redis.call('GET', KEYS[2]) or ''
+if holds(KEYS[3]) then return {'leader', active, unpack(redis.call('HVALS', KEYS[1]))} end
+return {holds(KEYS[4]) and 'deputy' or '', active}`)
 
-// Post implements alert.Board.
-func (b *Board) Post(ctx context.Context, report alert.Report, canSend bool, lease time.Duration) (round alert.Round, err error) {
+// Post implements alert.Coordinator.
+func (b *Coordinator) Post(ctx context.Context, report alert.Report, canSend bool, lease time.Duration) (round alert.Round, err error) {
 	body, err := json.Marshal(posting{report, b.c.redisNow().UTC()})
 	if err != nil {
 		return round, err
@@ -60,7 +60,7 @@ func (b *Board) Post(ctx context.Context, report alert.Report, canSend bool, lea
 	if canSend {
 		wanted = lease.Milliseconds()
 	}
-	reply, err := postScript.Run(ctx, b.c.redis, b.keys(), b.c.Node, b.c.seal(b.reports).close(body), wanted).StringSlice()
+	reply, err := postScript.Run(ctx, b.c.redis, b.keys(), b.c.Node, b.c.signerFor(b.reports).sign(body), wanted).StringSlice()
 	if err != nil {
 		return round, err
 	}
@@ -69,11 +69,11 @@ func (b *Board) Post(ctx context.Context, report alert.Report, canSend bool, lea
 	}
 	round.Leader = reply[0] == "leader"
 	round.Deputy = reply[0] == "deputy"
-	round.Book, round.HasBook = unseal[alert.Book](b.c.seal(b.book), reply[1])
-	for _, sealed := range reply[2:] {
-		p, sound := unseal[posting](b.c.seal(b.reports), sealed)
+	round.Active, round.HasActive = openJSON[alert.Active](b.c.signerFor(b.active), reply[1])
+	for _, signed := range reply[2:] {
+		p, valid := openJSON[posting](b.c.signerFor(b.reports), signed)
 		switch age := b.c.redisNow().Sub(p.At); {
-		case !sound:
+		case !valid:
 		case age > silenceMemory:
 			_ = b.c.redis.HDel(ctx, b.reports, p.Node).Err() // the next round tries again
 		case age > lease:
@@ -85,13 +85,13 @@ func (b *Board) Post(ctx context.Context, report alert.Report, canSend bool, lea
 	return round, nil
 }
 
-// Save implements alert.Board.
-func (b *Board) Save(ctx context.Context, book alert.Book) error {
-	body, err := json.Marshal(book)
+// Save implements alert.Coordinator.
+func (b *Coordinator) Save(ctx context.Context, active alert.Active) error {
+	body, err := json.Marshal(active)
 	if err != nil {
 		return err
 	}
-	return b.c.redis.Set(ctx, b.book, b.c.seal(b.book).close(body), 0).Err()
+	return b.c.redis.Set(ctx, b.active, b.c.signerFor(b.active).sign(body), 0).Err()
 }
 
 var leaveScript = redis.NewScript(`
@@ -101,7 +101,7 @@ for i = 3, 4 do
 end
 return 0`)
 
-// Leave implements alert.Board.
-func (b *Board) Leave(ctx context.Context) {
+// Leave implements alert.Coordinator.
+func (b *Coordinator) Leave(ctx context.Context) {
 	_ = leaveScript.Run(ctx, b.c.redis, b.keys(), b.c.Node).Err() // the others then take this host for lost
 }

@@ -18,42 +18,42 @@ const (
 	maxPause    = time.Minute
 )
 
-// A courier brings receivers up to date with a book.
-type courier struct {
+// A notifier brings receivers up to date with the alerts.
+type notifier struct {
 	node string
 	now  func() time.Time
 
-	mu       sync.Mutex
-	standing map[string]standing
+	mu     sync.Mutex
+	states map[string]receiverState
 }
 
-// A standing is how one receiver has fared.
-type standing struct {
+// A receiverState is how one receiver has fared.
+type receiverState struct {
 	problem         string
 	pause           time.Duration
 	retry, reminded time.Time
 }
 
 // deliver serves all receivers at once, so that one that hangs delays no other.
-func (c *courier) deliver(ctx context.Context, receivers []receiver, alerts []*Alert) {
+func (c *notifier) deliver(ctx context.Context, receivers []receiver, alerts []*Alert) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), sendTimeout)
 	defer cancel()
 	var sending sync.WaitGroup
 	for _, r := range receivers {
-		sending.Go(func() { c.serve(ctx, r, alerts) })
+		sending.Go(func() { c.notify(ctx, r, alerts) })
 	}
 	sending.Wait()
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	maps.DeleteFunc(c.standing, func(id string, _ standing) bool {
+	maps.DeleteFunc(c.states, func(id string, _ receiverState) bool {
 		return len(alerts) == 0 || !slices.ContainsFunc(receivers, func(r receiver) bool { return r.id == id })
 	})
 }
 
-func (c *courier) serve(ctx context.Context, r receiver, alerts []*Alert) {
+func (c *notifier) notify(ctx context.Context, r receiver, alerts []*Alert) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	s := c.standing[r.id]
+	s := c.states[r.id]
 	if time.Now().Before(s.retry) {
 		return
 	}
@@ -90,20 +90,20 @@ func (c *courier) serve(ctx context.Context, r receiver, alerts []*Alert) {
 	if err == nil && remind {
 		s.reminded = time.Now()
 	}
-	c.standing[r.id] = s
+	c.states[r.id] = s
 }
 
 // stuck reports whether a receiver has failed three times in a row.
-func (c *courier) stuck() bool {
+func (c *notifier) stuck() bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return slices.ContainsFunc(slices.Collect(maps.Values(c.standing)), func(s standing) bool { return s.pause >= 4*time.Second })
+	return slices.ContainsFunc(slices.Collect(maps.Values(c.states)), func(s receiverState) bool { return s.pause >= 4*time.Second })
 }
 
-func (c *courier) problems() (problems []health.Problem) {
+func (c *notifier) problems() (problems []health.Problem) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for id, s := range c.standing {
+	for id, s := range c.states {
 		if s.problem != "" {
 			problems = append(problems, health.Problem{Kind: health.Alert, Subject: id, Message: s.problem})
 		}
@@ -117,7 +117,7 @@ func Test(settings Settings, node, user string, now time.Time) (reached, failure
 	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
 	defer cancel()
 	for _, r := range receiversOf(settings) {
-		a := Alert{Key: Key{Name: "EdgebanTest"}, Summary: fmt.Sprintf("%s on %s is testing alerts", user, node), Began: now}
+		a := Alert{ID: ID{Name: "EdgebanTest"}, Summary: fmt.Sprintf("%s on %s is testing alerts", user, node), Began: now}
 		one, cancel := context.WithTimeout(ctx, sendTimeout)
 		err := r.send(one, a, node, now)
 		cancel()

@@ -5,16 +5,16 @@ import (
 	"strings"
 )
 
-// An alphabet is the bytes that a variable can hold once nginx has escaped it.
-type alphabet struct {
+// A charSet is the bytes that a variable can hold once nginx has escaped it.
+type charSet struct {
 	holds   [256]bool
 	pattern string // the same, as a regexp class
-	// open alphabets are too wide to be worth checking a value against.
-	open bool
+	// wide sets are not worth checking a value against.
+	wide bool
 }
 
-func newAlphabet(pattern string, open bool) *alphabet {
-	a := &alphabet{pattern: pattern, open: open}
+func newCharSet(pattern string, open bool) *charSet {
+	a := &charSet{pattern: pattern, wide: open}
 	class := regexp.MustCompile(pattern)
 	for b := range a.holds {
 		a.holds[b] = class.Match([]byte{byte(b)})
@@ -22,12 +22,12 @@ func newAlphabet(pattern string, open bool) *alphabet {
 	return a
 }
 
-func (a *alphabet) spells(value []byte) bool {
-	return a.open || a.run(value) == len(value)
+func (a *charSet) holdsAll(value []byte) bool {
+	return a.wide || a.run(value) == len(value)
 }
 
-// run is the length of the longest prefix of text within the alphabet.
-func (a *alphabet) run(text []byte) int {
+// run is the length of the longest prefix of text within the set.
+func (a *charSet) run(text []byte) int {
 	for i, b := range text {
 		if !a.holds[b] {
 			return i
@@ -37,30 +37,30 @@ func (a *alphabet) run(text []byte) int {
 }
 
 var (
-	digits     = newAlphabet(`[0-9]`, false)
-	number     = newAlphabet(`[0-9.-]`, false)
-	numberList = newAlphabet(`[0-9.,: -]`, false) // one entry for each upstream tried
-	word       = newAlphabet(`[0-9A-Za-z_.-]`, false)
-	address    = newAlphabet(`[0-9A-Fa-f.:unix]`, false) // or "unix:"
-	optional   = newAlphabet(`[0-9A-Fa-f.:unix-]`, false)
-	localTime  = newAlphabet(`[0-9A-Za-z/: +-]`, true)
-	isoTime    = newAlphabet(`[0-9T:+-]`, true)
+	digits     = newCharSet(`[0-9]`, false)
+	number     = newCharSet(`[0-9.-]`, false)
+	numberList = newCharSet(`[0-9.,: -]`, false) // one entry for each upstream tried
+	word       = newCharSet(`[0-9A-Za-z_.-]`, false)
+	address    = newCharSet(`[0-9A-Fa-f.:unix]`, false) // or "unix:"
+	optional   = newCharSet(`[0-9A-Fa-f.:unix-]`, false)
+	localTime  = newCharSet(`[0-9A-Za-z/: +-]`, true)
+	isoTime    = newCharSet(`[0-9T:+-]`, true)
 	// nginx refuses a Host with a space since 1.21.1.
-	hostName = newAlphabet(`[^\x00-\x20"]`, true)
+	hostName = newCharSet(`[^\x00-\x20"]`, true)
 	// Both kinds of escaping hide control characters and bare quotes.
-	anyText = newAlphabet(`[^\x00-\x1f"]`, true)
+	anyText = newCharSet(`[^\x00-\x1f"]`, true)
 )
 
 // A variable is one $name of a format, with the literal text that follows it.
 type variable struct {
-	slot     int
-	alphabet *alphabet
-	width    int // 0 if it varies
-	after    string
+	slot  int
+	chars *charSet
+	width int // 0 if it varies
+	after string
 }
 
 // describe returns what nginx can write for a variable. An unknown one may be any client text.
-func describe(name string) (a *alphabet, width int) {
+func describe(name string) (a *charSet, width int) {
 	switch name {
 	case "status":
 		return digits, 3
