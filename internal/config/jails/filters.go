@@ -45,16 +45,25 @@ func readFilter(l *reader.Loader, named reader.Invocation, wantedAt ini.Position
 		l.Mistake(wantedAt, fmt.Sprintf("the filter %q has no [Definition] section", named.Name))
 		return nil, r
 	}
-	var filter *filter.Filter
-	if inline || r.doc.Section("Definition").Value("failregex") != nil || r.doc.Section("DEFAULT").Value("failregex") != nil {
-		filter = r.readPatterns()
-	} else {
-		filter = r.readFields()
-	}
+	built := r.read(inline)
 	if len(l.Mistakes) > before || len(r.unsupported) > 0 {
 		return nil, r
 	}
-	return filter, r
+	return built, r
+}
+
+// read is the one place where a language of filters is chosen, by the keys that a filter has.
+func (r *filterReader) read(patternsInJail bool) *filter.Filter {
+	switch {
+	case patternsInJail || r.has("failregex"):
+		return r.readPatterns()
+	default:
+		return r.readFields()
+	}
+}
+
+func (r *filterReader) has(key string) bool {
+	return r.doc.Section("Definition").Value(key) != nil || r.doc.Section("DEFAULT").Value(key) != nil
 }
 
 func (r *filterReader) readFields() *filter.Filter {
