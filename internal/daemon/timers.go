@@ -28,7 +28,8 @@ func (d *daemon) runTimers(ctx context.Context) {
 	}
 	steps := clock.WatchSteps()
 	problemLog := &health.ProblemLog{Log: d.Log}
-	d.checkHealth(problemLog)
+	problems, _ := d.monitor.Check(clock.Now())
+	problemLog.Update(problems)
 	for {
 		select {
 		case <-ctx.Done():
