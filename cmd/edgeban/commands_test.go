@@ -109,7 +109,7 @@ func TestBansAreMadeExplainedAndLifted(t *testing.T) {
 	c := newConsole(t).withDaemon()
 	c.expect("ban 203.0.113.9 2001:db8::1 --for 2h --reason carding", "ok banned 203.0.113.9 on ports 80,443 until * banned 2001:db8::/64 on ports 80,443 until *")
 	c.expect("ban 203.0.113.9 --for 1h", "ok banned 203.0.113.9 * this shortens the ban of 203.0.113.9*")
-	c.expect("ban 192.0.2.7 127.0.0.1", "failed: 127.0.0.1 is never banned: it is loopback 192.0.2.7 is never banned: it is on the allowlist*")
+	c.expect("ban 192.0.2.7 127.0.0.2", "failed: 127.0.0.2 is never banned: it is loopback 192.0.2.7 is never banned: it is on the allowlist*")
 	c.expect("ban 198.0.0.0/8", "failed: 198.0.0.0/8 is wider than /16*")
 	c.expect("explain 2001:db8::2 --json", `ok {"client":"2001:db8::/64","banned":true,*"reason":"carding"*`)
 

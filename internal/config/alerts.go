@@ -22,7 +22,7 @@ func readAlerts(s *reader.Section) alert.Settings {
 		reader.Key(s, string(kind)+"_url", &written, parseReceivers)
 		reader.Key(s, string(kind)+"_url_file", &filed, reader.SecretFile(s.Loader, parseReceivers))
 		for _, address := range append(written, filed...) {
-			a.Receivers = append(a.Receivers, alert.Receiver{kind, address})
+			a.Receivers = append(a.Receivers, alert.Receiver{Kind: kind, URL: address})
 		}
 	}
 	reader.Key(s, "window", &a.Window, duration.ParseWindow)

@@ -15,7 +15,7 @@ func (c *Config) Inherit(running *Config) {
 	keep := func(name string, differs bool) {
 		if differs {
 			c.AwaitingRestart = append(c.AwaitingRestart, name)
-			c.Warnings = append(c.Warnings, reader.Finding{ini.Position{File: c.Dir}, "a change of " + name + " takes effect only after a restart"})
+			c.Warnings = append(c.Warnings, reader.Finding{Position: ini.Position{File: c.Dir}, Message: "a change of " + name + " takes effect only after a restart"})
 		}
 	}
 	keep("state_dir", c.StateDir != running.StateDir)

@@ -113,7 +113,7 @@ func (c *fileCheck) problemOf(path, pattern string, counter *jail.Settings) stri
 		if nginxlog.ParseAccess(formats, raw, &line) == nil {
 			balance++
 		} else {
-			balance -= 1
+			balance--
 			sample = raw
 		}
 	}

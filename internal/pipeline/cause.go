@@ -57,11 +57,10 @@ func (p *Pipeline) causeLocked(l *Log, now time.Time) cause {
 	}
 	l.causeLine = l.lines
 	l.cause = cause{}
-	switch {
-	case l.event.Kind == parse.Text:
-	case l.event.Kind == parse.Error:
+	switch l.event.Kind {
+	case parse.Error:
 		l.cause = p.errorCauseLocked(l, now)
-	default:
+	case parse.Access:
 		l.cause = p.accessCauseLocked(l, now)
 	}
 	return l.cause

@@ -170,7 +170,7 @@ func (l *loader) readEvidence(key, value []byte) error {
 	if !banKeyOf(key).Client.IsValid() || !bytes.HasPrefix(value, []byte(`["`)) {
 		return errMisfiled
 	}
-	l.evidenceKept = append(l.evidenceKept, boltfile.Item{key, value})
+	l.evidenceKept = append(l.evidenceKept, boltfile.Item{Key: key, Value: value})
 	return nil
 }
 
@@ -212,7 +212,7 @@ func (l *loader) readEvents(key, value []byte) error {
 	if !bytes.HasPrefix(value, []byte("["+eventStart)) {
 		return errMisfiled
 	}
-	l.history = append(l.history, boltfile.Item{key, value})
+	l.history = append(l.history, boltfile.Item{Key: key, Value: value})
 	return nil
 }
 

@@ -1,7 +1,6 @@
 package survey
 
 import (
-	"fmt"
 	"reflect"
 	"strings"
 	"testing"
@@ -34,8 +33,11 @@ func TestALimitOrAHeaderIsJudgedByItsValues(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		warnings := s.Advice.Warnings()
-		if got := fmt.Sprint(warnings); !strings.Contains(got, c.want) || c.want == "" && len(warnings) > 0 {
+		got := ""
+		for _, warning := range s.Advice.Warnings() {
+			got += warning.Problem
+		}
+		if !strings.Contains(got, c.want) || c.want == "" && got != "" {
 			t.Errorf("%s %s: got %s", c.http, c.location, got)
 		}
 	}

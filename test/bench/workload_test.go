@@ -69,7 +69,7 @@ func (w workload) text() (text []byte, refusals int) {
 		status, client := 200, random.IntN(w.clients)
 		if random.Float64() < w.refused {
 			status = w.refusal
-			refusals += 1
+			refusals++
 		}
 		if w.inTurn {
 			client = i % w.clients

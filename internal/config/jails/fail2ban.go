@@ -54,10 +54,10 @@ func readFail2banKeys(s *reader.Section, j *jail.Settings) (unsupported []reader
 		return ""
 	}
 	if text("ignorecommand") != "" {
-		unsupported = append(unsupported, reader.Finding{s.At("ignorecommand"), "ignorecommand is not supported, and without it the wrong clients would be banned"})
+		unsupported = append(unsupported, reader.Finding{Position: s.At("ignorecommand"), Message: "ignorecommand is not supported, and without it the wrong clients would be banned"})
 	}
 	if journal := strings.HasPrefix(strings.ToLower(text("backend")), "systemd"); journal && len(j.Logs) == 0 {
-		unsupported = append(unsupported, reader.Finding{s.At("backend"), "the journal backend is not supported, and there is no logpath"})
+		unsupported = append(unsupported, reader.Finding{Position: s.At("backend"), Message: "the journal backend is not supported, and there is no logpath"})
 	} else if journal {
 		s.Warn(s.At("backend"), "the journal backend is not supported, so logpath is read in its place")
 	}
@@ -90,7 +90,7 @@ func readActions(s *reader.Section, j *jail.Settings) (unsupported []reader.Find
 		case !firewallAction.MatchString(action.Name):
 			s.Warn(s.At(key), fmt.Sprintf("the action %s is not supported, and is not run: for notice of bans, set up [alerts]", action.Name))
 		case strings.EqualFold(action.Options["blocktype"], "RETURN") || strings.EqualFold(action.Options["blocktype"], "ACCEPT"):
-			unsupported = append(unsupported, reader.Finding{s.At(key), "an action that lets clients in is not supported"})
+			unsupported = append(unsupported, reader.Finding{Position: s.At(key), Message: "an action that lets clients in is not supported"})
 		case allPortsAction.MatchString(action.Name) || strings.EqualFold(action.Options["type"], "allports"):
 			ports = append(ports, string(banner.AllPorts))
 		default:

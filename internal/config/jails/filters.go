@@ -36,7 +36,7 @@ func readFilter(l *reader.Loader, named reader.Invocation, wantedAt ini.Position
 	inline := user != nil && user.Raw("failregex") != nil
 	switch found := named.Name != "" && addFilterFiles(l, r.doc, named.Name); {
 	case !found && named.Name == "sshd":
-		r.unsupported = []reader.Finding{{wantedAt, "sshd's filter follows connections, which is not supported"}}
+		r.unsupported = []reader.Finding{{Position: wantedAt, Message: "sshd's filter follows connections, which is not supported"}}
 		return nil, r
 	case !found && (!inline || named.Name != "" && user.Own.Value("filter") != nil):
 		l.Mistake(wantedAt, fmt.Sprintf("there is no filter %q, built in or in %s: %s", named.Name, filepath.Join(l.Dir, reader.FilterFolder), value.Suggest(named.Name, filterNames(l))))

@@ -106,7 +106,7 @@ func checkFormats(s *reader.Section, j *jail.Settings, logs []string, needs [][]
 	for _, log := range logs {
 		for _, format := range j.FormatsOf(log, log) {
 			if lacking := nginxlog.Lacking(needs, format.Has); lacking != "" {
-				lacks = append(lacks, reader.Finding{s.At("logformat"), fmt.Sprintf("the logformat of %s has no %s: log that, or disable the jail", log, lacking)})
+				lacks = append(lacks, reader.Finding{Position: s.At("logformat"), Message: fmt.Sprintf("the logformat of %s has no %s: log that, or disable the jail", log, lacking)})
 				continue
 			}
 			usable = true

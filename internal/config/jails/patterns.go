@@ -85,12 +85,12 @@ func (r *filterReader) addPattern(patterns *failregex.Filter, key, pattern strin
 	}
 	switch {
 	case errors.As(err, new(failregex.Unsupported)):
-		if f := (reader.Finding{at, key + ": " + err.Error()}); !slices.Contains(r.unsupported, f) {
+		if f := (reader.Finding{Position: at, Message: key + ": " + err.Error()}); !slices.Contains(r.unsupported, f) {
 			r.unsupported = append(r.unsupported, f)
 		}
 	case err != nil && len(r.unsupported) == 0: // or it may follow from what was left out
 		r.Mistake(at, key+": "+err.Error())
 	case err == nil && key == "failregex" && patterns.Risk() != "":
-		r.risks = append(r.risks, reader.Finding{at, key + ": " + patterns.Risk()})
+		r.risks = append(r.risks, reader.Finding{Position: at, Message: key + ": " + patterns.Risk()})
 	}
 }
