@@ -8,7 +8,7 @@ import (
 	"github.com/edgeban/edgeban/internal/clock"
 	"github.com/edgeban/edgeban/internal/cluster"
 	"github.com/edgeban/edgeban/internal/health"
-	"github.com/edgeban/edgeban/internal/pipeline"
+	"github.com/edgeban/edgeban/internal/parse"
 )
 
 // statusCollector reads metrics off the daemon's status at each scrape.
@@ -43,7 +43,7 @@ func (c statusCollector) Collect(out chan<- prometheus.Metric) {
 		emit("edgeban_strikes_total", "Strikes counted on this host.", float64(j.Strikes), "jail", j.Name)
 		emit("edgeban_clients_tracked", "Clients with strikes or remembered offences.", float64(j.Clients), "jail", j.Name)
 	}
-	refusals := func(name, help, label, value string, r pipeline.Refusals) {
+	refusals := func(name, help, label, value string, r parse.Refusals) {
 		for code, n := range map[string]uint64{"401": r.Unauthorized, "403": r.Forbidden, "429": r.TooMany} {
 			emit(name, help, float64(n), label, value, "status", code)
 		}

@@ -57,7 +57,7 @@ type Log struct {
 	addrBytes                 [16]byte
 
 	lines, unparsed uint64
-	refusals        Refusals
+	refusals        parse.Refusals
 	logProblems
 }
 
@@ -149,7 +149,7 @@ func (l *Log) advance() bool {
 		if err == nil {
 			l.noteParsed()
 			if l.event.Kind == parse.Access {
-				l.refusals.count(l.event.Nginx.Status)
+				l.refusals.Count(l.event.Nginx.Status)
 				l.noteRequest()
 			}
 			return true

@@ -3,7 +3,6 @@ package pipeline
 import (
 	"fmt"
 	"maps"
-	"net/http"
 	"net/netip"
 	"slices"
 	"time"
@@ -28,25 +27,7 @@ type LogStatus struct {
 	Kind     parse.Kind `json:"kind,omitempty"`
 	Lines    uint64     `json:"lines"`
 	Unparsed uint64     `json:"unparsed"`
-	Refusals
-}
-
-// Refusals counts answers by their status.
-type Refusals struct {
-	Unauthorized uint64 `json:"status_401"`
-	Forbidden    uint64 `json:"status_403"`
-	TooMany      uint64 `json:"status_429"`
-}
-
-func (r *Refusals) count(status int) {
-	switch status {
-	case http.StatusUnauthorized:
-		r.Unauthorized++
-	case http.StatusForbidden:
-		r.Forbidden++
-	case http.StatusTooManyRequests:
-		r.TooMany++
-	}
+	parse.Refusals
 }
 
 // Status reports the problems that there are now.

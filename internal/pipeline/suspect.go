@@ -5,14 +5,14 @@ import (
 	"time"
 
 	"github.com/edgeban/edgeban/internal/client"
-	"github.com/edgeban/edgeban/internal/parse/nginxlog"
+	"github.com/edgeban/edgeban/internal/parse"
 )
 
 // suspectLocked finds the client of a line, if it is one that can be banned.
 func (p *Pipeline) suspectLocked(l *Log, m match, now time.Time) (netip.Addr, bool) {
 	addr, found := client.Canonical(m.Addr), true
 	if l.event.Nginx != nil && m.Addr.IsValid() {
-		addr, found = ClientOf(l.event.Nginx, m.Addr, p.rules)
+		addr, found = parse.ClientOf(l.event.Nginx, m.Addr, p.rules)
 	} else if l.event.Nginx != nil {
 		addr, found = l.client(p.rules)
 	}
@@ -39,28 +39,8 @@ func (p *Pipeline) suspectLocked(l *Log, m match, now time.Time) (netip.Addr, bo
 // client is ClientOf for the current line, which is worked out once.
 func (l *Log) client(rules *client.Rules) (addr netip.Addr, found bool) {
 	if who := &l.who; who.line != l.lines {
-		who.addr, who.found = ClientOf(l.event.Nginx, netip.Addr{}, rules)
+		who.addr, who.found = parse.ClientOf(l.event.Nginx, netip.Addr{}, rules)
 		who.line = l.lines
 	}
 	return l.who.addr, l.who.found
-}
-
-// ClientOf finds who made the request of a line. Where that fails it returns the logged address.
-// If a pattern has named an address, that must be the peer's, or one that a trusted proxy gave.
-func ClientOf(line *nginxlog.Line, named netip.Addr, rules *client.Rules) (addr netip.Addr, found bool) {
-	peer := client.Canonical(line.Addr())
-	named = client.Canonical(named)
-	switch {
-	case named.IsValid() && line.IsError: // where either may be forged, and the witness decides
-		return named, true
-	case !rules.Trusts(peer):
-		return peer, peer.IsValid() && (!named.IsValid() || named == peer)
-	}
-	if addr, found := rules.Forwarded(line.Variable(rules.HeaderVariable)); found {
-		return addr, true
-	}
-	if named.IsValid() && !line.Logs(rules.HeaderVariable) {
-		return named, true
-	}
-	return peer, false
 }

@@ -8,7 +8,7 @@ import (
 	"sync/atomic"
 
 	"github.com/edgeban/edgeban/internal/guard/route"
-	"github.com/edgeban/edgeban/internal/pipeline"
+	"github.com/edgeban/edgeban/internal/parse"
 )
 
 // traffic counts the proxy's requests, for status, metrics and alerts alike.
@@ -71,7 +71,7 @@ type RouteStatus struct {
 	Denied       uint64 `json:"denied"`
 	Failed       uint64 `json:"failed"`
 	FailedLogins uint64 `json:"failed_logins"`
-	pipeline.Refusals
+	parse.Refusals
 }
 
 // Routes is in the order of their names.
@@ -81,7 +81,7 @@ func (p *Proxy) Routes() []RouteStatus {
 		c := counts.(*routeCounts)
 		routes = append(routes, RouteStatus{
 			Name: name.(string), Allowed: c.allowed.Load(), Refused: c.refused.Load(), Denied: c.denied.Load(), Failed: c.failed.Load(), FailedLogins: c.failedLogins.Load(),
-			Refusals: pipeline.Refusals{Unauthorized: c.unauthorized.Load(), Forbidden: c.forbidden.Load(), TooMany: c.tooMany.Load()},
+			Refusals: parse.Refusals{Unauthorized: c.unauthorized.Load(), Forbidden: c.forbidden.Load(), TooMany: c.tooMany.Load()},
 		})
 	}
 	slices.SortFunc(routes, func(a, b RouteStatus) int { return cmp.Compare(a.Name, b.Name) })

@@ -12,7 +12,6 @@ import (
 	"github.com/edgeban/edgeban/internal/jail"
 	"github.com/edgeban/edgeban/internal/parse"
 	"github.com/edgeban/edgeban/internal/parse/nginxlog"
-	"github.com/edgeban/edgeban/internal/pipeline"
 	"github.com/edgeban/edgeban/internal/source"
 )
 
@@ -89,7 +88,7 @@ func (t *trial) examine(number int, raw []byte) Finding {
 		f.Time = found.Stamp.Time(zone, time.Now())
 		return f
 	}
-	addr, isClient := pipeline.ClientOf(event.Nginx, found.Addr, t.rules)
+	addr, isClient := parse.ClientOf(event.Nginx, found.Addr, t.rules)
 	f.Client = addr
 	f.Time = event.Nginx.TimeIn(zone)
 	if !addr.IsValid() {
