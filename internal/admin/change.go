@@ -128,7 +128,7 @@ func (c *change) enter(record banner.Record, prefix netip.Prefix, effective bool
 	merge := func() {
 		record, err = c.Ledger.Decree(record, c.now)
 		if err == nil {
-			c.Trail.Store(record, "")
+			c.Trail.AddToHistory(record, "")
 		}
 	}
 	if record.Kind == banner.Unban && prefix != c.Rules().Prefix(prefix.Addr()) {
@@ -152,7 +152,7 @@ func (c *change) enter(record banner.Record, prefix netip.Prefix, effective bool
 
 func (c *change) publish() {
 	c.share(c.entered...)
-	c.Trail.Announce(audit.ByOperator, c.entered)
+	c.Trail.CountAndLog(audit.ByOperator, c.entered)
 	c.entered = c.entered[:0]
 }
 

@@ -36,7 +36,7 @@ func (a *Admin) RecoverFromKernel() string {
 	records = slices.DeleteFunc(records, func(r banner.Record) bool { return r.Validate() != nil })
 	records, _ = a.Ledger.MergeAll(records, now) // a full ledger has lost nothing
 	for _, r := range records {
-		a.Trail.Store(r, "")
+		a.Trail.AddToHistory(r, "")
 	}
 	_ = a.Saver.Sync() // a failure shows in status
 	outcome := fmt.Sprintf(". %d bans and exemptions that only the kernel still held were taken from there", len(records))

@@ -38,13 +38,13 @@ type Trail struct {
 // AddRecords takes those that were news to the ledger. Only a jail of this host knows a route.
 func (t *Trail) AddRecords(from Origin, route string, records ...banner.Record) {
 	for _, r := range records {
-		t.Store(r, route)
+		t.AddToHistory(r, route)
 	}
-	t.Announce(from, records)
+	t.CountAndLog(from, records)
 }
 
-// Store is the first half of AddRecords: it puts a record in the history.
-func (t *Trail) Store(r banner.Record, route string) {
+// AddToHistory is the first half of AddRecords: it puts a record in the history.
+func (t *Trail) AddToHistory(r banner.Record, route string) {
 	e := store.Event{At: r.At, Action: string(r.Kind), Client: client.Name(r.Client), Until: r.Until, Jail: r.Jail, Route: route, Node: r.Node, User: r.User, Reason: r.Reason}
 	if r.Enforce == banner.Observe {
 		e.Action = string(banner.Observe)
@@ -52,8 +52,8 @@ func (t *Trail) Store(r banner.Record, route string) {
 	t.Saver.AddEvents(e)
 }
 
-// Announce is the second half: it counts and logs records.
-func (t *Trail) Announce(from Origin, records []banner.Record) {
+// CountAndLog is the second half: it counts and logs records.
+func (t *Trail) CountAndLog(from Origin, records []banner.Record) {
 	now := clock.Now()
 	for _, r := range records {
 		t.Count(r, from)

@@ -99,7 +99,7 @@ func (d *daemon) joinCluster() {
 		OnStrikes: func(strikes []cluster.Strike) {
 			now := clock.Now()
 			for _, s := range strikes {
-				d.pipeline.Hear(s.Jail, s.Client, time.Unix(s.Unix, 0), s.Count, now)
+				d.pipeline.AddRemoteStrikes(s.Jail, s.Client, time.Unix(s.Unix, 0), s.Count, now)
 			}
 		},
 	})
@@ -127,8 +127,8 @@ func (d *daemon) makeProxy(usage []apikey.Usage) {
 	}
 	d.clients = identify.New(d.ledger)
 	d.proxy = proxy.New(proxy.Options{
-		Clients: d.clients, Pipeline: d.pipeline, Notices: &d.notices, DryRun: d.DryRun, Guards: guards,
-		OutOfTouch: func() bool { return d.cluster != nil && !d.cluster.Status().Connected },
+		Clients: d.clients, Pipeline: d.pipeline, Notices: &d.notices, DryRun: d.DryRun, RouterOptions: guards,
+		ClusterDisconnected: func() bool { return d.cluster != nil && !d.cluster.Status().Connected },
 	})
 }
 

@@ -56,10 +56,10 @@ func (d *daemon) runTimers(ctx context.Context) {
 
 // checkHealth lets systemd's watchdog starve if the sources or the pipeline are stuck.
 func (d *daemon) checkHealth(problemLog *health.ProblemLog) {
-	problems, lastLook := d.monitor.Check(clock.Now())
+	problems, lastCheck := d.monitor.Check(clock.Now())
 	problemLog.Update(problems)
 	watchdog, _ := sd.SdWatchdogEnabled(false) // zero without one
-	if watchdog > 0 && time.Since(lastLook) < watchdog {
+	if watchdog > 0 && time.Since(lastCheck) < watchdog {
 		d.notify(sd.SdNotifyWatchdog)
 	}
 }

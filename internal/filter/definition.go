@@ -26,7 +26,7 @@ type Definition struct {
 
 // Define begins a filter of fields.
 func Define(name string) *Definition {
-	return &Definition{filter: Filter{Name: name, Log: parse.Access}}
+	return &Definition{filter: Filter{Name: name, LogKind: parse.Access}}
 }
 
 // Set adds one key to the definition, or to an alternative if that is named. An empty value adds nothing.
@@ -55,7 +55,7 @@ func (d *Definition) Set(alternative, key, value string) (err error) {
 	added.excludes = excludes
 	c.conditions = append(c.conditions, added)
 	if field.only == parse.Error {
-		d.filter.Log = parse.Error
+		d.filter.LogKind = parse.Error
 	}
 	if name == "message" && !excludes {
 		d.messages = append(d.messages, value)
@@ -89,9 +89,9 @@ func (d *Definition) validate() error {
 	switch {
 	case m.empty() && m.alternatives == nil && f.Count == EveryLine, slices.ContainsFunc(m.alternatives, (*clause).empty):
 		return errors.New("the filter would match every line: give it a failregex, or a field such as status, path or message")
-	case f.Log == parse.Access && f.witnessStatuses != nil:
+	case f.LogKind == parse.Access && f.witnessStatuses != nil:
 		return errors.New("witness_status is for filters of the error log: add a message, or use status")
-	case f.Log == parse.Access:
+	case f.LogKind == parse.Access:
 		return nil
 	}
 	for _, c := range m.clauses() {

@@ -15,7 +15,7 @@ type fieldMatcher struct {
 
 func (m *fieldMatcher) Match(event *parse.Event, _ *Match) bool {
 	line := event.Nginx
-	if line == nil || m.statuses != nil && !m.statuses.has[line.Status] { // which rules out most lines at no cost
+	if m.statuses != nil && !m.statuses.has[line.Status] { // which rules out most lines at no cost
 		return false
 	}
 	holds := func(c *clause) bool { return c.holds(line) }

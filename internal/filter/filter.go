@@ -2,6 +2,7 @@
 package filter
 
 import (
+	"errors"
 	"net/netip"
 
 	"github.com/edgeban/edgeban/internal/filter/failregex"
@@ -10,13 +11,14 @@ import (
 
 // A Matcher is a filter in one language: fields, or fail2ban's patterns. It is used by one goroutine at a time.
 type Matcher interface {
-	// Match is called for every line, so it must rule most out without allocating. It fills found only for a strike.
+	// Match is given events of the filter's LogKind, or of any if that is Text.
+	// It is called for every line, so it must rule most out without allocating. It fills found only for a strike.
 	Match(event *parse.Event, found *Match) bool
 	// WhyNot explains an event that is no strike, for test-filter.
 	WhyNot(event *parse.Event) string
 }
 
-// A Match is what a matcher has found in a line. It may leave both to the fields of a line of nginx's.
+// A Match is what a matcher has found in a line. Addr may be left out only for a line of nginx's.
 type Match struct {
 	Addr  netip.Addr
 	Stamp failregex.Stamp
@@ -26,15 +28,15 @@ type Match struct {
 type Filter struct {
 	Matcher
 	Name string
-	// Log is the kind of log whose fields it reads, or Text if it takes the text of any line.
-	Log parse.Kind
+	// LogKind is the kind of log whose fields it reads, or Text if it takes the text of any line.
+	LogKind parse.Kind
 	// Count says which of the matching lines are strikes.
 	Count Count
 	// Needs lists what it reads from an access log: for each field, the variables that can supply it.
 	Needs [][]string
 	// Zones lists nginx's zones that it names in full.
 	Zones []string
-	// FindStamp dates a line of text that need not match. It is nil unless Log is Text.
+	// FindStamp dates a line of text that need not match. It is nil unless LogKind is Text.
 	FindStamp func(raw []byte) failregex.Stamp
 	// LimitStatuses are those with which nginx refuses, besides the usual ones.
 	LimitStatuses []int
@@ -47,8 +49,19 @@ type Filter struct {
 	witnessedByLimits bool
 }
 
+// Validate reports a filter that no jail could feed.
+func (f *Filter) Validate() error {
+	switch {
+	case f.LogKind != parse.Access && f.LogKind != parse.Error && f.LogKind != parse.Text:
+		return errors.New("the filter does not say which kind of log it reads")
+	case f.ReadsText() && f.Count != EveryLine:
+		return errors.New("count needs the fields of a line of nginx's, and the filter reads any text")
+	}
+	return nil
+}
+
 // ReadsText reports whether the filter takes any line, and needs no format.
-func (f *Filter) ReadsText() bool { return f.Log == parse.Text }
+func (f *Filter) ReadsText() bool { return f.LogKind == parse.Text }
 
 // Mentions reports whether the filter looks for one of the texts in a message.
 func (f *Filter) Mentions(texts ...string) bool { return f.mentions != nil && f.mentions(texts...) }

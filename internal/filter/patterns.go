@@ -17,7 +17,7 @@ var messagesByStatus = map[string][]string{
 // FromPatterns makes a filter of fail2ban's patterns, and guesses from them which statuses confirm their error lines.
 func FromPatterns(name string, patterns *failregex.Filter) *Filter {
 	f := &Filter{
-		Matcher: patternMatcher{patterns}, Name: name, Log: parse.Text, FindStamp: patterns.FindStamp,
+		Matcher: patternMatcher{patterns}, Name: name, LogKind: parse.Text, FindStamp: patterns.FindStamp,
 		mentions: patterns.Mentions, witnessedByLimits: patterns.Mentions("limiting"),
 	}
 	var statuses []string

@@ -11,7 +11,7 @@ import (
 	"github.com/edgeban/edgeban/internal/identify"
 )
 
-// guards are those that a request must pass. They see its headers, and no body.
+// guards are those that a request must pass. nginx's snippet tells them only the client's address.
 var guards = []guard.Guard{guard.NotBanned}
 
 // Options connect the gate to the daemon.

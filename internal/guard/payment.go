@@ -49,9 +49,9 @@ func (r *Request) PayAddressCharges() *Refusal {
 	return refused
 }
 
-// PayPersonalCharges is for a request that a guard has refused.
-func (r *Request) PayPersonalCharges() *Refusal {
-	r.Bill.Charges = slices.DeleteFunc(r.Bill.Charges, func(c counter.Charge) bool { return !c.Personal })
+// PayOwnCharges is for a request that a guard has refused.
+func (r *Request) PayOwnCharges() *Refusal {
+	r.Bill.Charges = slices.DeleteFunc(r.Bill.Charges, func(c counter.Charge) bool { return !c.ClientsOwn })
 	return r.Pay()
 }
 
@@ -91,7 +91,7 @@ func (r *Request) KnownRefusal() *Refusal {
 // readVerdicts sets the gauges, and refuses by the charge with the longest wait.
 func (r *Request) readVerdicts() *Refusal {
 	var tightest, refusing *counter.Charge
-	earned := false
+	isStrike := false
 	for i := range r.Bill.Charges {
 		c := &r.Bill.Charges[i]
 		if c.DryRun && c.Wait > 0 {
@@ -100,7 +100,7 @@ func (r *Request) readVerdicts() *Refusal {
 		if c.Refuses() && (refusing == nil || c.Wait > refusing.Wait) {
 			refusing = c
 		}
-		earned = earned || c.Personal && c.Refuses()
+		isStrike = isStrike || c.ClientsOwn && c.Refuses()
 		if c.Judged && c.Kind == counter.Quota {
 			r.readQuota(c)
 		}
@@ -114,7 +114,7 @@ func (r *Request) readVerdicts() *Refusal {
 	if refusing == nil {
 		return nil
 	}
-	return r.refusalBy(refusing, earned)
+	return r.refusalBy(refusing, isStrike)
 }
 
 func showsInHeaders(c *counter.Charge) bool {
@@ -144,7 +144,7 @@ func (r *Request) readQuota(c *counter.Charge) {
 	r.noteQuota(used)
 }
 
-func (r *Request) refusalBy(c *counter.Charge, earned bool) *Refusal {
+func (r *Request) refusalBy(c *counter.Charge, isStrike bool) *Refusal {
 	if i := slices.IndexFunc(r.singleUses, func(s singleUse) bool { return s.table == c.Table }); i >= 0 {
 		if c.Unrecorded() {
 			return CannotCheck()
@@ -153,7 +153,7 @@ func (r *Request) refusalBy(c *counter.Charge, earned bool) *Refusal {
 	}
 	refused := &Refusal{
 		Status: http.StatusTooManyRequests, Code: RateLimitExceeded, Message: "Too many requests. Try again later.",
-		Wait: counter.Micros(c.Wait), Zone: c.Table.Name, Earned: earned,
+		Wait: counter.Micros(c.Wait), Zone: c.Table.Name, IsStrike: isStrike,
 	}
 	if c.Kind == counter.Quota {
 		refused.Code = QuotaExceeded

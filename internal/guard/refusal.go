@@ -50,11 +50,11 @@ type Refusal struct {
 	Message string
 	Wait    time.Duration
 	Zone    string
-	// Earned makes it a strike. Nobody but this client can have caused such a refusal.
-	Earned bool
-	// Personal marks a lock on the client's address together with something else, which no stranger can cause.
-	Personal  bool
-	Challenge Challenge
+	// IsStrike makes it a strike. Nobody but this client can have caused such a refusal.
+	IsStrike bool
+	// KeyHasAddress marks a lock on the client's address together with something else, which no stranger can cause.
+	KeyHasAddress bool
+	Challenge     Challenge
 }
 
 // A Challenge says how a client can get past a refusal. Its JSON form is for programs.
@@ -98,8 +98,8 @@ func (r *Refusal) Write(w http.ResponseWriter, docs string) {
 	if body.RetryAfter > 0 {
 		header["Retry-After"] = values[2:3:3]
 	}
-	if r.Status == http.StatusUnauthorized {
-		header.Set("WWW-Authenticate", schemes[r.Code]+` realm="api"`)
+	if scheme := schemes[r.Code]; scheme != "" {
+		header.Set("WWW-Authenticate", scheme+` realm="api"`)
 	}
 	w.WriteHeader(r.Status)
 	_ = json.NewEncoder(w).Encode(body) // fails only if the client has gone

@@ -17,8 +17,8 @@ type Route struct {
 	OnError counter.OnError
 	// Docs is an address that refusals name.
 	Docs string
-	// OutlastsClient is true if a client must not end its request early by hanging up.
-	OutlastsClient bool
+	// IgnoreClientAbort is true if a client must not end its request early by hanging up.
+	IgnoreClientAbort bool
 }
 
 // A Request is one on its way past the guards. It must not be copied after Begin.
@@ -27,18 +27,18 @@ type Request struct {
 	Writer http.ResponseWriter
 	Client Client
 	Route  *Route
-	// Plain is true if the request spells its route in the ordinary way.
-	Plain bool
+	// CanonicalPath is true if the request spells its route in the ordinary way.
+	CanonicalPath bool
 
 	// Guards leave these for those that come later.
 	Consumer string
 	// TokenClaim is nil without a valid token. TokenUnverified is true if that may be only because the JWKS is out of reach.
 	TokenClaim      func(name string) string
 	TokenUnverified bool
-	// FailedLogins is true if there were enough to call for a challenge.
-	FailedLogins bool
-	Pacers       []counter.Pacer
-	Bill         counter.Bill
+	// NeedsChallenge is true after enough failed logins.
+	NeedsChallenge bool
+	Pacers         []counter.Pacer
+	Bill           counter.Bill
 
 	// Status is zero until the answer begins, and Refused is nil unless that is edgeban's own.
 	Status  int

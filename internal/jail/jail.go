@@ -88,8 +88,8 @@ func (j *Jail) applySettings() {
 
 func (j *Jail) topStrikes() int { return j.Policy.Ladder[len(j.Policy.Ladder)-1].Strikes }
 
-// Takes reports whether a line that the filter matches is a strike here.
-func (j *Jail) Takes(event *parse.Event) bool {
+// CountsLine reports whether a line that the filter matches is a strike here.
+func (j *Jail) CountsLine(event *parse.Event) bool {
 	if event.Kind == parse.Text {
 		return true
 	}
@@ -101,15 +101,15 @@ func (j *Jail) IsDistinct(key client.ID, event *parse.Event, at time.Time) bool 
 	return j.Filter.Count == filter.EveryLine || j.distinct.Counts(j.Filter.Count, key, event.Nginx, at)
 }
 
-// Strike counts n strikes that this host saw, and returns the ban that they earn.
-func (j *Jail) Strike(key client.ID, at time.Time, n int, now time.Time) (_ detector.Verdict, earned bool) {
+// AddStrikes counts n strikes that this host saw, and returns the ban that they earn.
+func (j *Jail) AddStrikes(key client.ID, at time.Time, n int, now time.Time) (_ detector.Verdict, earned bool) {
 	verdict, earned := j.counted.Strike(key, at, n)
 	j.Evicting.Follow(j.counted.Evicted(), now)
 	return verdict, earned
 }
 
-// Hear is Strike for those of another host.
-func (j *Jail) Hear(key client.ID, at time.Time, n int, now time.Time) (_ detector.Verdict, earned bool) {
+// AddRemoteStrikes is AddStrikes for those of another host.
+func (j *Jail) AddRemoteStrikes(key client.ID, at time.Time, n int, now time.Time) (_ detector.Verdict, earned bool) {
 	verdict, earned := j.counted.Hear(key, at, n)
 	j.Evicting.Follow(j.counted.Evicted(), now)
 	return verdict, earned

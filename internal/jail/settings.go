@@ -56,7 +56,7 @@ type Settings struct {
 
 // Needs lists what the jail reads from the access lines that it counts: for each field, the variables that can supply it.
 func (j *Settings) Needs() (needs [][]string) {
-	if j.Filter.Log == parse.Access {
+	if j.Filter.LogKind == parse.Access {
 		needs = slices.Clone(j.Filter.Needs)
 	}
 	if j.NotPath != nil && !j.ReadsErrors {
@@ -83,7 +83,7 @@ func (j *Settings) Ignores(addr netip.Addr) bool {
 // Reads reports whether the jail counts the lines of a kind of log.
 func (j *Settings) Reads(kind parse.Kind) bool {
 	if !j.Filter.ReadsText() {
-		return j.Filter.Log == kind
+		return j.Filter.LogKind == kind
 	}
 	return kind != parse.Error || j.ReadsErrors
 }
@@ -119,7 +119,7 @@ func FormatsFor(jails []*Settings, path string, patterns []string) []*nginxlog.F
 }
 
 func (j *Settings) readsAsAccessLog(pattern string) bool {
-	return slices.Contains(j.Witnesses, pattern) || slices.Contains(j.Logs, pattern) && j.Filter.Log != parse.Error
+	return slices.Contains(j.Witnesses, pattern) || slices.Contains(j.Logs, pattern) && j.Filter.LogKind != parse.Error
 }
 
 // FormatsOf lists the formats in which the jail reads one of its logs.

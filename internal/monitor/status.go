@@ -85,7 +85,7 @@ func firewallProblems(status nft.Status, now time.Time) (problems []health.Probl
 }
 
 // Check returns the problems that there are now, and when the slowest source last looked for lines.
-func (m *Monitor) Check(now time.Time) (_ []health.Problem, lastLook time.Time) {
+func (m *Monitor) Check(now time.Time) (_ []health.Problem, lastCheck time.Time) {
 	found := m.inspect(now)
 	return found.problems, found.sources.LastCheck
 }

@@ -89,7 +89,7 @@ func (p *Pipeline) accessCauseLocked(l *Log, now time.Time) (c cause) {
 	key := p.keyOf(addr)
 	status := l.event.Nginx.Status
 	at := l.loggedAt(now)
-	if l.mayPlant() {
+	if l.mayForgeErrorLines() {
 		p.excuses.Distrust(key, now)
 	}
 	overHTTP10 := l.event.Nginx.OverHTTP10()
@@ -142,8 +142,8 @@ func (l *Log) noteRequest() {
 	l.firstRequest = l.pipeline.newcomers.See(address, at)
 }
 
-// mayPlant reports whether the request can have put lines of its own into the error log, where that could excuse it.
-func (l *Log) mayPlant() bool {
+// mayForgeErrorLines reports whether the request can have put lines of its own into the error log, where that could excuse it.
+func (l *Log) mayForgeErrorLines() bool {
 	if l.event.Nginx.Status < http.StatusBadRequest || len(l.pipeline.settings.Nginx.SharedZones) == 0 {
 		return false
 	}

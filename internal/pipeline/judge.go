@@ -134,7 +134,7 @@ func (p *Pipeline) strikeLocked(j *jail.Jail, s strike, now time.Time) {
 	if p.options.OnStrike != nil && (s.log == nil || !s.log.backlog) {
 		p.options.OnStrike(j.Name, prefix, s.at)
 	}
-	verdict, earned := j.Strike(key, s.at, n, now)
+	verdict, earned := j.AddStrikes(key, s.at, n, now)
 	if !earned {
 		return
 	}
@@ -144,8 +144,8 @@ func (p *Pipeline) strikeLocked(j *jail.Jail, s strike, now time.Time) {
 	p.banLocked(j, s, verdict, now)
 }
 
-// Hear counts another host's strikes, if this host's own rules would have.
-func (p *Pipeline) Hear(jailName string, counted netip.Prefix, at time.Time, n int, now time.Time) {
+// AddRemoteStrikes counts another host's strikes, if this host's own rules would have.
+func (p *Pipeline) AddRemoteStrikes(jailName string, counted netip.Prefix, at time.Time, n int, now time.Time) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.catchUpLocked()
@@ -161,7 +161,7 @@ func (p *Pipeline) Hear(jailName string, counted netip.Prefix, at time.Time, n i
 		return
 	}
 	p.refreshLocked(client.IDOf(prefix))
-	verdict, earned := j.Hear(client.IDOf(prefix), at, n, now)
+	verdict, earned := j.AddRemoteStrikes(client.IDOf(prefix), at, n, now)
 	if earned {
 		p.banLocked(j, strike{addr: addr, at: at}, verdict, now)
 	}

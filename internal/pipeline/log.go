@@ -63,7 +63,7 @@ type Log struct {
 
 func (l *Log) assign(patterns []string, jails []*jail.Jail) {
 	named := func(pattern string) bool { return slices.Contains(patterns, pattern) }
-	l.patterns = patterns
+	l.patterns = slices.Clone(patterns)
 	l.accessJails, l.errorJails, l.witnessed = nil, nil, nil
 	var readers []*jail.Settings
 	for _, j := range jails {
@@ -205,18 +205,19 @@ func (l *Log) relevant() bool {
 		l.lastDenial.addr, _ = l.client(l.pipeline.rules)
 		l.lastDenial.status = line.Status
 	}
-	return len(l.matched)+len(l.confirmed) > 0 || l.mayPlant()
+	return len(l.matched)+len(l.confirmed) > 0 || l.mayForgeErrorLines()
 }
 
 func (l *Log) match(jails []*jail.Jail) {
 	for _, j := range jails {
-		if len(j.Witnesses) > 0 && l.Kind() == parse.Text { // which could confirm nothing here
+		// No witness could confirm a line of an application's log.
+		if l.event.Kind == parse.Text && (!j.Filter.ReadsText() || len(j.Witnesses) > 0 && l.Kind() == parse.Text) {
 			continue
 		}
 		if !j.Filter.Match(&l.event, &l.found) {
 			continue
 		}
-		if j.Takes(&l.event) {
+		if j.CountsLine(&l.event) {
 			l.matched = append(l.matched, match{j, l.found})
 		}
 		l.found = filter.Match{}

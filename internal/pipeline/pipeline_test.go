@@ -14,9 +14,14 @@ import (
 	"time"
 
 	"github.com/edgeban/edgeban/banner"
+	"github.com/edgeban/edgeban/detector"
 	"github.com/edgeban/edgeban/internal/client"
 	"github.com/edgeban/edgeban/internal/config"
+	"github.com/edgeban/edgeban/internal/filter"
 	"github.com/edgeban/edgeban/internal/health"
+	"github.com/edgeban/edgeban/internal/jail"
+	"github.com/edgeban/edgeban/internal/parse"
+	"github.com/edgeban/edgeban/internal/parse/nginxlog"
 	"github.com/edgeban/edgeban/internal/pipeline"
 	"github.com/edgeban/edgeban/internal/source"
 )
@@ -133,7 +138,7 @@ func TestRefusalsOfAnyKindOfProxyAreReported(t *testing.T) {
 func TestOnlyAHostThatSawAStrikeDecides(t *testing.T) {
 	r := newRig(t, "")
 	prefix := netip.MustParsePrefix(abuser + "/32")
-	r.Hear("nginx-429", prefix, start, 40, start)
+	r.AddRemoteStrikes("nginx-429", prefix, start, 40, start)
 	r.want("")
 	r.log(1, 429, time.Second)
 	r.want("nginx-429 1s+1h0m0s")
@@ -236,4 +241,32 @@ func TestARequestsStrikeDoesNotWaitForABusyPipeline(t *testing.T) {
 	if len(r.bans) != 2 {
 		t.Fatal(r.bans)
 	}
+}
+
+// everyLine is a matcher that finds no address, and needs the fields of nginx's lines if it is told so.
+type everyLine struct{ readsFields bool }
+
+func (m everyLine) Match(event *parse.Event, _ *filter.Match) bool {
+	return !m.readsFields || event.Nginx.Status > 0
+}
+
+func (everyLine) WhyNot(*parse.Event) string { return "" }
+
+func TestOtherTextReachesOnlyFiltersOfTextAndBansNobodyWithoutAnAddress(t *testing.T) {
+	r := newRig(t, "")
+	var settings pipeline.Settings
+	for _, kind := range []parse.Kind{parse.Access, parse.Text} {
+		settings.Jails = append(settings.Jails, &jail.Settings{
+			Name: string(kind), Logs: []string{accessLog}, Format: nginxlog.Default, Ports: banner.WebPorts, Enforce: banner.Drop,
+			Filter: &filter.Filter{Matcher: everyLine{readsFields: kind == parse.Access}, LogKind: kind},
+			Policy: detector.Policy{Window: time.Minute, Ladder: []detector.Rung{{Strikes: 1, Duration: time.Hour}}},
+		})
+	}
+	r.Configure(settings, client.NewRules(client.Policy{IPv6Prefix: 64}, nil), start)
+	text := accessLines(0, 0, 0)
+	text.Data = []byte("some other text\n")
+	r.Read(text, start)
+	r.want("")
+	r.log(1, 200, 0)
+	r.want("access 0s+1h0m0s, text 0s+1h0m0s")
 }

@@ -10,7 +10,7 @@ import (
 
 // suspectLocked finds the client of a line, if it is one that can be banned.
 func (p *Pipeline) suspectLocked(l *Log, m match, now time.Time) (netip.Addr, bool) {
-	addr, found := client.Canonical(m.Addr), true
+	addr, found := client.Canonical(m.Addr), m.Addr.IsValid()
 	if l.event.Nginx != nil && m.Addr.IsValid() {
 		addr, found = parse.ClientOf(l.event.Nginx, m.Addr, p.rules)
 	} else if l.event.Nginx != nil {

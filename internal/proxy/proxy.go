@@ -23,10 +23,10 @@ type Options struct {
 	Notices  *health.Notices
 	// DryRun makes every route one.
 	DryRun bool
-	// OutOfTouch reports whether this host may have missed what other hosts decided.
-	OutOfTouch func() bool
-	// Guards lacks Identify, which the proxy sets. Its Observe must be set.
-	Guards route.Options
+	// ClusterDisconnected reports whether this host may have missed what other hosts decided.
+	ClusterDisconnected func() bool
+	// RouterOptions lacks Identify, which the proxy sets. Its Observe must be set.
+	RouterOptions route.Options
 }
 
 // A Proxy is safe for concurrent use, apart from Configure.
@@ -41,7 +41,7 @@ type Proxy struct {
 // New returns a proxy that has no routes until Configure.
 func New(options Options) *Proxy {
 	p := &Proxy{options: options}
-	guards := options.Guards
+	guards := options.RouterOptions
 	guards.Identify = options.Clients.Request
 	guards.Observe = p.observe
 	p.Router = route.New(guards)

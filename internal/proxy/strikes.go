@@ -16,7 +16,7 @@ import (
 
 func (p *Proxy) observe(e route.Event) {
 	p.traffic.count(e)
-	p.options.Guards.Observe(e)
+	p.options.RouterOptions.Observe(e)
 	if e.Code != "" && e.Client.Proxied {
 		p.options.Pipeline.Excuse(e.Client.Prefix, e.Status, clock.Now())
 	}
@@ -25,7 +25,7 @@ func (p *Proxy) observe(e route.Event) {
 		p.options.Notices.Note(health.Problem{Kind: health.NoRoute, Message: fmt.Sprintf(
 			"the proxy answered 404, since no route matches %s: add that host or path to a match in limit.d, or add [route default]", asked)})
 	}
-	keyMayBeNew := e.Code == guard.KeyInvalid && p.options.OutOfTouch()
+	keyMayBeNew := e.Code == guard.KeyInvalid && p.options.ClusterDisconnected()
 	if e.Earned && !keyMayBeNew {
 		p.strike(e)
 	}

@@ -59,7 +59,10 @@ func Try(j *jail.Settings, policy client.Policy, input *Input, report func(Findi
 	}
 }
 
-const tooLong = "the line is longer than 64 KiB"
+const (
+	tooLong  = "the line is longer than 64 KiB"
+	noClient = "the line names no client address"
+)
 
 type trial struct {
 	jail    *jail.Settings
@@ -86,13 +89,16 @@ func (t *trial) examine(number int, raw []byte) Finding {
 	if event.Kind == parse.Text {
 		f.Client = found.Addr
 		f.Time = found.Stamp.Time(zone, time.Now())
+		if !found.Addr.IsValid() {
+			f.WhyNot = noClient
+		}
 		return f
 	}
 	addr, isClient := parse.ClientOf(event.Nginx, found.Addr, t.rules)
 	f.Client = addr
 	f.Time = event.Nginx.TimeIn(zone)
 	if !addr.IsValid() {
-		f.WhyNot = "the line names no client address"
+		f.WhyNot = noClient
 	} else if !isClient && found.Addr.IsValid() && !t.rules.Trusts(addr) {
 		f.WhyNot = "the pattern finds " + found.Addr.String() + " in text from " + addr.String() + ", which is no trusted proxy"
 	}
@@ -109,8 +115,8 @@ func (t *trial) match(event *parse.Event, found *filter.Match) (whyNot string) {
 	switch {
 	case event.Nginx != nil && t.jail.Spares(event.Nginx):
 		return "not_path of [" + t.jail.Name + "] names its path"
-	case !f.ReadsText() && event.Kind != f.Log:
-		return "the file is an " + string(event.Kind) + " log, and the filter reads the " + string(f.Log) + " log"
+	case !f.ReadsText() && event.Kind != f.LogKind:
+		return "the file is an " + string(event.Kind) + " log, and the filter reads the " + string(f.LogKind) + " log"
 	case !f.Match(event, found):
 		return f.WhyNot(event)
 	}

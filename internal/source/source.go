@@ -46,7 +46,7 @@ type Sink struct {
 	Consume func(Batch)
 	// Date is for a source that must find out whether it has handed on a line before.
 	Date func(path string, patterns []string, line []byte) Stamp
-	// ReadFirst may be nil. It names the patterns whose logs are to be read to their ends before a batch is passed on.
+	// ReadFirst may be nil. It names the patterns whose logs, if they are of the same source, are to be read to their ends before a batch is passed on.
 	ReadFirst func(Batch) (patterns []string)
 }
 

@@ -71,7 +71,7 @@ func NewProxy(upstream Settings) (http.Handler, error) {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header()["Content-Type"] = nil // or net/http would guess one
 		// An application goes on with a request that its client has left, so that must go on counting.
-		if guarded := guard.Of(r); guarded != nil && guarded.Route.OutlastsClient {
+		if guarded := guard.Of(r); guarded != nil && guarded.Route.IgnoreClientAbort {
 			ctx, cancel := context.WithCancel(context.WithoutCancel(r.Context()))
 			defer cancel()
 			guarded.OnAnswer(func() { context.AfterFunc(guarded.HTTP.Context(), cancel) })

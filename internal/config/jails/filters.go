@@ -46,6 +46,11 @@ func readFilter(l *reader.Loader, named reader.Invocation, wantedAt ini.Position
 		return nil, r
 	}
 	built := r.read(inline)
+	if built != nil {
+		if err := built.Validate(); err != nil {
+			l.Mistake(wantedAt, err.Error())
+		}
+	}
 	if len(l.Mistakes) > before || len(r.unsupported) > 0 {
 		return nil, r
 	}

@@ -51,14 +51,14 @@ func completeJail(s *reader.Section, j *jail.Settings, host *Host, unsupported [
 	switch {
 	case len(j.Witnesses) > 0:
 		return checkFormats(s, j, j.Witnesses, [][]string{{"status"}}, host)
-	case j.Filter.Log == parse.Access:
+	case j.Filter.LogKind == parse.Access:
 		return checkFormats(s, j, j.Logs, j.Needs(), host)
 	}
 	return nil
 }
 
 func forNginxErrors(j *jail.Settings) bool {
-	return j.Filter.Log == parse.Error || j.Filter.Mentions("client: ", "limiting", "delaying")
+	return j.Filter.LogKind == parse.Error || j.Filter.Mentions("client: ", "limiting", "delaying")
 }
 
 func checkWitness(s *reader.Section, j *jail.Settings, host *Host) {

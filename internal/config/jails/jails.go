@@ -45,7 +45,7 @@ func Read(l *reader.Loader, host *Host, only []string) (jails []*jail.Settings, 
 	doc := &ini.Document{Comment: ini.SemicolonComment}
 	l.AddLayers(doc, "jail")
 	defaults := doc.Section("DEFAULT")
-	host.Nginx.ErrorLogs = variableGlobs(&reader.Scope{Doc: doc, Section: "DEFAULT", Fallbacks: jailFallbacks, Used: map[string]bool{}}, "nginx_error_log")
+	host.Nginx.ErrorLogs = variableLogpaths(&reader.Scope{Doc: doc, Section: "DEFAULT", Fallbacks: jailFallbacks, Used: map[string]bool{}}, "nginx_error_log")
 	var names []string
 	var recidive *jail.Settings
 	for _, own := range doc.Sections {
@@ -137,9 +137,9 @@ func readJail(s *reader.Section, j *jail.Settings) {
 	reader.Key(s, "filter", &named, parseFilterName)
 	j.FilterName = named.Name
 	j.FilterOptions = named.Options
-	reader.Key(s, "logpath", &j.Logs, parseGlobs)
-	j.Witnesses = variableGlobs(s.Scope, "nginx_access_log")
-	reader.Key(s, "witness", &j.Witnesses, parseGlobs)
+	reader.Key(s, "logpath", &j.Logs, parseLogpaths)
+	j.Witnesses = variableLogpaths(s.Scope, "nginx_access_log")
+	reader.Key(s, "witness", &j.Witnesses, parseLogpaths)
 	reader.Key(s, "logformat", &j.Format, nginxlog.Compile)
 	reader.Key(s, "logtimezone", &j.Zone, parseZone)
 	reader.Key(s, "ignoreip", &j.Ignore, s.Ranges)
@@ -151,10 +151,10 @@ func readJail(s *reader.Section, j *jail.Settings) {
 	j.WitnessesAt = s.At("witness")
 }
 
-// variableGlobs leaves the mistakes in a variable to the jails that read it.
-func variableGlobs(s *reader.Scope, name string) []string {
+// variableLogpaths leaves the mistakes in a variable to the jails that read it.
+func variableLogpaths(s *reader.Scope, name string) []string {
 	text, _ := s.ExpandPlain("%("+name+")s", &ini.Value{})
-	globs, _ := parseGlobs(text)
+	globs, _ := parseLogpaths(text)
 	return globs
 }
 
@@ -208,7 +208,7 @@ var pathBreak = regexp.MustCompile(`[,\s]+/`)
 // startingPlace is fail2ban's word for where to begin. edgeban always resumes, or begins at the end.
 var startingPlace = regexp.MustCompile(`\s+(head|tail)$`)
 
-func parseGlobs(text string) ([]string, error) {
+func parseLogpaths(text string) ([]string, error) {
 	var globs []string
 	for line := range strings.Lines(pathBreak.ReplaceAllString(text, "\n/")) {
 		glob, err := catalog.Parse(startingPlace.ReplaceAllString(strings.Trim(line, ", \n"), ""))

@@ -66,11 +66,11 @@ func (k *Keys) identify(r *guard.Request) (Consumer, *guard.Refusal) {
 		// A browser's preflight cannot carry one, and must not get its user banned.
 		preflight := r.HTTP.Method == http.MethodOptions && header.Get("Access-Control-Request-Method") != ""
 		message := "An API key is required, in the " + k.place.String() + "."
-		return Consumer{}, &guard.Refusal{Status: http.StatusUnauthorized, Code: guard.KeyRequired, Message: message, Earned: !preflight}
+		return Consumer{}, &guard.Refusal{Status: http.StatusUnauthorized, Code: guard.KeyRequired, Message: message, IsStrike: !preflight}
 	}
 	consumer, known := k.store.find(text)
 	if !known {
-		return Consumer{}, &guard.Refusal{Status: http.StatusForbidden, Code: guard.KeyInvalid, Message: "This API key is unknown or revoked.", Earned: true}
+		return Consumer{}, &guard.Refusal{Status: http.StatusForbidden, Code: guard.KeyInvalid, Message: "This API key is unknown or revoked.", IsStrike: true}
 	}
 	maps.DeleteFunc(header, func(name string, _ []string) bool { return guard.SameHeader(name, guard.ConsumerHeader) })
 	header[guard.ConsumerHeader] = []string{consumer.Name}

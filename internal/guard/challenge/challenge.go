@@ -34,7 +34,7 @@ func (s *Store) New(settings Settings, suspects func(*http.Request) bool) *Chall
 // Check is the guard.
 func (c *Challenge) Check(r *guard.Request) *guard.Refusal {
 	suspect := c.suspects != nil && c.suspects(r.HTTP)
-	if !r.FailedLogins && !suspect {
+	if !r.NeedsChallenge && !suspect {
 		return nil
 	}
 	secret, err := c.store.secretFor(r.Client)
@@ -42,7 +42,7 @@ func (c *Challenge) Check(r *guard.Request) *guard.Refusal {
 		return guard.CannotCheck()
 	}
 	now := c.store.env.Clock()
-	if !r.FailedLogins && hasPass(r.HTTP, secret, now) {
+	if !r.NeedsChallenge && hasPass(r.HTTP, secret, now) {
 		return nil
 	}
 	answer := r.HTTP.Header.Get(answerHeader)

@@ -11,8 +11,8 @@ type Charge struct {
 	Floor int64
 	// Shared ones are counted in Redis. A DryRun refuses nothing.
 	Shared, DryRun bool
-	// Personal is true if nobody but this client can use the allowance up.
-	Personal bool
+	// ClientsOwn is true if nobody but this client can use the allowance up.
+	ClientsOwn bool
 
 	// Verdict holds once Judged is true.
 	Verdict

@@ -80,13 +80,13 @@ func (in *login) refusalByLocks(onlyConfirmed bool) (refused *guard.Refusal) {
 	in.store.mu.Lock()
 	defer in.store.mu.Unlock()
 	now := in.store.env.Counts.Now()
-	in.request.FailedLogins = false
+	in.request.NeedsChallenge = false
 	for i := range in.attempts {
 		a := &in.attempts[i]
 		standing := a.detector.Standing(a.id, now)
 		a.failures = standing.Strikes
 		if a.challenges && a.failures >= a.policy.Ladder[0].Strikes {
-			in.request.FailedLogins = true
+			in.request.NeedsChallenge = true
 		}
 		if standing.Until.IsZero() || onlyConfirmed && !a.isConfirmed(now) {
 			continue
@@ -96,8 +96,8 @@ func (in *login) refusalByLocks(onlyConfirmed bool) (refused *guard.Refusal) {
 			in.request.AssumeLimit(int64(a.policy.Ladder[0].Strikes))
 		}
 		refused.Wait = max(refused.Wait, standing.Until.Sub(now))
-		refused.Earned = refused.Earned || a.key.IsAddress()
-		refused.Personal = refused.Personal || a.key.HasAddress()
+		refused.IsStrike = refused.IsStrike || a.key.IsAddress()
+		refused.KeyHasAddress = refused.KeyHasAddress || a.key.HasAddress()
 	}
 	return refused
 }
@@ -116,7 +116,7 @@ func (in *login) judge() {
 
 func (in *login) succeeded() bool {
 	r := in.request
-	if !r.Plain { // an odd spelling may have reached another page, or a redirect to the right one
+	if !r.CanonicalPath { // an odd spelling may have reached another page, or a redirect to the right one
 		return false
 	}
 	if len(in.settings.Success) > 0 {

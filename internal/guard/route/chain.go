@@ -17,9 +17,9 @@ type chain struct {
 	settings Settings
 	// Every client passes credentials, and all but the exempt also addressZones before and limits after them.
 	addressZones, credentials, limits []guard.Guard
-	// plainZones is those of them that depend on no token or user agent.
-	plainZones []guard.Guard
-	lockout    *lockout.Lockout // nil without one
+	// unconditionalZones is all its zones that depend on no token or user agent.
+	unconditionalZones []guard.Guard
+	lockout            *lockout.Lockout // nil without one
 	// smallestZone is its size, for answers that are given before any zone was asked.
 	smallestZone int64
 }
@@ -40,7 +40,7 @@ func (t *Router) newChain(s Settings) *chain {
 	if s.Lockout != nil {
 		c.lockout = t.lockouts.New(s.Name, s.Lockout)
 		c.limits = append(c.limits, c.lockout.Check)
-		c.OutlastsClient = true
+		c.IgnoreClientAbort = true
 	}
 	if !s.DryRun && s.mayChallenge() {
 		c.limits = append(c.limits, t.challenges.New(s.Challenge, s.Bots.challenged()).Check)
@@ -49,7 +49,7 @@ func (t *Router) newChain(s Settings) *chain {
 		shedder := t.shedders.Get(s.Name, shed.New)
 		shedder.SetTarget(s.LatencyTarget)
 		c.limits = append(c.limits, shedder.Check)
-		c.OutlastsClient = true
+		c.IgnoreClientAbort = true
 	}
 	return c
 }
@@ -58,7 +58,7 @@ func (c *chain) addZones(env *guard.Env) {
 	s := c.settings
 	newZone := func(settings zone.Settings) *zone.Zone {
 		settings.DryRun = settings.DryRun || s.DryRun
-		c.OutlastsClient = c.OutlastsClient || settings.Connections > 0
+		c.IgnoreClientAbort = c.IgnoreClientAbort || settings.Connections > 0
 		return zone.New(env, settings)
 	}
 	for _, settings := range s.Zones {
@@ -69,13 +69,13 @@ func (c *chain) addZones(env *guard.Env) {
 			c.limits = append(c.limits, onlyIf(func(r *guard.Request) bool { return r.TokenClaim != nil }, z.Check))
 		default:
 			c.limits = append(c.limits, z.Check)
-			c.plainZones = append(c.plainZones, z.Check)
+			c.unconditionalZones = append(c.unconditionalZones, z.Check)
 		}
 		if size := settings.Rule().Size; size > 0 && !settings.DryRun && !s.DryRun {
 			c.smallestZone = min(size, cmp.Or(c.smallestZone, size))
 		}
 	}
-	c.plainZones = slices.Concat(c.addressZones, c.plainZones)
+	c.unconditionalZones = slices.Concat(c.addressZones, c.unconditionalZones)
 	for _, settings := range s.AnonymousZones {
 		c.limits = append(c.limits, newZone(settings).CheckAnonymous)
 	}
@@ -101,12 +101,12 @@ func (c *chain) check(r *guard.Request, furtherZones []guard.Guard) *guard.Refus
 	if refused == nil {
 		return r.Pay()
 	}
-	clientsFault := refused.Status < http.StatusTooManyRequests || refused.Personal
-	if refused.Earned || !clientsFault {
+	clientsFault := refused.Status < http.StatusTooManyRequests || refused.KeyHasAddress
+	if refused.IsStrike || !clientsFault {
 		return refused
 	}
 	// It is no strike, so its address pays all the same, or a flood of such requests would be free.
-	if byZone := r.PayPersonalCharges(); byZone != nil {
+	if byZone := r.PayOwnCharges(); byZone != nil {
 		byZone.Wait = max(byZone.Wait, refused.Wait)
 		return byZone
 	}

@@ -43,7 +43,7 @@ func (x *exchange) event() Event {
 	}
 	e.Code = r.Refused.Code
 	e.Zone = r.Refused.Zone
-	e.Earned = r.Refused.Earned && !r.Route.DryRun
+	e.Earned = r.Refused.IsStrike && !r.Route.DryRun
 	return e
 }
 

@@ -153,7 +153,7 @@ func (x *exchange) check(next http.Handler) (http.Handler, *guard.Refusal) {
 	chosen := routes.choose(r)
 	x.chain = chosen.chain
 	r.Route = &x.chain.Route
-	r.Plain = chosen.plain
+	r.CanonicalPath = chosen.canonical
 	r.AssumeLimit(x.chain.smallestZone)
 	if x.chain.settings.Handler != nil {
 		next = x.chain.settings.Handler
@@ -168,7 +168,7 @@ func (x *exchange) check(next http.Handler) (http.Handler, *guard.Refusal) {
 	case next == nil:
 		return nil, &guard.Refusal{Status: http.StatusNotFound, Code: guard.NoRoute, Message: "No route matches this request."}
 	case chosen.alsoDefault:
-		return next, x.chain.check(r, routes.fallback.plainZones)
+		return next, x.chain.check(r, routes.fallback.unconditionalZones)
 	}
 	return next, x.chain.check(r, nil)
 }

@@ -57,9 +57,9 @@ type choice struct {
 	chain *chain
 	// ambiguous is true if two readings lead to different guards, so that neither can be trusted to be the right one.
 	ambiguous bool
-	// plain is true if the request spells its route in the ordinary way, and alsoDefault if it can be read
+	// canonical is true if the request spells its route in the ordinary way, and alsoDefault if it can be read
 	// as one for the default route too.
-	plain, alsoDefault bool
+	canonical, alsoDefault bool
 }
 
 // choose tries each way in which an application might read the request, and takes the most guarded route.
@@ -86,7 +86,7 @@ func (t *table) choose(request *guard.Request) choice {
 	for _, method := range methods {
 		for _, path := range paths {
 			other, written := t.lookup(strings.TrimSpace(method), host, path)
-			chosen.plain = oneReading && (r.URL.Path == string(path) || r.URL.Path == written)
+			chosen.canonical = oneReading && (r.URL.Path == string(path) || r.URL.Path == written)
 			chosen.alsoDefault = chosen.alsoDefault || other.strictness() == limitedByDefault
 			if other != chosen.chain && other.strictness() == guarded && chosen.chain.strictness() == guarded {
 				return choice{chain: chosen.chain, ambiguous: true}

@@ -52,7 +52,7 @@ func (z *Zone) CheckAnonymous(r *guard.Request) *guard.Refusal {
 	return z.charge(r, z.Key.IsAddress() && !r.TokenUnverified)
 }
 
-func (z *Zone) charge(r *guard.Request, personal bool) *guard.Refusal {
+func (z *Zone) charge(r *guard.Request, clientsOwn bool) *guard.Refusal {
 	id, _, refused := z.Key.Of(r)
 	if refused != nil && z.dryRun {
 		r.DryRuns = append(r.DryRuns, z.name)
@@ -60,7 +60,7 @@ func (z *Zone) charge(r *guard.Request, personal bool) *guard.Refusal {
 	}
 	for _, c := range z.charges {
 		c.ID = id
-		c.Personal = personal
+		c.ClientsOwn = clientsOwn
 		if !r.Bill.Has(func(other *counter.Charge) bool { return other.Table == c.Table }) {
 			r.Bill.Add(c)
 		}
