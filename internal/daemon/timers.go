@@ -26,6 +26,7 @@ func (d *daemon) runTimers(ctx context.Context) {
 	if d.redis != nil {
 		redisMoved = d.redis.ServersChanged()
 	}
+	watchdog, _ := sd.SdWatchdogEnabled(false) // zero without one
 	steps := clock.WatchSteps()
 	problemLog := &health.ProblemLog{Log: d.Log}
 	problems, _ := d.monitor.Check(clock.Now())
@@ -45,7 +46,7 @@ func (d *daemon) runTimers(ctx context.Context) {
 			if step := steps.Take(); step != 0 {
 				d.followClock(step)
 			}
-			d.checkHealth(problemLog)
+			d.checkHealth(problemLog, watchdog)
 		case <-sweeps:
 			d.pipeline.Sweep(clock.Now())
 			d.monitor.Sweep(clock.Now())
@@ -55,10 +56,9 @@ func (d *daemon) runTimers(ctx context.Context) {
 }
 
 // checkHealth lets systemd's watchdog starve if the sources or the pipeline are stuck.
-func (d *daemon) checkHealth(problemLog *health.ProblemLog) {
+func (d *daemon) checkHealth(problemLog *health.ProblemLog, watchdog time.Duration) {
 	problems, lastCheck := d.monitor.Check(clock.Now())
 	problemLog.Update(problems)
-	watchdog, _ := sd.SdWatchdogEnabled(false) // zero without one
 	if watchdog > 0 && time.Since(lastCheck) < watchdog {
 		d.notify(sd.SdNotifyWatchdog)
 	}

@@ -14,6 +14,9 @@ import (
 // guards are those that a request must pass. nginx's snippet tells them only the client's address.
 var guards = []guard.Guard{guard.NotBanned}
 
+// noRoute is that of every request, since nginx keeps its own routing.
+var noRoute = &guard.Route{}
+
 // Options connect the gate to the daemon.
 type Options struct {
 	Clients *identify.Identifier
@@ -50,5 +53,5 @@ func (g gate) check(w http.ResponseWriter, r *http.Request) *guard.Refusal {
 			Message: "the gate is asked without a client, and lets those requests through: set X-Real-IP to $remote_addr, as the snippet does"})
 		return nil
 	}
-	return guard.Pass(&guard.Request{HTTP: r, Writer: w, Client: g.Clients.Addr(addr), Route: &guard.Route{}}, guards)
+	return guard.Pass(&guard.Request{HTTP: r, Writer: w, Client: g.Clients.Addr(addr), Route: noRoute}, guards)
 }

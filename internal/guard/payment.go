@@ -10,9 +10,8 @@ import (
 
 // payment is what a request keeps beside its bill.
 type payment struct {
-	// The first addressCharges charges are on the address alone. paidEarly is true once some were paid before the rest.
+	// The first addressCharges charges are on the address alone.
 	addressCharges int
-	paidEarly      bool
 	rate, quota    gauge
 	noteQuota      func(used int64)
 	singleUses     []singleUse
@@ -43,7 +42,6 @@ func (r *Request) MarkAddressCharges() { r.addressCharges = len(r.Bill.Charges) 
 func (r *Request) PayAddressCharges() *Refusal {
 	later := r.Bill.Postpone(r.addressCharges)
 	refused := r.Pay()
-	r.paidEarly = r.addressCharges > 0
 	r.addressCharges = 0
 	r.Bill.Resume(later)
 	return refused
@@ -130,7 +128,7 @@ func isTighter(c, than *counter.Charge) bool {
 
 // readRate keeps the gauge of a tighter charge that was paid early.
 func (r *Request) readRate(c *counter.Charge) {
-	if !r.paidEarly || c.Wait > 0 || c.Remaining < r.rate.remaining {
+	if !r.Bill.PaidEarly() || c.Wait > 0 || c.Remaining < r.rate.remaining {
 		r.rate = gauge{limit: c.Size, remaining: c.Remaining, reset: counter.Micros(max(c.Reset, c.Wait))}
 	}
 }

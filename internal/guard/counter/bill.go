@@ -88,11 +88,17 @@ func (b *Bill) Resume(later []Charge) {
 	b.Charges = later
 }
 
+// PaidEarly reports whether some charges were paid before the rest.
+func (b *Bill) PaidEarly() bool { return len(b.paidEarly) > 0 }
+
 // RecallRefusals judges the charges that Redis is known to refuse, and pays nothing.
 func (b *Bill) RecallRefusals() {
 	b.store.mu.Lock()
 	defer b.store.mu.Unlock()
-	now := b.store.now()
+	b.recallRefusalsLocked(b.store.now())
+}
+
+func (b *Bill) recallRefusalsLocked(now int64) {
 	for i := range b.Charges {
 		b.Charges[i].recallRefusal(now)
 	}
@@ -122,9 +128,7 @@ func (b *Bill) payInMemory(chosen func(*Charge) bool) {
 	b.store.mu.Lock()
 	defer b.store.mu.Unlock()
 	now := b.store.now()
-	for i := range b.Charges {
-		b.Charges[i].recallRefusal(now)
-	}
+	b.recallRefusalsLocked(now)
 	next := make([]count, 0, len(b.room))
 	for i := range b.Charges {
 		c := &b.Charges[i]
