@@ -36,13 +36,18 @@ const (
 	SharedLimit   Kind = "shared_limit"
 	NoRoute       Kind = "no_route"
 	Eviction      Kind = "cluster_eviction"
+	FilterSlow    Kind = "filter_slow"
+	LogRefused    Kind = "log_refused"
+	Unresolved    Kind = "name_unresolved"
+	Action        Kind = "action"
+	Mail          Kind = "mail"
 )
 
 // Kinds lists them all, so that a metric exists before its first problem.
 var Kinds = []Kind{
 	LogMissing, LogUnreadable, LogUnparsed, LogMismatch, LogGap, NoWitness, NoClient, BanLeak,
 	TableFull, Firewall, Repaired, Store, Reload, Host, Alone, Refused, DuplicateName, Clock, Upstream, JailSkipped,
-	Verifier, Suspended, Alert, LogLate, SharedLimit, NoRoute, Eviction,
+	Verifier, Suspended, Alert, LogLate, SharedLimit, NoRoute, Eviction, FilterSlow, LogRefused, Unresolved, Action, Mail,
 }
 
 // A Problem is one thing that is wrong now. Its message says what to do.
