@@ -82,6 +82,8 @@ linters:
             - github.com/edgeban/edgeban/internal/safetext
             - github.com/edgeban/edgeban/internal/clock
             - github.com/edgeban/edgeban/internal/evict
+            - github.com/edgeban/edgeban/internal/serial
+            - github.com/edgeban/edgeban/internal/unprivileged
           deny:
             - {pkg: github.com/edgeban/edgeban, desc: "a source knows nothing of what its lines say"}
         files:

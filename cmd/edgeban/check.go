@@ -12,6 +12,7 @@ import (
 	"github.com/edgeban/edgeban/internal/config/reader"
 	"github.com/edgeban/edgeban/internal/ini"
 	"github.com/edgeban/edgeban/internal/inspect"
+	"github.com/edgeban/edgeban/internal/sshdconf"
 	"github.com/edgeban/edgeban/internal/survey"
 )
 
@@ -28,19 +29,27 @@ func newCheck() *cobra.Command {
 	command.Flags().BoolVar(&strict, "strict", false, "exit with status 1 on a warning")
 	return action(command, true, func(in invocation) error {
 		cfg, err := config.Load(in.configDir)
-		var mistakes reader.Mistakes
-		if errors.As(err, &mistakes) && in.asJSON {
-			printFindings(in, "error", asAdvice(mistakes))
-			return fmt.Errorf("the configuration has %s", plural(len(mistakes), "mistake"))
-		} else if err != nil {
+		mistakes, hasMistakes := errors.AsType[reader.Mistakes](err)
+		if err != nil && !hasMistakes {
 			return err
 		}
 		ofNginx, err := compareWithNginx(in, cfg, dump)
-		if err != nil {
+		if err != nil && !hasMistakes {
 			return err
 		}
-		warnings := slices.Concat(inspect.LogFiles(cfg), asAdvice(cfg.Warnings), inspect.Rights(cfg), ofNginx)
+		warnings := slices.Concat(inspect.LogFiles(cfg), asAdvice(cfg.Warnings), inspect.HostNames(in.Context(), cfg), inspect.Rights(cfg), ofNginx)
+		if cfg.Dir == config.DefaultDir { // any other may be for another host
+			warnings = append(warnings, inspect.SSHD(cfg, sshdconf.Folder)...)
+		}
+		if hasMistakes && in.asJSON {
+			printFindings(in, "error", asAdvice(mistakes))
+			printFindings(in, "warning", warnings)
+			return errors.Join(err, fmt.Errorf("the configuration has %s", plural(len(mistakes), "mistake")))
+		}
 		printFindings(in, "warning", warnings)
+		if hasMistakes {
+			return errors.Join(err, mistakes)
+		}
 		summary := in.linef
 		if in.asJSON {
 			summary = in.remarkf
@@ -55,7 +64,7 @@ func newCheck() *cobra.Command {
 
 // compareWithNginx fails only for a dump that was named, since check must also work where nginx cannot be asked.
 func compareWithNginx(in invocation, cfg *config.Config, dump string) (survey.AdviceList, error) {
-	nginx, err := readNginx(in, dump)
+	nginx, err := readNginx(in, dump, cfg)
 	var failed dumpError
 	switch {
 	case err == nil && dump == "":

@@ -7,12 +7,14 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"path/filepath"
 	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
 
 	"github.com/edgeban/edgeban/internal/config"
+	"github.com/edgeban/edgeban/internal/fail2ban"
 	"github.com/edgeban/edgeban/internal/safetext"
 )
 
@@ -30,12 +32,19 @@ type usageError struct{ error }
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // a second signal ends the process at once
-	command, err := newRoot().ExecuteContextC(ctx)
+	root := newRoot()
+	if filepath.Base(os.Args[0]) == fail2ban.ClientName {
+		root.SetArgs(append([]string{fail2ban.ClientName}, os.Args[1:]...))
+	}
+	command, err := root.ExecuteContextC(ctx)
 	if err == nil {
 		return
 	}
 	for line := range strings.Lines(err.Error()) {
 		fmt.Fprintln(os.Stderr, "edgeban:", safetext.Escape(strings.TrimSpace(line)))
+	}
+	if command.Name() == fail2ban.ClientName {
+		os.Exit(exitAsFail2ban)
 	}
 	if errors.As(err, new(failure)) {
 		os.Exit(exitFailure)
@@ -57,6 +66,7 @@ func newRoot() *cobra.Command {
 	root.AddCommand(
 		newRun(), newInit(), newReplay(), newTestFilter(), newCheck(), newStatus(), newList(), newExplain(),
 		newBan(), newUnban(), newAllow(), newUnlock(), newHistory(), newMode(), newKey(), newTier(), newAlert(), newReload(), newVersion(),
+		newFail2banClient(), newImport(),
 	)
 	return root
 }

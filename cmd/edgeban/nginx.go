@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/edgeban/edgeban/internal/config"
 	"github.com/edgeban/edgeban/internal/survey"
 )
 
@@ -19,8 +20,8 @@ const (
 	shownPlaces = 8
 )
 
-// readNginx runs nginx -T unless a dump is named.
-func readNginx(in invocation, name string) (*survey.Survey, error) {
+// readNginx runs nginx -T unless a dump is named. cfg may be nil.
+func readNginx(in invocation, name string, cfg *config.Config) (*survey.Survey, error) {
 	var dump []byte
 	var err error
 	if name == "" {
@@ -31,7 +32,10 @@ func readNginx(in invocation, name string) (*survey.Survey, error) {
 	if err != nil {
 		return nil, err
 	}
-	return survey.Read(string(dump))
+	if cfg == nil {
+		return survey.Read(string(dump))
+	}
+	return survey.Read(string(dump), cfg.Sources().Patterns...)
 }
 
 // A dumpError is a failure of nginx -T, with what nginx said.

@@ -9,6 +9,7 @@ import (
 	"github.com/edgeban/edgeban/internal/client"
 	"github.com/edgeban/edgeban/internal/config"
 	"github.com/edgeban/edgeban/internal/duration"
+	"github.com/edgeban/edgeban/internal/hostnames"
 	"github.com/edgeban/edgeban/internal/replay"
 )
 
@@ -43,7 +44,11 @@ func newReplay() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		summary, err := replay.Run(in.Context(), cfg.Pipeline(), cfg.Clients, logs.inputs, func(ban banner.Record) {
+		resolved, unresolved := hostnames.LookUp(in.Context(), cfg.HostNames(), nil)
+		for _, problem := range unresolved {
+			in.remarkf("warning: %s", problem.Message)
+		}
+		summary, err := replay.Run(in.Context(), cfg.Pipeline(), cfg.Clients, resolved, logs.inputs, func(ban banner.Record) {
 			printReplayed(in.printer, ban)
 			if logs.bar != nil {
 				logs.clearBar()

@@ -46,8 +46,10 @@ func newTestFilter() *cobra.Command {
 		if err != nil {
 			return err
 		}
+		settings := cfg.Pipeline()
+		settings.Jails = append(settings.Jails, jail)
 		var lines, matches, unparsed int
-		err = replay.Try(jail, cfg.Clients, logs.inputs[0], func(f replay.Finding) {
+		err = replay.Try(jail, settings, cfg.Clients, logs.inputs[0], func(f replay.Finding) {
 			lines++
 			if f.WhyNot == "" {
 				matches++

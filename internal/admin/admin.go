@@ -9,6 +9,7 @@ import (
 
 	"github.com/edgeban/edgeban/banner"
 	"github.com/edgeban/edgeban/banner/nft"
+	"github.com/edgeban/edgeban/internal/action"
 	"github.com/edgeban/edgeban/internal/alert"
 	"github.com/edgeban/edgeban/internal/audit"
 	"github.com/edgeban/edgeban/internal/census"
@@ -43,6 +44,9 @@ type Parts struct {
 
 	Status func() control.Status
 	Reload func() (control.Outcome, error)
+	// OnBan runs a jail's actions, and TotalBans counts its bans since the start.
+	OnBan     func(action.Ban)
+	TotalBans func(jail string) int
 	// OnEntries puts a change of the registry in force.
 	OnEntries func([]registry.Entry)
 	// Stopping is closed when the daemon is told to stop.
@@ -65,6 +69,8 @@ func (a *Admin) Handler() http.Handler {
 	control.Ban.Handle(mux, a.ban)
 	control.Unban.Handle(mux, a.unban)
 	control.Allow.Handle(mux, a.allow)
+	control.GetJail.Handle(mux, a.describeJail)
+	control.Import.Handle(mux, a.importBans)
 	control.Unlock.Handle(mux, a.unlock)
 	control.AddKeys.Handle(mux, a.addKeys)
 	control.ChangeKey.Handle(mux, a.changeKey)
@@ -81,7 +87,7 @@ func (a *Admin) Handler() http.Handler {
 func (a *Admin) testAlert(user string, _ control.None) (outcome control.Outcome, _ error) {
 	cfg := a.Config()
 	if len(cfg.Alerts.Receivers) == 0 {
-		return outcome, errors.New("nobody receives alerts: set webhook_url, slack_url or alertmanager_url in [alerts], and reload")
+		return outcome, errors.New("nobody receives alerts: set webhook_url, slack_url, alertmanager_url, or smtp_url and mail_to, in [alerts], and reload")
 	}
 	outcome.Notes, outcome.Failures = alert.Test(cfg.Alerts, cfg.Node, user, clock.Now().UTC())
 	return outcome, nil

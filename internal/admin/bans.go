@@ -26,18 +26,24 @@ const (
 
 	// maxPortRanges bounds the firewall's rules, and so the time that a start takes.
 	maxPortRanges = 1000
-
-	widestIPv4, widestIPv6 = 16, 32
 )
 
 var everyone = []string{"0.0.0.0/0", "::/0"}
 
 func (a *Admin) ban(user string, request control.BanRequest) (control.Outcome, error) {
+	j := a.runningJail(request.Jail)
+	if j != nil {
+		request.For = j.Policy.Ladder[len(j.Policy.Ladder)-1].Duration
+		request.Ports = string(j.Ports)
+	} else if request.Jail != "" {
+		return control.Outcome{}, errNoJail(request.Jail)
+	}
 	c, err := a.newChange(banner.Ban, user, request)
 	if err != nil {
 		return control.Outcome{}, err
 	}
-	c.template.Jail, c.template.Enforce = jail.Manual, banner.Drop
+	c.template.Jail = jail.Manual
+	c.template.Enforce = banner.Drop
 	sitePorts := a.Config().Nginx.Ports
 	c.template.Ports, err = banner.ParsePorts(cmp.Or(request.Ports, string(sitePorts)))
 	if err != nil {
@@ -51,13 +57,16 @@ func (a *Admin) ban(user string, request control.BanRequest) (control.Outcome, e
 	_, operatorSafe := a.Ledger.Spared(client.Single(operator), c.now)
 	mayLockOut := !request.Force && !operatorSafe && c.template.Ports != banner.WebPorts && c.template.Ports != sitePorts
 	for prefix := range c.eachClient {
-		if reason, spared := a.Ledger.Spared(prefix, c.now); spared {
+		switch reason, spared := a.Ledger.Spared(prefix, c.now); {
+		case spared:
 			c.Failures = append(c.Failures, fmt.Sprintf("%s is never banned: it is %s", client.Name(prefix), reason))
-		} else if mayLockOut && prefix.Contains(operator) {
-			c.Failures = append(c.Failures, fmt.Sprintf("%s holds the address that you are logged in from: add --force if you mean it", client.Name(prefix)))
-		} else {
+		case mayLockOut && prefix.Contains(operator):
+			c.Failures = append(c.Failures, fmt.Sprintf("%s holds the address that you are logged in from: use edgeban ban --force if you mean it", client.Name(prefix)))
+		case j == nil:
 			c.noteShortening(prefix)
 			c.enter(c.template, prefix, true)
+		case !c.isBannedIn(j.Name, prefix, c.now):
+			c.enterInJail(inJail(c.template, j), prefix, false)
 		}
 	}
 	return c.finish(), nil
@@ -97,6 +106,10 @@ func (a *Admin) unban(user string, request control.BanRequest) (control.Outcome,
 	c, err := a.newChange(banner.Unban, user, request)
 	if err != nil {
 		return control.Outcome{}, err
+	}
+	if request.Jail != "" {
+		c.unbanInJail(request.Jail)
+		return c.finish(), nil
 	}
 	for prefix := range c.eachClient {
 		lifted, wider := c.bansOn(prefix)

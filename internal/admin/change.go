@@ -26,9 +26,11 @@ type change struct {
 	control.Outcome
 	template banner.Record
 	clients  []netip.Prefix
-	now      time.Time
-	entered  []banner.Record
-	shown    int
+	// named has the address that was given for a client, if that is a prefix.
+	named   map[netip.Prefix]netip.Addr
+	now     time.Time
+	entered []banner.Record
+	shown   int
 	// shortens is true if a ban takes the place of a longer one.
 	shortens bool
 }
@@ -39,7 +41,7 @@ func (a *Admin) newChange(kind banner.Kind, user string, request control.BanRequ
 	if len(request.Reason) > maxReason {
 		return nil, fmt.Errorf("the reason is longer than %d bytes: shorten it", maxReason)
 	}
-	c := &change{Admin: a, now: now, shown: cmp.Or(request.Shown, math.MaxInt), template: banner.Record{
+	c := &change{Admin: a, now: now, named: map[netip.Prefix]netip.Addr{}, shown: cmp.Or(request.Shown, math.MaxInt), template: banner.Record{
 		Kind: kind, At: now.UTC(), Keep: now.Add(unbanMemory).UTC(), Node: current.Node, User: user, Reason: safetext.Escape(request.Reason),
 	}}
 	if kind != banner.Unban {
@@ -51,25 +53,33 @@ func (a *Admin) newChange(kind banner.Kind, user string, request control.BanRequ
 	}
 	c.clients = make([]netip.Prefix, 0, len(request.Clients))
 	for _, text := range request.Clients {
-		prefix, err := client.ParsePrefix(text)
+		prefix, err := c.clientOf(text, kind, request.Force)
 		if err != nil {
 			return nil, err
-		}
-		// An address stands for the prefix that it is counted by, unless that would get round its protection.
-		if counted := a.Rules().Prefix(prefix.Addr()); counted != prefix && !strings.Contains(text, "/") {
-			if _, spared := a.Ledger.Spared(prefix, now); kind != banner.Ban || !spared {
-				prefix = counted
-			}
-		}
-		wide := prefix.Addr().Is4() && prefix.Bits() < widestIPv4 || prefix.Addr().Is6() && prefix.Bits() < widestIPv6
-		if wide && kind != banner.Unban && !request.Force {
-			return nil, fmt.Errorf("%s is wider than /%d (IPv6: /%d): add --force if you mean it", prefix, widestIPv4, widestIPv6)
 		}
 		c.clients = append(c.clients, prefix)
 	}
 	slices.SortFunc(c.clients, netip.Prefix.Compare)
 	c.clients = slices.Compact(c.clients)
 	return c, nil
+}
+
+func (c *change) clientOf(text string, kind banner.Kind, force bool) (netip.Prefix, error) {
+	prefix, err := client.ParsePrefix(text)
+	if err != nil {
+		return prefix, err
+	}
+	// An address stands for the prefix that it is counted by, unless that would get round its protection.
+	if counted := c.Rules().Prefix(prefix.Addr()); counted != prefix && !strings.Contains(text, "/") {
+		if _, spared := c.Ledger.Spared(prefix, c.now); kind != banner.Ban || !spared {
+			c.named[counted] = prefix.Addr()
+			prefix = counted
+		}
+	}
+	if client.IsWide(prefix) && kind != banner.Unban && !force {
+		return prefix, fmt.Errorf("%s is wider than /%d (IPv6: /%d): add --force if you mean it", prefix, client.WidestIPv4, client.WidestIPv6)
+	}
+	return prefix, nil
 }
 
 // eachClient ends early if the daemon is stopping.

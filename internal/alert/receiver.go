@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/edgeban/edgeban/internal/duration"
+	"github.com/edgeban/edgeban/internal/mail"
 )
 
 // Alertmanager forgets an alert that is not repeated.
@@ -23,12 +24,13 @@ const reminderInterval, reminderLife = time.Minute, 4 * time.Minute
 type receiver struct {
 	Receiver
 	id, name string
+	mail     mail.Settings
 }
 
 func receiversOf(settings Settings) (receivers []receiver) {
 	for _, r := range settings.Receivers {
 		u, _ := url.Parse(r.URL) // the configuration has
-		receivers = append(receivers, receiver{r, fmt.Sprintf("%.6x", sha256.Sum256([]byte(string(r.Kind)+r.URL))), fmt.Sprintf("the %s at %s", r.Kind, u.Host)})
+		receivers = append(receivers, receiver{r, fmt.Sprintf("%.6x", sha256.Sum256([]byte(string(r.Kind)+r.URL))), fmt.Sprintf("the %s at %s", r.Kind, u.Host), settings.Mail})
 	}
 	return receivers
 }
@@ -71,6 +73,9 @@ func (r receiver) send(ctx context.Context, a Alert, node string, now time.Time)
 		text = fmt.Sprintf("Resolved after %s: %s", duration.Format(a.Ended.Sub(a.Began)), text)
 	}
 	switch r.Kind {
+	case Mail:
+		subject := fmt.Sprintf("[edgeban] %s on %s: %s", status, node, a.Name)
+		return r.mail.Server.Send(ctx, mail.Message{From: cmp.Or(r.mail.From, "edgeban@"+node), To: r.mail.To, Subject: subject, Body: text + "\n"})
 	case Slack:
 		return post(ctx, r.URL, slackMessage{slackEscaper.Replace(text)})
 	case Alertmanager:

@@ -1,10 +1,16 @@
 package alert
 
-import "time"
+import (
+	"time"
+
+	"github.com/edgeban/edgeban/internal/mail"
+)
 
 // Settings says what is worth telling, and whom.
 type Settings struct {
 	Receivers []Receiver
+	// Mail is also for the mail of jails.
+	Mail mail.Settings
 	// Window is the time over which all is counted.
 	Window time.Duration
 	// A spike is at least its floor, and Factor times what is usual.
@@ -48,9 +54,10 @@ const (
 	Webhook      ReceiverKind = "webhook"
 	Slack        ReceiverKind = "slack"
 	Alertmanager ReceiverKind = "alertmanager"
+	Mail         ReceiverKind = "mail server"
 )
 
-// A Receiver is where alerts go. Its URL is a secret.
+// A Receiver is where alerts go. Its URL is a secret. That of Mail has only the host, since Settings.Mail has the rest.
 type Receiver struct {
 	Kind ReceiverKind
 	URL  string

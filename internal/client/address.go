@@ -65,3 +65,11 @@ func Outermost(prefixes []netip.Prefix) (outermost []netip.Prefix) {
 	}
 	return outermost
 }
+
+// WidestIPv4 and WidestIPv6 are the shortest prefixes that are banned without an operator's insisting.
+const WidestIPv4, WidestIPv6 = 16, 32
+
+// IsWide reports whether a prefix is shorter than that.
+func IsWide(prefix netip.Prefix) bool {
+	return prefix.Addr().Is4() && prefix.Bits() < WidestIPv4 || prefix.Addr().Is6() && prefix.Bits() < WidestIPv6
+}

@@ -1,8 +1,11 @@
 package config
 
 import (
+	"cmp"
 	"errors"
+	"net"
 	"net/url"
+	"strconv"
 	"strings"
 	"time"
 
@@ -10,6 +13,7 @@ import (
 	"github.com/edgeban/edgeban/internal/config/reader"
 	"github.com/edgeban/edgeban/internal/duration"
 	"github.com/edgeban/edgeban/internal/ini/value"
+	"github.com/edgeban/edgeban/internal/mail"
 )
 
 func readAlerts(s *reader.Section) alert.Settings {
@@ -25,6 +29,10 @@ func readAlerts(s *reader.Section) alert.Settings {
 			a.Receivers = append(a.Receivers, alert.Receiver{Kind: kind, URL: address})
 		}
 	}
+	a.Mail = readMail(s)
+	if a.Mail.Server != nil && len(a.Mail.To) > 0 {
+		a.Receivers = append(a.Receivers, alert.Receiver{Kind: alert.Mail, URL: "smtp://" + net.JoinHostPort(a.Mail.Server.Host, strconv.Itoa(a.Mail.Server.Port))})
+	}
 	reader.Key(s, "window", &a.Window, duration.ParseWindow)
 	if a.Window < 5*time.Second || a.Window > time.Hour {
 		s.Mistake(s.At("window"), "window: write a duration from 5s to 1h")
@@ -39,6 +47,26 @@ func readAlerts(s *reader.Section) alert.Settings {
 	reader.Key(s, "disable", &a.Disabled, value.ListOf(value.OneOf(alert.Names...)))
 	s.RefuseUnknown()
 	return a
+}
+
+func readMail(s *reader.Section) (m mail.Settings) {
+	var filed *mail.Server
+	var from []string
+	reader.Key(s, "smtp_url", &m.Server, mail.ParseServer)
+	reader.Key(s, "smtp_url_file", &filed, reader.SecretFile(s.Loader, mail.ParseServer))
+	reader.Key(s, "mail_from", &from, mail.ParseAddresses)
+	reader.Key(s, "mail_to", &m.To, mail.ParseAddresses)
+	m.Server = cmp.Or(filed, m.Server)
+	m.From = cmp.Or(from...)
+	switch hasServer := s.Raw("smtp_url") != nil || s.Raw("smtp_url_file") != nil; {
+	case len(from) > 1:
+		s.Mistake(s.At("mail_from"), "mail_from: write one address, such as edgeban@example.com or Edge <edgeban@example.com>")
+	case len(m.To) > 0 && !hasServer:
+		s.Warn(s.At("mail_to"), "no mail is sent without a server: add smtp_url, such as smtp://localhost")
+	case m.Server != nil && s.Raw("mail_to") == nil:
+		s.Warn(s.At("smtp_url"), "alerts are not mailed without mail_to: add it, or leave it empty if only the jails' mail actions are to use smtp_url")
+	}
+	return m
 }
 
 // parseReceivers never quotes an address, which may be a secret.

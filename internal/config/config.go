@@ -7,10 +7,12 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"net/netip"
 	"os"
 	"slices"
 	"time"
 
+	"github.com/edgeban/edgeban/internal/action"
 	"github.com/edgeban/edgeban/internal/alert"
 	"github.com/edgeban/edgeban/internal/client"
 	"github.com/edgeban/edgeban/internal/cluster/redisconn"
@@ -19,11 +21,13 @@ import (
 	"github.com/edgeban/edgeban/internal/config/reader"
 	"github.com/edgeban/edgeban/internal/crawler"
 	"github.com/edgeban/edgeban/internal/guard/apikey"
+	"github.com/edgeban/edgeban/internal/hostnames"
 	"github.com/edgeban/edgeban/internal/ini"
 	"github.com/edgeban/edgeban/internal/jail"
 	"github.com/edgeban/edgeban/internal/parse"
 	"github.com/edgeban/edgeban/internal/pipeline"
 	"github.com/edgeban/edgeban/internal/proxy"
+	"github.com/edgeban/edgeban/internal/source"
 	"github.com/edgeban/edgeban/internal/statuspage"
 )
 
@@ -38,6 +42,9 @@ type Config struct {
 	// History is how long the audit trail is kept.
 	History      time.Duration
 	AttackFactor float64
+	RunActions   bool
+	// SyslogSenders may send lines to a syslog listener, as loopback always may.
+	SyslogSenders []netip.Prefix
 	// Suspended is true in a copy for the mode observe.
 	Suspended bool
 	Listen    Listen
@@ -75,7 +82,7 @@ type Listen struct {
 	ProxyTLS    bool
 }
 
-// Load reads the folder dir.
+// Load reads the folder dir. With reader.Mistakes it also returns what could be read, which is only for finding more of them.
 func Load(dir string) (*Config, error) { return load(dir, false, nil) }
 
 // LoadJails is for reading logs offline, which takes no secrets. If only names any jails,
@@ -89,7 +96,10 @@ func load(dir string, withoutSecrets bool, only []string) (*Config, error) {
 	}
 	l.WithoutSecrets = withoutSecrets
 	c := readSettings(l)
-	host := &jails.Host{Nginx: &c.Nginx, Logs: c.Logs, Clients: c.Clients, HasGate: c.Listen.Gate != "", Proxy: c.Listen.Proxy}
+	host := &jails.Host{
+		Nginx: &c.Nginx, Logs: c.Logs, Clients: c.Clients, HasGate: c.Listen.Gate != "", Proxy: c.Listen.Proxy,
+		RunActions: c.RunActions, Mail: c.Alerts.Mail,
+	}
 	c.Jails, c.Skipped = jails.Read(l, host, only)
 	if !withoutSecrets {
 		c.Routes, c.Tiers = limits.Read(l, c.Listen.Proxy)
@@ -146,6 +156,30 @@ func (c *Config) Pipeline() pipeline.Settings {
 		Node: c.Node, Jails: c.Enabled(), Nginx: c.Nginx, Logs: c.Logs,
 		HasGate: c.Listen.Gate != "", HasProxy: c.Listen.Proxy != "", Suspended: c.Suspended,
 	}
+}
+
+// Sources returns the part that says which logs are read.
+func (c *Config) Sources() source.Settings {
+	return source.Settings{Patterns: c.Pipeline().Patterns(), Senders: c.SyslogSenders}
+}
+
+// Actions returns the part that says what a ban causes besides.
+func (c *Config) Actions() action.Settings {
+	settings := action.Settings{Jails: map[string]action.Jail{}, Mail: c.Alerts.Mail, Node: c.Node, Suspended: c.Suspended}
+	for _, j := range c.Enabled() {
+		settings.Jails[j.Name] = j.Actions
+	}
+	return settings
+}
+
+// HostNames returns the part that says which names are looked up.
+func (c *Config) HostNames() hostnames.Settings {
+	var names []string
+	for _, j := range c.Enabled() {
+		names = append(names, j.IgnoreNames...)
+	}
+	slices.Sort(names)
+	return hostnames.Settings{Names: slices.Compact(names), Server: c.Crawlers.Resolver}
 }
 
 func newLoader(dir string) (*reader.Loader, error) {

@@ -172,7 +172,7 @@ func TestAHashBeginsACommentInAllButAPattern(t *testing.T) {
 	wantAll(t, fmt.Sprint(j.Policy.Ladder, j.Ignore, j.Logs, j.Format, cfg.Warnings),
 		"[{30 168h0m0s}] [192.0.2.1/32 192.0.2.2/32 192.0.2.3/32] [/a /b] main", "not_user_agent is compared with all of its line")
 	for line, want := range map[string]bool{"192.0.2.9 a #b #c": true, "192.0.2.9 a": false} {
-		if got := own.Filter.Match(&parse.Event{Kind: parse.Text, Raw: []byte(line)}, &filter.Match{}); got != want {
+		if got := own.Filter.NewMatcher().Match(&parse.Event{Kind: parse.Text, Raw: []byte(line)}, &filter.Match{}); got != want {
 			t.Errorf("%q matches: %v", line, got)
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/edgeban/edgeban/internal/config/jails"
 	"github.com/edgeban/edgeban/internal/config/reader"
 	"github.com/edgeban/edgeban/internal/duration"
 	"github.com/edgeban/edgeban/internal/filter"
@@ -42,6 +43,7 @@ func readLog(s *reader.Section) (log parse.Settings) {
 		}
 	}
 	reader.Key(s, "kind", &log.Kind, value.OneOf(parse.Access, parse.Error, parse.Text))
+	reader.Key(s, "logwrapper", &log.Wrapper, jails.ParseWrapper)
 	reader.Key(s, "copies", &log.Copies, value.Between(1, parse.MaxCopies))
 	reader.Key(s, "shared_status", &log.SharedStatuses, filter.ParseStatuses)
 	reader.Key(s, "flush", &log.Flush, duration.Parse)

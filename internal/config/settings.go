@@ -48,6 +48,7 @@ func readSettings(l *reader.Loader) *Config {
 	if c.AttackFactor < 1 || c.AttackFactor > 100 {
 		l.Mistake(daemon.At("attack_factor"), "attack_factor: thresholds are divided by it, so write a number from 1 to 100")
 	}
+	reader.Key(daemon, "run_actions", &c.RunActions, value.Bool)
 	daemon.RefuseUnknown()
 
 	listen := &reader.Section{Loader: l, Own: doc.Section("listen")}
@@ -57,6 +58,7 @@ func readSettings(l *reader.Loader) *Config {
 	reader.Key(listen, "proxy", &c.Listen.Proxy, parseListenerOrSocket)
 	c.ProxyCertificates = readCertificate(listen, "proxy_cert_file", "proxy_key_file")
 	c.Listen.ProxyTLS = c.ProxyCertificates != nil
+	reader.Key(listen, "syslog_senders", &c.SyslogSenders, l.Ranges)
 	listen.RefuseUnknown()
 
 	clients := &reader.Section{Loader: l, Own: doc.Section("clients")}

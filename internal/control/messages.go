@@ -16,14 +16,16 @@ import (
 
 // What the daemon can be asked.
 const (
-	GetStatus Endpoint[None, Status]         = "/status"
-	List      Endpoint[ListRequest, []Entry] = "/list"
-	Explain   Endpoint[string, Explanation]  = "/explain"
-	Ban       Endpoint[BanRequest, Outcome]  = "/ban"
-	Unban     Endpoint[BanRequest, Outcome]  = "/unban"
-	Allow     Endpoint[BanRequest, Outcome]  = "/allow"
-	Unlock    Endpoint[[]string, Unlocked]   = "/unlock"
-	Reload    Endpoint[None, Outcome]        = "/reload"
+	GetStatus Endpoint[None, Status]           = "/status"
+	List      Endpoint[ListRequest, []Entry]   = "/list"
+	Explain   Endpoint[string, Explanation]    = "/explain"
+	Ban       Endpoint[BanRequest, Outcome]    = "/ban"
+	Unban     Endpoint[BanRequest, Outcome]    = "/unban"
+	Allow     Endpoint[BanRequest, Outcome]    = "/allow"
+	Unlock    Endpoint[[]string, Unlocked]     = "/unlock"
+	Reload    Endpoint[None, Outcome]          = "/reload"
+	GetJail   Endpoint[string, JailDetail]     = "/jail"
+	Import    Endpoint[[]ImportedBan, Outcome] = "/import"
 
 	AddKeys   Endpoint[[]NewKey, KeysAdded]           = "/keys/add"
 	ChangeKey Endpoint[KeyChange, Outcome]            = "/keys/change"
@@ -64,6 +66,28 @@ type Status struct {
 type JailStatus struct {
 	jail.Status
 	Bans int `json:"bans"`
+}
+
+// A JailDetail is what fail2ban-client shows of a jail.
+type JailDetail struct {
+	// Window, Strikes and BanTime are its findtime, and the maxretry and bantime of its first rung.
+	Window  time.Duration `json:"window"`
+	Strikes int           `json:"strikes"`
+	BanTime time.Duration `json:"bantime"`
+	Logs    []string      `json:"logs"`
+	// Failing counts the clients with strikes and no ban, and TotalBans the bans since the start.
+	Failing   int `json:"failing"`
+	TotalBans int `json:"total_bans"`
+	// Bans are those in force, in the order of their ends.
+	Bans []Entry `json:"bans"`
+}
+
+// An ImportedBan is one of fail2ban's.
+type ImportedBan struct {
+	Client string    `json:"client"`
+	Jail   string    `json:"jail"`
+	At     time.Time `json:"at"`
+	Until  time.Time `json:"until"`
 }
 
 // A LogStatus adds the bytes not yet read to the lines that were.
@@ -131,6 +155,8 @@ type BanRequest struct {
 	Ports   string        `json:"ports"`
 	Reason  string        `json:"reason"`
 	Force   bool          `json:"force"`
+	// Jail is empty, or the one jail to ban in, on its terms, or to unban in.
+	Jail string `json:"jail,omitempty"`
 	// Shown is the most entries that the outcome is to have, or zero for all.
 	Shown int `json:"shown"`
 	// Operator is the address that the operator is logged in from, if known.

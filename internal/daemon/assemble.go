@@ -7,6 +7,7 @@ import (
 
 	"github.com/edgeban/edgeban/banner"
 	"github.com/edgeban/edgeban/banner/nft"
+	"github.com/edgeban/edgeban/internal/action"
 	"github.com/edgeban/edgeban/internal/admin"
 	"github.com/edgeban/edgeban/internal/alert"
 	"github.com/edgeban/edgeban/internal/audit"
@@ -17,6 +18,7 @@ import (
 	"github.com/edgeban/edgeban/internal/guard/apikey"
 	"github.com/edgeban/edgeban/internal/guard/route"
 	"github.com/edgeban/edgeban/internal/health"
+	"github.com/edgeban/edgeban/internal/hostnames"
 	"github.com/edgeban/edgeban/internal/identify"
 	"github.com/edgeban/edgeban/internal/monitor"
 	"github.com/edgeban/edgeban/internal/pipeline"
@@ -41,8 +43,10 @@ func (d *daemon) assemble(ctx context.Context, state *store.Store, contents stor
 	if d.redis != nil {
 		d.joinCluster()
 	}
+	d.actions = action.New(action.Options{Ledger: d.ledger, Now: clock.Now, Log: d.Log, Notices: &d.notices, Count: d.monitor.CountCommand}, contents.Duties)
 	d.makePipeline()
-	d.sources = catalog.Open(d.config().Pipeline().Patterns(), d.pipeline.Sink(clock.Now), catalog.Cursors{Files: contents.Positions})
+	d.names = hostnames.NewKeeper(contents.Names, d.pipeline.SetResolved)
+	d.sources = catalog.Open(d.config().Sources(), d.pipeline.Sink(clock.Now), catalog.Cursors{Files: contents.Positions, Journal: contents.Journal})
 	d.makeProxy(contents.Usage)
 	d.makeWatcher(contents.Alerts)
 
@@ -55,6 +59,7 @@ func (d *daemon) assemble(ctx context.Context, state *store.Store, contents stor
 	d.monitor.RecallBans(contents.Records)
 	d.admin.Parts = admin.Parts{
 		Config: d.config, Rules: d.clients.Rules, Status: d.monitor.Status, Reload: d.reload, OnEntries: d.onEntries, Stopping: ctx.Done(),
+		OnBan: d.act, TotalBans: d.monitor.TotalBans,
 		Ledger: d.ledger, Registry: d.registry, Census: d.census, Saver: d.saver, Trail: d.trail, Pipeline: d.pipeline,
 		Router: d.proxy.Router, Notices: &d.notices, Mirror: d.mirror, Cluster: d.cluster,
 	}
@@ -70,12 +75,14 @@ func (d *daemon) restoreLedger(state *store.Store, contents store.Contents, now 
 	}
 	d.saver = store.NewSaver(state, store.Inputs{
 		Ledger:       d.ledger.Follow(),
-		Positions:    func() file.State { return d.sources.Cursors().Files },
+		Positions:    func() file.State { return d.sources.FilePositions() },
 		Entries:      d.registry.TakeUnsaved,
 		Usage:        func() []apikey.Usage { return d.proxy.Router.Keys.TakeUsage() },
 		Registry:     d.admin.WholeRegistry,
 		HistoryStart: d.admin.HistoryStart,
-		Alerts:       func() alert.Active { return d.watcher.Active() },
+		Memos: func() store.Memos {
+			return store.Memos{Alerts: d.watcher.Active(), Journal: d.sources.JournalCursors(), Names: d.names.Answers(), Duties: d.actions.Duties()}
+		},
 	})
 	// Unbans come once the saver hears of what they void.
 	for _, record := range contents.Records {
@@ -108,7 +115,7 @@ func (d *daemon) joinCluster() {
 func (d *daemon) makePipeline() {
 	d.crawlers = &crawler.Screen{Log: d.Log, Notices: &d.notices}
 	d.crawlers.Configure(d.config().Crawlers)
-	options := pipeline.Options{KeepEvidence: true, OnBan: d.onBan, Screen: d.crawlers.Check}
+	options := pipeline.Options{KeepEvidence: true, OnBan: d.onBan, Screen: d.screen, Now: clock.Now}
 	if d.mirror != nil {
 		options.Enforced = true
 		options.OnNAT64 = d.mirror.CoverNAT64
@@ -146,16 +153,6 @@ func (d *daemon) makeWatcher(saved alert.Active) {
 	d.watcher = alert.New(options)
 }
 
-// onBan takes one by a jail of this host.
-func (d *daemon) onBan(ban pipeline.Ban) {
-	d.saver.AddEvidence(store.BanKey{Client: ban.Client, Jail: ban.Jail}, ban.Evidence)
-	if d.cluster != nil {
-		d.cluster.Share(ban.Record)
-	}
-	d.monitor.TimeDrop(ban)
-	d.trail.AddRecords(audit.ByJail, ban.Route, ban.Record)
-}
-
 // onEntries takes those that were news to the registry, from wherever they came.
 func (d *daemon) onEntries(entries []registry.Entry) {
 	d.trail.AddEntries(entries)
@@ -164,7 +161,7 @@ func (d *daemon) onEntries(entries []registry.Entry) {
 
 // problems are those of the start and of reloads, and what the parts have noted.
 func (d *daemon) problems() []health.Problem {
-	problems := slices.Concat(d.saver.Problems(), d.notices.Problems())
+	problems := slices.Concat(d.saver.Problems(), d.notices.Problems(), d.names.Problems())
 	current := d.settings.Load()
 	if err := current.reloadErr; err != nil {
 		problems = append(problems, health.Problem{Kind: health.Reload, Message: "the last reload was refused, so the old configuration keeps running: " + err.Error()})

@@ -16,6 +16,7 @@ import (
 
 	"github.com/edgeban/edgeban/banner"
 	"github.com/edgeban/edgeban/banner/nft"
+	"github.com/edgeban/edgeban/internal/action"
 	"github.com/edgeban/edgeban/internal/admin"
 	"github.com/edgeban/edgeban/internal/alert"
 	"github.com/edgeban/edgeban/internal/audit"
@@ -27,6 +28,7 @@ import (
 	"github.com/edgeban/edgeban/internal/config"
 	"github.com/edgeban/edgeban/internal/crawler"
 	"github.com/edgeban/edgeban/internal/health"
+	"github.com/edgeban/edgeban/internal/hostnames"
 	"github.com/edgeban/edgeban/internal/identify"
 	"github.com/edgeban/edgeban/internal/monitor"
 	"github.com/edgeban/edgeban/internal/pipeline"
@@ -59,6 +61,8 @@ type daemon struct {
 	sources  *catalog.Set
 	pipeline *pipeline.Pipeline
 	crawlers *crawler.Screen
+	names    *hostnames.Keeper
+	actions  *action.Runner
 	ledger   *banner.Ledger
 	registry *registry.Registry
 	census   *census.Census
@@ -109,6 +113,7 @@ func Run(ctx context.Context, cfg *config.Config, options Options) error {
 	d.assemble(ctx, state, contents, started)
 	defer d.proxy.Router.Close()
 	d.applyLocked(*d.settings.Load()) // nothing else runs yet
+	d.recallBans(started)
 	d.damage = contents.Damage
 	if contents.Incomplete && !d.DryRun {
 		d.damage += d.admin.RecoverFromKernel()
@@ -124,6 +129,7 @@ func Run(ctx context.Context, cfg *config.Config, options Options) error {
 			return err
 		}
 	}
+	d.names.Configure(ctx, cfg.HostNames()) // which may take seconds, so the old bans are in force first
 	if cfg.Listen.Proxy+cfg.Listen.Gate != "" {
 		defer runtime.KeepAlive(make([]byte, ballast))
 	}
@@ -175,6 +181,8 @@ func (d *daemon) serve(ctx context.Context, servers *servers) error {
 		deciders.Go(func() { d.cluster.Run(ctx) })
 	}
 	deciders.Go(func() { d.sources.Run(ctx) })
+	deciders.Go(func() { d.names.Run(ctx) })
+	deciders.Go(func() { d.actions.Run(ctx) })
 	deciders.Go(func() { d.runTimers(ctx) })
 	deciders.Go(func() { d.watcher.Run(ctx) })
 	deciders.Go(func() { servers.run(ctx) })
@@ -187,9 +195,14 @@ func (d *daemon) serve(ctx context.Context, servers *servers) error {
 	<-ctx.Done()
 	d.notify(sd.SdNotifyStopping)
 	deciders.Wait()
+	grace, cancel := context.WithTimeout(following, shutdownGrace)
+	defer cancel()
+	d.pipeline.Finish(grace)
 	stopCounting()
 	counter.Wait()
+	d.actions.Settle(grace)
 	d.crawlers.Wait()
+	d.actions.Close(grace)
 	stopFollowing()
 	followers.Wait()
 	d.Log.Info("stopped; bans stay in the kernel until they expire")

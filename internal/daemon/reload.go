@@ -1,6 +1,7 @@
 package daemon
 
 import (
+	"context"
 	"fmt"
 	"slices"
 
@@ -42,8 +43,9 @@ func (d *daemon) reload() (control.Outcome, error) {
 	next.rules = client.NewRules(cfg.Clients, next.protected)
 	d.crawlers.Configure(cfg.Crawlers)
 	d.ledger.SetGuard(next.rules)
+	d.names.Configure(context.Background(), cfg.HostNames())
 	d.applyLocked(next)
-	d.sources.SetPatterns(cfg.Pipeline().Patterns())
+	d.sources.Configure(cfg.Sources())
 	d.monitor.Declare(cfg)
 	if d.cluster != nil {
 		d.cluster.Configure(cfg.Redis)
@@ -81,6 +83,7 @@ func (d *daemon) applyLocked(next settings) {
 	next.mode = d.registry.Mode(clock.Now()).Name
 	cfg := next.InMode(next.mode)
 	d.storeLocked(next)
+	d.actions.Configure(cfg.Actions())
 	d.pipeline.Configure(cfg.Pipeline(), next.rules, clock.Now())
 	if d.mirror != nil {
 		d.mirror.Suspend(cfg.Suspended)

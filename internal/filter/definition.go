@@ -69,7 +69,7 @@ func (d *Definition) Filter() (*Filter, error) {
 		return nil, err
 	}
 	f := d.filter
-	f.Matcher = &d.matcher
+	f.NewMatcher = func() Matcher { return new(d.matcher) }
 	f.Zones = d.matcher.zones()
 	f.Needs = d.matcher.needs()
 	if f.Count != EveryLine {

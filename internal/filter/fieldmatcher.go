@@ -5,16 +5,19 @@ import (
 	"strings"
 
 	"github.com/edgeban/edgeban/internal/parse"
+	"github.com/edgeban/edgeban/internal/parse/nginxlog"
 )
 
 // A fieldMatcher takes a line of nginx's that meets its clause, and one of its alternatives if it has any.
 type fieldMatcher struct {
 	clause
 	alternatives []*clause
+	last         *nginxlog.Line
 }
 
 func (m *fieldMatcher) Match(event *parse.Event, _ *Match) bool {
 	line := event.Nginx
+	m.last = line
 	if m.statuses != nil && !m.statuses.has[line.Status] { // which rules out most lines at no cost
 		return false
 	}
@@ -22,8 +25,8 @@ func (m *fieldMatcher) Match(event *parse.Event, _ *Match) bool {
 	return m.holds(line) && (m.alternatives == nil || slices.ContainsFunc(m.alternatives, holds))
 }
 
-func (m *fieldMatcher) WhyNot(event *parse.Event) string {
-	if why := m.whyNot(event.Nginx); why != "" {
+func (m *fieldMatcher) WhyNot() string {
+	if why := m.whyNot(m.last); why != "" {
 		return why
 	}
 	var names []string

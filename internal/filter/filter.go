@@ -7,26 +7,44 @@ import (
 
 	"github.com/edgeban/edgeban/internal/filter/failregex"
 	"github.com/edgeban/edgeban/internal/parse"
+	"github.com/edgeban/edgeban/internal/parse/wrapper"
 )
 
-// A Matcher is a filter in one language: fields, or fail2ban's patterns. It is used by one goroutine at a time.
+// A Matcher runs a filter over one log, and may remember its earlier lines. It is used by one goroutine at a time.
 type Matcher interface {
 	// Match is given events of the filter's LogKind, or of any if that is Text.
-	// It is called for every line, so it must rule most out without allocating. It fills found only for a strike.
+	// It is called for every line, so it must rule most out without allocating. It fills found only for a strike, or to set OutOfTime.
 	Match(event *parse.Event, found *Match) bool
-	// WhyNot explains an event that is no strike, for test-filter.
-	WhyNot(event *parse.Event) string
+	// WhyNot explains the last event if that was no strike, for test-filter.
+	WhyNot() string
 }
 
 // A Match is what a matcher has found in a line. Addr may be left out only for a line of nginx's.
 type Match struct {
-	Addr  netip.Addr
-	Stamp failregex.Stamp
+	Addr netip.Addr
+	// Subnet is valid if the line names a whole one, which Addr begins.
+	Subnet netip.Prefix
+	Stamp  failregex.Stamp
+	// User and Captures are for actions. User is valid only as long as the event.
+	User     []byte
+	Captures []failregex.Capture
+	// OutOfTime is true of a line that the matcher gave up on.
+	OutOfTime bool
 }
 
-// A Filter is a matcher, and what a jail must know to feed it.
+// StampOf is the date that a wrapper gave a line.
+func StampOf(line *wrapper.Line) failregex.Stamp { return failregex.StampOf(line.Time, line.Zoned) }
+
+// A Filter makes matchers, and has what a jail must know to feed them.
 type Filter struct {
-	Matcher
+	NewMatcher func() Matcher
+	// MayMatchSlowly is nil unless one line can take long. It is then a quick test that each line passes which the matcher must see.
+	MayMatchSlowly func(event *parse.Event) bool
+	// FollowsConnections is true if it joins the lines of one connection.
+	FollowsConnections bool
+	// JournalMatch has the lines of its journalmatch.
+	JournalMatch string
+
 	Name string
 	// LogKind is the kind of log whose fields it reads, or Text if it takes the text of any line.
 	LogKind parse.Kind

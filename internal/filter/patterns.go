@@ -1,6 +1,7 @@
 package filter
 
 import (
+	"cmp"
 	"strings"
 
 	"github.com/edgeban/edgeban/internal/filter/failregex"
@@ -15,10 +16,15 @@ var messagesByStatus = map[string][]string{
 }
 
 // FromPatterns makes a filter of fail2ban's patterns, and guesses from them which statuses confirm their error lines.
-func FromPatterns(name string, patterns *failregex.Filter) *Filter {
+// With tagged, they see the host and the program before a message of syslog or the journal.
+func FromPatterns(name string, patterns *failregex.Filter, tagged bool) *Filter {
+	shared := patternMatcher{patterns: patterns, tagged: tagged}
 	f := &Filter{
-		Matcher: patternMatcher{patterns}, Name: name, LogKind: parse.Text, FindStamp: patterns.FindStamp,
+		NewMatcher: shared.fork, Name: name, LogKind: parse.Text, FindStamp: patterns.FindStamp, FollowsConnections: patterns.FollowsConnections(),
 		mentions: patterns.Mentions, witnessedByLimits: patterns.Mentions("limiting"),
+	}
+	if patterns.Slow() {
+		f.MayMatchSlowly = shared.mayMatch
 	}
 	var statuses []string
 	for status, messages := range messagesByStatus {
@@ -33,27 +39,51 @@ func FromPatterns(name string, patterns *failregex.Filter) *Filter {
 	return f
 }
 
-type patternMatcher struct{ patterns *failregex.Filter }
+type patternMatcher struct {
+	patterns *failregex.Filter
+	tagged   bool
+	reader   *failregex.Reader
+	// whyNot is empty if the prefilter has ruled the last event out.
+	whyNot string
+}
 
-func (m patternMatcher) Match(event *parse.Event, found *Match) bool {
-	if !m.patterns.MayMatch(event.Raw) {
+func (m patternMatcher) fork() Matcher {
+	m.reader = m.patterns.NewReader()
+	return &m
+}
+
+func (m *patternMatcher) textOf(event *parse.Event) []byte {
+	if m.tagged {
+		return event.Shown()
+	}
+	return event.Raw
+}
+
+func (m *patternMatcher) mayMatch(event *parse.Event) bool {
+	return m.patterns.MayMatch(m.textOf(event))
+}
+
+func (m *patternMatcher) Match(event *parse.Event, found *Match) bool {
+	m.whyNot = ""
+	if !m.mayMatch(event) {
 		return false
 	}
 	result := m.run(event)
-	if result.WhyNot != "" {
-		return false
-	}
-	*found = Match{Addr: result.Addr, Stamp: result.Stamp}
-	return true
+	m.whyNot = result.WhyNot
+	*found = Match{Addr: result.Addr, Subnet: result.Subnet, Stamp: result.Stamp, Captures: result.Captures, OutOfTime: result.OutOfTime}
+	return result.WhyNot == ""
 }
 
-func (m patternMatcher) WhyNot(event *parse.Event) string { return m.run(event).WhyNot }
+func (m *patternMatcher) WhyNot() string { return cmp.Or(m.whyNot, "no failregex matches") }
 
 // run cuts the stamp out where the format has it, and not where client text may look like one.
-func (m patternMatcher) run(event *parse.Event) failregex.Match {
+func (m *patternMatcher) run(event *parse.Event) failregex.Match {
 	var known failregex.Stamp
+	text := m.textOf(event)
 	if event.Nginx != nil {
 		known.From, known.To = event.Nginx.StampSpan()
+	} else if len(text) > len(event.Raw) {
+		return m.reader.MatchUndated(text)
 	}
-	return m.patterns.Match(event.Raw, known)
+	return m.reader.Match(text, known)
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/edgeban/edgeban/internal/jail"
 	"github.com/edgeban/edgeban/internal/parse"
 	"github.com/edgeban/edgeban/internal/parse/nginxlog"
+	"github.com/edgeban/edgeban/internal/parse/wrapper"
 	"github.com/edgeban/edgeban/internal/safetext"
 	"github.com/edgeban/edgeban/internal/source"
 	"github.com/edgeban/edgeban/internal/source/catalog"
@@ -93,6 +94,9 @@ func (c *fileCheck) problemOf(path, pattern string, counter *jail.Settings) stri
 	if err != nil {
 		return err.Error()
 	}
+	if kind := c.cfg.Pipeline().WrapperOf(path, []string{pattern}); kind != wrapper.None {
+		return problemOfWrapped(path, kind, text)
+	}
 	formats := jail.FormatsFor(c.cfg.Enabled(), path, []string{pattern})
 	var parser parse.Parser
 	parser.Configure(c.cfg.Logs.For(path, []string{pattern}).Kind, formats, anyText && counter.ReadsOtherText(path))
@@ -121,9 +125,24 @@ func (c *fileCheck) problemOf(path, pattern string, counter *jail.Settings) stri
 	case !wants(parse.Access) && balance > 0:
 		return path + " is an access log, but the jail's filter reads the error log"
 	case wants(parse.Access) && !anyText && balance < 0:
-		return fmt.Sprintf("most lines of %s are not understood: %s. One of them: %s", path, nginxlog.Suggest(sample), safetext.Excerpt(sample))
+		return fmt.Sprintf("most lines of %s are not understood: %s. One of them: %s", path, parse.Suggest(sample), safetext.Excerpt(sample))
 	}
 	return ""
+}
+
+// problemOfWrapped leaves what is within the lines to the daemon, since other programs' may be among them.
+func problemOfWrapped(path string, kind wrapper.Kind, text []byte) string {
+	var sample []byte
+	for raw := range nginxlog.Lines(text) {
+		if kind.Fits(raw) {
+			return ""
+		}
+		sample = raw
+	}
+	if sample == nil {
+		return ""
+	}
+	return fmt.Sprintf("the lines of %s are not wrapped as those of %s are: correct logwrapper. One of them: %s", path, kind, safetext.Excerpt(sample))
 }
 
 // readEnds returns the beginning of a log, and its last whole lines.

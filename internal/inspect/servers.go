@@ -114,7 +114,7 @@ func (j reader) matches(kind parse.Kind, line string) bool {
 	var parser parse.Parser
 	var event parse.Event
 	parser.Configure(kind, []*nginxlog.Format{nginxlog.Default}, false)
-	return parser.Parse([]byte(line), &event) == nil && j.Filter.Match(&event, &filter.Match{})
+	return parser.Parse([]byte(line), &event) == nil && j.Filter.NewMatcher().Match(&event, &filter.Match{})
 }
 
 func (c *comparison) comparePorts(server *survey.Server) {

@@ -17,6 +17,7 @@ import (
 	"github.com/edgeban/edgeban/internal/parse"
 	"github.com/edgeban/edgeban/internal/parse/nginxlog"
 	"github.com/edgeban/edgeban/internal/parse/nginxlog/witness"
+	"github.com/edgeban/edgeban/internal/safetext"
 	"github.com/edgeban/edgeban/internal/source"
 )
 
@@ -38,6 +39,10 @@ type Jail struct {
 	Evidence    Evidence
 	// Evicting is noted when the jail forgets clients for lack of room, and Holding when it holds a doubtful strike back.
 	Evicting, Holding health.Notice
+	// OutOfTime has the lines that its filter gave up on, and Overrun those that found no room to wait for it.
+	OutOfTime, Overrun health.Notice
+	// Resolved has the addresses for which IgnoreNames stand.
+	Resolved []netip.Addr
 
 	counted, doubtful *detector.Detector[client.ID]
 	distinct          *filter.Distinct
@@ -87,6 +92,21 @@ func (j *Jail) applySettings() {
 }
 
 func (j *Jail) topStrikes() int { return j.Policy.Ladder[len(j.Policy.Ladder)-1].Strikes }
+
+// Ignores reports whether ignoreip names an address.
+func (j *Jail) Ignores(addr netip.Addr) bool { return j.IgnoresWithin(client.Single(addr)) }
+
+// IgnoresWithin reports whether it names any of a subnet.
+func (j *Jail) IgnoresWithin(subnet netip.Prefix) bool {
+	return slices.ContainsFunc(j.Ignore, subnet.Overlaps) || slices.ContainsFunc(j.Resolved, subnet.Contains)
+}
+
+// NoteOutOfTime takes a line that the filter gave up on.
+func (j *Jail) NoteOutOfTime(line []byte, now time.Time) {
+	if j.OutOfTime.Note(now) {
+		j.OutOfTime.Detail = safetext.Excerpt(line)
+	}
+}
 
 // CountsLine reports whether a line that the filter matches is a strike here.
 func (j *Jail) CountsLine(event *parse.Event) bool {

@@ -9,10 +9,12 @@ import (
 
 	"github.com/edgeban/edgeban/banner"
 	"github.com/edgeban/edgeban/detector"
+	"github.com/edgeban/edgeban/internal/action"
 	"github.com/edgeban/edgeban/internal/filter"
 	"github.com/edgeban/edgeban/internal/ini"
 	"github.com/edgeban/edgeban/internal/parse"
 	"github.com/edgeban/edgeban/internal/parse/nginxlog"
+	"github.com/edgeban/edgeban/internal/parse/wrapper"
 	"github.com/edgeban/edgeban/limiter/pathmatch"
 )
 
@@ -33,6 +35,10 @@ type Settings struct {
 	FilterOptions map[string]string
 	Filter        *filter.Filter
 	Logs          []string
+	// Wrapper is what stands around each line of those that are files.
+	Wrapper wrapper.Kind
+	// CountsBans is true of a jail for repeaters, which has no filter and no logs: its strikes are the bans by other jails.
+	CountsBans bool
 	// ReadsErrors is true if the filter is for nginx's error log.
 	ReadsErrors bool
 	// Witnesses is empty unless the filter reads an error log that is not taken at its word.
@@ -43,6 +49,8 @@ type Settings struct {
 	// Zone is that of stamps which name none. Nil means the host's.
 	Zone   *time.Location
 	Ignore []netip.Prefix
+	// IgnoreNames are the host names in ignoreip.
+	IgnoreNames []string
 	// NotPath is nil unless the jail spares some paths.
 	NotPath filter.Paths
 
@@ -50,8 +58,9 @@ type Settings struct {
 	Ports   banner.Ports
 	Enforce banner.Enforcement
 
-	// LogsAt and WitnessesAt are where logpath and witness are set.
-	LogsAt, WitnessesAt ini.Position
+	Actions action.Jail
+	// These are where logpath, witness, port and ignoreip are set.
+	LogsAt, WitnessesAt, PortsAt, IgnoreAt ini.Position
 }
 
 // Needs lists what the jail reads from the access lines that it counts: for each field, the variables that can supply it.
@@ -73,11 +82,6 @@ func (j *Settings) Spares(line *nginxlog.Line) bool {
 // SparesTarget is Spares for a request that left no line.
 func (j *Settings) SparesTarget(target string) bool {
 	return j.NotPath != nil && j.NotPath(pathmatch.AppendNormal(nil, []byte(target)))
-}
-
-// Ignores reports whether ignoreip names an address.
-func (j *Settings) Ignores(addr netip.Addr) bool {
-	return slices.ContainsFunc(j.Ignore, func(prefix netip.Prefix) bool { return prefix.Contains(addr) })
 }
 
 // Reads reports whether the jail counts the lines of a kind of log.

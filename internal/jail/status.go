@@ -2,11 +2,13 @@ package jail
 
 import (
 	"net/netip"
+	"sync"
 	"time"
 
 	"github.com/edgeban/edgeban/banner"
 	"github.com/edgeban/edgeban/internal/client"
 	"github.com/edgeban/edgeban/internal/duration"
+	"github.com/edgeban/edgeban/internal/fairlock"
 )
 
 // Status counts the strikes of one jail, and the clients that it holds something against.
@@ -15,11 +17,13 @@ type Status struct {
 	Enforce banner.Enforcement `json:"enforce"`
 	Strikes uint64             `json:"strikes"`
 	Clients int                `json:"clients"`
+	// Timeouts counts the lines that its filter gave up on.
+	Timeouts uint64 `json:"timeouts,omitempty"`
 }
 
 // Status is as of now.
 func (j *Jail) Status() Status {
-	return Status{Name: j.Name, Enforce: j.Enforce, Strikes: j.Strikes, Clients: j.counted.Len()}
+	return Status{Name: j.Name, Enforce: j.Enforce, Strikes: j.Strikes, Clients: j.counted.Len(), Timeouts: j.OutOfTime.Count}
 }
 
 // A Count is what one jail holds against a client.
@@ -50,4 +54,17 @@ func (j *Jail) Count(key client.ID, addr netip.Addr, now time.Time) Count {
 		c.Lines = lines[max(len(lines)-c.Strikes, 0):]
 	}
 	return c
+}
+
+// Failing counts the clients that have strikes and no ban. Now and then it lets go of mu, which the caller holds.
+func (j *Jail) Failing(now time.Time, mu *sync.Mutex) (clients int) {
+	pause, counted := fairlock.Pauser(mu), j.counted
+	counted.ForgetFunc(func(key client.ID) bool {
+		pause()
+		if standing := counted.Standing(key, now); standing.Strikes > 0 && standing.Until.IsZero() {
+			clients++
+		}
+		return false
+	})
+	return clients
 }

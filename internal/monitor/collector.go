@@ -41,6 +41,7 @@ func (c statusCollector) Collect(out chan<- prometheus.Metric) {
 	emit("edgeban_firewall_repairs_total", "Times that the nftables table was found changed and was restored.", float64(found.firewall.Repairs))
 	for _, j := range status.Jails {
 		emit("edgeban_strikes_total", "Strikes counted on this host.", float64(j.Strikes), "jail", j.Name)
+		emit("edgeban_filter_timeouts_total", "Lines on which a filter ran out of time.", float64(j.Timeouts), "jail", j.Name)
 		emit("edgeban_clients_tracked", "Clients with strikes or remembered offences.", float64(j.Clients), "jail", j.Name)
 	}
 	refusals := func(name, help, label, value string, r parse.Refusals) {

@@ -21,6 +21,7 @@ import (
 type metrics struct {
 	gatherer                          prometheus.Gatherer
 	bans, observed, repeats, exceeded *prometheus.CounterVec
+	commands                          *prometheus.CounterVec
 	bannedClients                     prometheus.Counter
 	gateAllowed, gateRefused          prometheus.Counter
 	latency                           prometheus.Histogram
@@ -40,6 +41,7 @@ func newMetrics(status prometheus.Collector) *metrics {
 		bans:     counter("edgeban_bans_total", "Enforced bans, by where they were decided.", "jail", "origin"),
 		observed: counter("edgeban_observed_bans_total", "Bans that observing jails would have made.", "jail"),
 		repeats:  counter("edgeban_repeat_bans_total", "Enforced bans of repeat offenders that this host decided.", "jail"),
+		commands: counter("edgeban_action_commands_total", "Commands of actions that have run.", "jail", "outcome"),
 		exceeded: counter("rate_limit_exceeded_total", "Requests that the proxy answered with 429, or would have but for a dry run.", "route", "zone", "code"),
 		latency: promauto.With(all).NewHistogram(prometheus.HistogramOpts{
 			Name: "edgeban_line_to_drop_seconds", Help: "From a ban's last strike to its drop in the kernel.", Buckets: prometheus.ExponentialBuckets(0.00025, 4, 10),
@@ -80,6 +82,15 @@ func (m *metrics) CountRequest(e route.Event) {
 	for _, zone := range e.DryRuns {
 		m.exceeded.WithLabelValues(proxy.RouteName(e), zone, "DRY_RUN").Inc()
 	}
+}
+
+// CountCommand takes one of an action.
+func (m *metrics) CountCommand(jail string, succeeded bool) {
+	outcome := "failed"
+	if succeeded {
+		outcome = "succeeded"
+	}
+	m.commands.WithLabelValues(jail, outcome).Inc()
 }
 
 // CountGate takes one of the gate's answers.

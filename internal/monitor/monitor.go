@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus/promhttp"
@@ -53,11 +54,14 @@ type Monitor struct {
 	floods, repeatedFloods flood.Tracker
 	// untimed has the moments at which bans were earned.
 	untimed chan time.Time
+
+	mu        sync.Mutex
+	totalBans map[string]int
 }
 
 // New returns a monitor whose methods can be handed to the parts that it is to watch.
 func New() *Monitor {
-	m := &Monitor{untimed: make(chan time.Time, maxTimed)}
+	m := &Monitor{untimed: make(chan time.Time, maxTimed), totalBans: map[string]int{}}
 	m.metrics = newMetrics(statusCollector{m})
 	return m
 }
@@ -70,6 +74,7 @@ func (m *Monitor) CountRecord(r banner.Record, from audit.Origin) {
 	}
 	if r.Kind == banner.Ban && inForce {
 		m.countBan(r, from, m.isRepeated(r))
+		m.addToTotal(r)
 	}
 }
 
@@ -80,12 +85,31 @@ func (m *Monitor) RecallBans(records []banner.Record) {
 		if r.At.After(since) {
 			m.countForAlerts(r)
 		}
+		if r.Kind == banner.Ban && r.InForce(m.Started) {
+			m.addToTotal(r)
+		}
 	}
+}
+
+func (m *Monitor) addToTotal(r banner.Record) {
+	if !slices.Contains(*m.jails.Load(), r.Jail) {
+		return
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.totalBans[r.Jail]++
+}
+
+// TotalBans counts a jail's bans since the start, and those that were in force then.
+func (m *Monitor) TotalBans(jail string) int {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.totalBans[jail]
 }
 
 // countForAlerts counts a flood once, and leaves out bans by hand, since an imported list is no spike.
 func (m *Monitor) countForAlerts(r banner.Record) (newFlood bool) {
-	if r.Kind != banner.Ban || r.Enforce == banner.Observe || r.Jail == jail.Manual {
+	if r.Kind != banner.Ban || r.Enforce == banner.Observe || r.Jail == jail.Manual || r.User != "" {
 		return false
 	}
 	ban := flood.Ban{Client: r.Client, Jail: r.Jail, Reason: r.Reason, At: r.At, Until: r.Until}

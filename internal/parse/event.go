@@ -2,7 +2,10 @@
 // no client can write. It knows nothing of what an event means.
 package parse
 
-import "github.com/edgeban/edgeban/internal/parse/nginxlog"
+import (
+	"github.com/edgeban/edgeban/internal/parse/nginxlog"
+	"github.com/edgeban/edgeban/internal/parse/wrapper"
+)
 
 // A Kind is one of nginx's two logs, or another program's.
 type Kind string
@@ -21,4 +24,14 @@ type Event struct {
 	Raw  []byte
 	// Nginx has the fields of an access or error line, and is otherwise nil.
 	Nginx *nginxlog.Line
+	// Wrapped has what stood around Raw, and is nil in a log without a wrapper.
+	Wrapped *wrapper.Line
+}
+
+// Shown is the line as evidence has it: with the program's name, if that stood around it.
+func (e *Event) Shown() []byte {
+	if e.Kind == Text && e.Wrapped != nil && e.Wrapped.Tagged != nil {
+		return e.Wrapped.Tagged
+	}
+	return e.Raw
 }

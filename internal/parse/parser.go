@@ -1,6 +1,9 @@
 package parse
 
-import "github.com/edgeban/edgeban/internal/parse/nginxlog"
+import (
+	"github.com/edgeban/edgeban/internal/parse/nginxlog"
+	"github.com/edgeban/edgeban/internal/parse/wrapper"
+)
 
 // A Parser reads the lines of one log. It decides the log's kind once and never line by line,
 // because a client can plant lines of any kind in an error log.
@@ -13,7 +16,9 @@ type Parser struct {
 	kind Kind
 	// begun is true once a line was read. beganAsText marks an application's log, which no later line makes nginx's error log.
 	begun, beganAsText bool
-	line               nginxlog.Line
+	// ofErrors is true of a stream of errors, which is never an access log.
+	ofErrors bool
+	line     nginxlog.Line
 }
 
 // Configure takes the log's declared kind, which may be empty, and the formats to try on its access lines.
@@ -50,6 +55,21 @@ func (p *Parser) DecideKind(head, lines []byte) {
 	}
 }
 
+// Expect is DecideKind for a wrapped line, which is to be parsed next. A parser must be given the lines of only one stream.
+func (p *Parser) Expect(line *wrapper.Line) {
+	p.ofErrors = line.Stream == wrapper.Errors
+	// With a terminal, or error_log /dev/stdout, a container's errors are mixed into its output.
+	if p.kind == Access && (p.ofErrors || nginxlog.IsErrorLine(line.Text)) {
+		p.kind = Error
+	}
+	p.DecideKind(nil, line.Text)
+}
+
+// Fork returns a parser that reads the last line as this one did, and shares nothing with it that changes.
+func (p *Parser) Fork() *Parser {
+	return &Parser{declared: p.declared, formats: p.formats, kind: p.kind, ofErrors: p.ofErrors}
+}
+
 // Parse reads a line without its ending. After an error the event is that line as Text.
 func (p *Parser) Parse(raw []byte, event *Event) error {
 	p.begun = true
@@ -65,10 +85,10 @@ func (p *Parser) Parse(raw []byte, event *Event) error {
 }
 
 func (p *Parser) parseNginx(raw []byte) error {
-	switch p.kind {
-	case Error:
+	switch {
+	case p.kind == Error:
 		return nginxlog.ParseError(raw, &p.line)
-	case Text:
+	case p.kind == Text || p.ofErrors:
 		return nginxlog.ErrMismatch
 	}
 	err := nginxlog.ParseAccess(p.formats, raw, &p.line)
@@ -76,4 +96,14 @@ func (p *Parser) parseNginx(raw []byte) error {
 		p.kind = Access
 	}
 	return err
+}
+
+// Suggest says what would make a line that is not understood readable.
+func Suggest(raw []byte) string {
+	for _, kind := range []wrapper.Kind{wrapper.Docker, wrapper.CRI, wrapper.Syslog} {
+		if kind.Fits(raw) {
+			return "if they are nginx's, set logwrapper = " + string(kind)
+		}
+	}
+	return nginxlog.Suggest(raw)
 }

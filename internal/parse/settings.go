@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/edgeban/edgeban/internal/parse/nginxlog"
+	"github.com/edgeban/edgeban/internal/parse/wrapper"
 )
 
 // MaxCopies is the most lines that one request may be said to leave.
@@ -18,6 +19,8 @@ type Settings struct {
 	Pattern string
 	// Kind is empty unless it is declared.
 	Kind Kind
+	// Wrapper is what stands around each line.
+	Wrapper wrapper.Kind
 	// Formats is empty if the jail's holds.
 	Formats []*nginxlog.Format
 	// Copies is how many lines a request may leave, here and in other logs together.
@@ -54,6 +57,7 @@ func (logs Logs) For(path string, patterns []string) Settings {
 	merged := Settings{Pattern: path, Copies: 1}
 	for _, log := range fitting {
 		merged.Kind = cmp.Or(log.Kind, merged.Kind)
+		merged.Wrapper = cmp.Or(log.Wrapper, merged.Wrapper)
 		merged.Formats = append(merged.Formats, log.Formats...)
 		merged.SharedStatuses = append(merged.SharedStatuses, log.SharedStatuses...)
 		merged.Copies = max(merged.Copies, log.Copies)

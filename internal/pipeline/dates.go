@@ -5,9 +5,11 @@ import (
 	"slices"
 	"time"
 
-	"github.com/edgeban/edgeban/internal/jail"
+	"github.com/edgeban/edgeban/internal/filter"
+	"github.com/edgeban/edgeban/internal/filter/failregex"
 	"github.com/edgeban/edgeban/internal/parse"
 	"github.com/edgeban/edgeban/internal/parse/nginxlog"
+	"github.com/edgeban/edgeban/internal/parse/wrapper"
 	"github.com/edgeban/edgeban/internal/source"
 )
 
@@ -18,7 +20,7 @@ const maxAhead = time.Minute
 // on arrival, so that a wrong zone cannot switch detection off. An old line with no usable date does not
 // count, or failures that were hours apart would fall into one window.
 func (l *Log) countedAt(m match, now time.Time) (at time.Time, counts bool) {
-	zoned := l.event.Kind == parse.Access || l.event.Kind == parse.Text && m.Stamp.Zoned()
+	zoned := l.event.Kind == parse.Access || l.stampOf(m).Zoned()
 	if !zoned && !l.backlog {
 		return now, true
 	}
@@ -39,12 +41,30 @@ func (l *Log) countedAt(m match, now time.Time) (at time.Time, counts bool) {
 	return now, true
 }
 
-func (l *Log) timeOf(m match, now time.Time) time.Time {
-	zone := cmp.Or(m.jail.Zone, l.Zone, time.Local)
-	if l.event.Nginx != nil {
-		return l.event.Nginx.TimeIn(zone)
+// stampOf is the date of a line that is no access line, unless only nginx's own tells it. A wrapper's is the surer, since it has a zone.
+func (l *Log) stampOf(m match) failregex.Stamp {
+	line := l.event.Wrapped
+	switch {
+	case line != nil && (line.Zoned || l.event.Kind == parse.Text && !line.Time.IsZero()):
+		return filter.StampOf(line)
+	case l.event.Kind == parse.Text:
+		return m.Stamp
 	}
-	return m.Stamp.Time(zone, now)
+	return failregex.Stamp{}
+}
+
+func (l *Log) timeOf(m match, now time.Time) time.Time {
+	if l.event.Kind == parse.Access && (l.event.Wrapped == nil || !l.event.Nginx.Time.IsZero()) {
+		return l.event.Nginx.Time
+	}
+	zone := cmp.Or(l.Zone, time.Local)
+	if m.jail != nil {
+		zone = cmp.Or(m.jail.Zone, zone)
+	}
+	if stamp := l.stampOf(m); l.event.Nginx == nil || stamp.Zoned() {
+		return stamp.Time(zone, now)
+	}
+	return l.event.Nginx.TimeIn(zone)
 }
 
 // date finds the stamp of a line of a log, and counts nothing.
@@ -53,13 +73,18 @@ func (p *Pipeline) date(path string, patterns []string, line []byte, now time.Ti
 	defer p.mu.Unlock()
 	l := p.logLocked(path, patterns)
 	raw, _ := nginxlog.CutLine(line)
+	if kind := l.unwrapper.Kind; kind != wrapper.None {
+		var wrapped wrapper.Line
+		_ = (&wrapper.Unwrapper{Kind: kind}).Unwrap(raw, &wrapped) // a piece has its date too, and any other line none
+		return source.Stamp{Time: filter.StampOf(&wrapped).Time(time.Local, now), Zoned: wrapped.Zoned}
+	}
 	var parsed nginxlog.Line
 	if nginxlog.ParseAccess(l.formats, raw, &parsed) == nil {
 		return source.Stamp{Time: parsed.Time, Zoned: true, Buffered: l.settings.Flush}
 	}
 	if nginxlog.ParseError(raw, &parsed) == nil {
 		zone := time.Local
-		if i := slices.IndexFunc(l.errorJails, func(j *jail.Jail) bool { return j.Zone != nil }); i >= 0 {
+		if i := slices.IndexFunc(l.errorJails, func(j reader) bool { return j.Zone != nil }); i >= 0 {
 			zone = l.errorJails[i].Zone
 		}
 		return source.Stamp{Time: parsed.TimeIn(zone)}

@@ -9,6 +9,8 @@ import (
 	"github.com/edgeban/edgeban/banner"
 	"github.com/edgeban/edgeban/detector"
 	"github.com/edgeban/edgeban/internal/client"
+	"github.com/edgeban/edgeban/internal/filter"
+	"github.com/edgeban/edgeban/internal/filter/failregex"
 	"github.com/edgeban/edgeban/internal/jail"
 	"github.com/edgeban/edgeban/internal/parse"
 	"github.com/edgeban/edgeban/internal/safetext"
@@ -19,6 +21,9 @@ func (p *Pipeline) judgeLocked(l *Log, now time.Time) {
 	if !why.excused && !why.onlyWitness {
 		for _, m := range l.matched {
 			p.countMatchLocked(l, m, why, now)
+		}
+		for _, r := range l.putOff {
+			p.putOffLocked(l, r, why, now)
 		}
 	}
 	for _, j := range l.confirmed {
@@ -43,7 +48,7 @@ func (p *Pipeline) countMatchLocked(l *Log, m match, why cause, now time.Time) {
 		return
 	}
 	if p.options.KeepEvidence {
-		j.Evidence.Add(key, addr, at, l.event.Raw)
+		j.Evidence.Add(key, addr, at, l.event.Shown())
 	}
 	if l.event.Kind == parse.Error && len(j.Witnesses) > 0 {
 		at, counts = j.Witness.AddErrorLine(key, why.zone, at)
@@ -58,7 +63,7 @@ func (p *Pipeline) countMatchLocked(l *Log, m match, why cause, now time.Time) {
 	if why.zone != 0 {
 		why.doubtful = p.doubtsLocked(key, why.zone)
 	}
-	p.strikeLocked(j, strike{addr: addr, at: at, log: l, doubtful: why.doubtful}, now)
+	p.strikeLocked(j, strike{addr: addr, at: at, log: l, found: m.Match, doubtful: why.doubtful}, now)
 }
 
 func (p *Pipeline) countWitnessLocked(l *Log, j *jail.Jail, why cause, now time.Time) {
@@ -107,6 +112,7 @@ type strike struct {
 	at    time.Time
 	log   *Log
 	route string
+	found filter.Match
 	// doubtful is true if others may have caused it.
 	doubtful bool
 }
@@ -118,9 +124,25 @@ func (s strike) place() string {
 	return s.route
 }
 
+// clientOf is what a strike counts against: the subnet that its line names, if that is wider than one client.
+func (p *Pipeline) clientOf(s strike) netip.Prefix {
+	counted := p.rules.Prefix(s.addr)
+	if subnet := s.found.Subnet; subnet.IsValid() && subnet.Bits() < counted.Bits() {
+		return subnet
+	}
+	return counted
+}
+
+func (s strike) captures() []failregex.Capture {
+	if s.found.User != nil {
+		return []failregex.Capture{{Name: "user", Text: string(s.found.User)}}
+	}
+	return s.found.Captures
+}
+
 // strikeLocked passes on only fresh strikes: those of a backlog may have gone out before a crash.
 func (p *Pipeline) strikeLocked(j *jail.Jail, s strike, now time.Time) {
-	prefix := p.rules.Prefix(s.addr)
+	prefix := p.clientOf(s)
 	key, n := client.IDOf(prefix), 1
 	j.Strikes++
 	if s.doubtful {
@@ -168,9 +190,16 @@ func (p *Pipeline) AddRemoteStrikes(jailName string, counted netip.Prefix, at ti
 }
 
 func (p *Pipeline) banLocked(j *jail.Jail, last strike, verdict detector.Verdict, now time.Time) {
-	prefix := p.rules.Prefix(last.addr)
+	prefix := p.clientOf(last)
 	key := client.IDOf(prefix)
-	ban := Ban{Record: j.Record(prefix, verdict, p.settings.Node), Evidence: j.Evidence.Lines(key, verdict.At.Add(-j.Policy.Window)), Route: last.place(), Read: now}
+	ban := Ban{
+		Record: j.Record(prefix, verdict, p.settings.Node), Addr: cmp.Or(j.Evidence.LastAddr(key), last.addr),
+		Evidence: j.Evidence.Lines(key, verdict.At.Add(-j.Policy.Window)), Strikes: j.Policy.Ladder[verdict.Rung-1].Strikes,
+		Captures: last.captures(), Route: last.place(), Read: now,
+	}
+	if prefix != p.rules.Prefix(last.addr) {
+		ban.Addr = netip.Addr{}
+	}
 	decided := func(spared bool) {
 		p.mu.Lock()
 		defer p.mu.Unlock()
@@ -181,7 +210,7 @@ func (p *Pipeline) banLocked(j *jail.Jail, last strike, verdict detector.Verdict
 		}
 	}
 	// The proxy's refusals are a client's own doing, whoever it is.
-	if p.options.Screen == nil || j.Filter == nil || !p.options.Screen(cmp.Or(j.Evidence.LastAddr(key), last.addr), decided) {
+	if p.options.Screen == nil || j.Filter == nil || !p.options.Screen(ban, decided) {
 		p.enterLocked(ban, now)
 	}
 }
@@ -194,6 +223,7 @@ func (p *Pipeline) enterLocked(ban Ban, now time.Time) {
 			ban.Keep = ban.Keep.Add(short)
 		}
 	}
+	isOffence := p.isOffenceLocked(ban, now)
 	news, err := p.ledger.Merge(ban.Record, now)
 	if err != nil {
 		p.ledgerFull.Note(now)
@@ -201,5 +231,8 @@ func (p *Pipeline) enterLocked(ban Ban, now time.Time) {
 	}
 	if news {
 		p.options.OnBan(ban)
+	}
+	if news && isOffence {
+		p.countOffenceLocked(ban, now)
 	}
 }

@@ -1,9 +1,7 @@
 package pipeline
 
 import (
-	"cmp"
 	"errors"
-	"net/http"
 	"net/netip"
 	"slices"
 	"time"
@@ -12,6 +10,7 @@ import (
 	"github.com/edgeban/edgeban/internal/jail"
 	"github.com/edgeban/edgeban/internal/parse"
 	"github.com/edgeban/edgeban/internal/parse/nginxlog"
+	"github.com/edgeban/edgeban/internal/parse/wrapper"
 	"github.com/edgeban/edgeban/internal/source"
 )
 
@@ -27,12 +26,21 @@ type Log struct {
 	formats  []*nginxlog.Format
 	parser   parse.Parser
 	// The jails that count the log's lines if it is an access log or an error log, and those it is a witness for.
-	accessJails, errorJails, witnessed []*jail.Jail
+	accessJails, errorJails []reader
+	witnessed               []*jail.Jail
 	// someReadText and allReadText say which of its readers also take lines that are not nginx's.
 	someReadText, allReadText bool
 	noReaders                 bool
 	// excusing is true of an error log in which shared zones are looked for.
 	excusing bool
+
+	// A wrapped log is two. This one reads the batches, and passes the lines of the second stream to errors.
+	unwrapper     wrapper.Unwrapper
+	wrapped       wrapper.Line
+	errors        *Log
+	isErrorStream bool
+	// current is the one of them at whose line Next stopped.
+	current *Log
 
 	// These are of the batch that is being read.
 	rest    []byte
@@ -49,6 +57,8 @@ type Log struct {
 	// The jails for which the line is a strike, and those for which it confirms an error line.
 	matched   []match
 	confirmed []*jail.Jail
+	// putOff has the slow filters that are still to see it.
+	putOff    []reader
 	found     filter.Match
 	cause     cause
 	causeLine uint64
@@ -61,6 +71,12 @@ type Log struct {
 	logProblems
 }
 
+// A reader is a jail, and its filter's matcher for one log.
+type reader struct {
+	*jail.Jail
+	matcher filter.Matcher
+}
+
 func (l *Log) assign(patterns []string, jails []*jail.Jail) {
 	named := func(pattern string) bool { return slices.Contains(patterns, pattern) }
 	l.patterns = slices.Clone(patterns)
@@ -70,10 +86,10 @@ func (l *Log) assign(patterns []string, jails []*jail.Jail) {
 		counts := slices.ContainsFunc(j.Logs, named)
 		witnesses := slices.ContainsFunc(j.Witnesses, named)
 		if counts && j.Reads(parse.Error) {
-			l.errorJails = append(l.errorJails, j)
+			l.errorJails = append(l.errorJails, reader{j, j.Filter.NewMatcher()})
 		}
 		if counts && j.Reads(parse.Access) {
-			l.accessJails = append(l.accessJails, j)
+			l.accessJails = append(l.accessJails, reader{j, j.Filter.NewMatcher()})
 		}
 		if witnesses {
 			l.witnessed = append(l.witnessed, j)
@@ -83,8 +99,8 @@ func (l *Log) assign(patterns []string, jails []*jail.Jail) {
 		}
 	}
 
-	someReadFields := slices.ContainsFunc(l.accessJails, func(j *jail.Jail) bool { return !j.Filter.ReadsText() })
-	l.someReadText = slices.ContainsFunc(l.accessJails, func(j *jail.Jail) bool { return j.Filter.ReadsText() })
+	someReadFields := slices.ContainsFunc(l.accessJails, func(j reader) bool { return !j.Filter.ReadsText() })
+	l.someReadText = slices.ContainsFunc(l.accessJails, func(j reader) bool { return j.Filter.ReadsText() })
 	l.allReadText = l.someReadText && !someReadFields && len(l.witnessed) == 0
 	l.noReaders = len(readers) == 0
 	nginx := l.pipeline.settings.Nginx
@@ -92,26 +108,33 @@ func (l *Log) assign(patterns []string, jails []*jail.Jail) {
 
 	l.settings = l.pipeline.settings.Logs.For(l.path, patterns)
 	l.formats = jail.FormatsFor(readers, l.path, patterns)
-	mayBeText := slices.ContainsFunc(l.accessJails, func(j *jail.Jail) bool { return j.ReadsOtherText(l.path) })
+	mayBeText := slices.ContainsFunc(l.accessJails, func(j reader) bool { return j.ReadsOtherText(l.path) })
 	l.parser.Configure(l.settings.Kind, l.formats, mayBeText)
+	l.SetWrapper(l.pipeline.settings.WrapperOf(l.path, patterns))
+	if l.errors != nil {
+		l.errors.assign(patterns, jails)
+	}
 }
 
 // Load takes the next lines of the log.
 func (l *Log) Load(batch source.Batch, now time.Time) {
-	l.parser.DecideKind(batch.Head, batch.Data)
+	if l.unwrapper.Kind == wrapper.None {
+		l.parser.DecideKind(batch.Head, batch.Data)
+	}
 	l.rest = batch.Data
 	l.backlog = batch.Backlog
 	l.loaded = now
 	if batch.Dropped > 0 {
 		l.lines += uint64(batch.Dropped)
 		l.skip(batch.Dropped, tooLong)
+		l.unwrapper.NoteLoss()
 	}
 }
 
 // Next goes to the next loaded line that a jail cares about, and reports whether there is one.
 func (l *Log) Next() bool {
-	for l.advance() {
-		if l.relevant() {
+	for l.current = l.advance(); l.current != nil; l.current = l.advance() {
+		if l.current.relevant() {
 			return true
 		}
 	}
@@ -119,107 +142,75 @@ func (l *Log) Next() bool {
 }
 
 // Time is the stamp of the line at which Next stopped, or zero if it has none.
-func (l *Log) Time() time.Time {
+func (l *Log) Time() time.Time { return l.current.time() }
+
+func (l *Log) time() time.Time {
 	switch {
 	case len(l.matched) > 0:
-		return l.timeOf(l.matched[0], time.Now())
+		return l.timeOf(l.matched[0], l.loaded)
 	case len(l.confirmed) > 0:
-		return l.timeOf(match{jail: l.confirmed[0]}, time.Now())
+		return l.timeOf(match{jail: l.confirmed[0]}, l.loaded)
 	}
-	return l.event.Nginx.TimeIn(cmp.Or(l.Zone, time.Local))
+	return l.timeOf(match{}, l.loaded)
 }
+
+// AtErrorLine reports whether that line is one of nginx's error log.
+func (l *Log) AtErrorLine() bool { return l.current.Kind() == parse.Error }
 
 // Kind is empty until it is declared or decided.
 func (l *Log) Kind() parse.Kind { return l.parser.Kind() }
 
 // advance goes to the next line that is understood, or that a filter of text may be for.
-func (l *Log) advance() bool {
+// It returns the log of that line's stream, or nil at the end of the batch.
+func (l *Log) advance() *Log {
 	for len(l.rest) > 0 {
 		var raw []byte
 		raw, l.rest = nginxlog.CutLine(l.rest)
-		if len(raw) == 0 {
-			continue
+		stream := l
+		if len(raw) > 0 && l.unwrapper.Kind != wrapper.None {
+			stream, raw = l.unwrap(raw)
 		}
-		l.lines++
-		if len(raw) > source.MaxLine {
-			l.skip(1, tooLong)
-			continue
-		}
-		err := l.parser.Parse(raw, &l.event)
-		if err == nil {
-			l.noteParsed()
-			if l.event.Kind == parse.Access {
-				l.refusals.Count(l.event.Nginx.Status)
-				l.noteRequest()
-			}
-			return true
-		}
-		if errors.Is(err, nginxlog.ErrAmbiguous) {
-			l.skip(1, ambiguous)
-			continue
-		}
-		// In an error log, a line that is not nginx's own may be a client's.
-		asText := l.someReadText && l.Kind() != parse.Error
-		if !asText || !l.allReadText {
-			l.unparsed++
-			l.noteParseFailure(raw)
-		}
-		if asText {
-			return true
+		if len(raw) > 0 && stream.parse(raw) {
+			return stream
 		}
 	}
-	return false
+	return nil
+}
+
+// parse makes a line the current one, and reports whether any jail can use it.
+func (l *Log) parse(raw []byte) bool {
+	l.lines++
+	if len(raw) > source.MaxLine {
+		l.skip(1, tooLong)
+		return false
+	}
+	err := l.parser.Parse(raw, &l.event)
+	if err == nil {
+		l.noteParsed()
+		if l.event.Kind == parse.Access {
+			l.refusals.Count(l.event.Nginx.Status)
+			l.noteRequest()
+		}
+		return true
+	}
+	if errors.Is(err, nginxlog.ErrAmbiguous) {
+		l.skip(1, ambiguous)
+		return false
+	}
+	// In an error log, a line that is not nginx's own may be a client's.
+	asText := l.someReadText && l.Kind() != parse.Error
+	switch {
+	case asText && l.allReadText:
+		l.noteParsed()
+	case !l.isOthersLine():
+		l.unparsed++
+		l.noteParseFailure(raw)
+	}
+	return asText
 }
 
 func (l *Log) skip(lines int, why string) {
 	l.unparsed += uint64(lines)
 	l.skippedLines += uint64(lines)
 	l.skipping.Detail = why
-}
-
-// A match is a jail for which the line is a strike, and what its filter found.
-type match struct {
-	jail *jail.Jail
-	filter.Match
-}
-
-// relevant tries the current line on the jails.
-func (l *Log) relevant() bool {
-	l.matched = l.matched[:0]
-	l.confirmed = l.confirmed[:0]
-	if l.event.Kind == parse.Error {
-		l.match(l.errorJails)
-		return len(l.matched) > 0 || l.excusing
-	}
-	l.match(l.accessJails)
-	if l.event.Kind == parse.Text {
-		return len(l.matched) > 0
-	}
-	line := l.event.Nginx
-	for _, j := range l.witnessed {
-		if j.Filter.Witnesses(line) && !j.Spares(line) {
-			l.confirmed = append(l.confirmed, j)
-		}
-	}
-	if line.Status >= http.StatusBadRequest && len(l.confirmed) < len(l.witnessed) {
-		l.lastDenial.addr, _ = l.client(l.pipeline.rules)
-		l.lastDenial.status = line.Status
-	}
-	return len(l.matched)+len(l.confirmed) > 0 || l.mayForgeErrorLines()
-}
-
-func (l *Log) match(jails []*jail.Jail) {
-	for _, j := range jails {
-		// No witness could confirm a line of an application's log.
-		if l.event.Kind == parse.Text && (!j.Filter.ReadsText() || len(j.Witnesses) > 0 && l.Kind() == parse.Text) {
-			continue
-		}
-		if !j.Filter.Match(&l.event, &l.found) {
-			continue
-		}
-		if j.CountsLine(&l.event) {
-			l.matched = append(l.matched, match{j, l.found})
-		}
-		l.found = filter.Match{}
-	}
 }

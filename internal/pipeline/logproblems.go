@@ -5,10 +5,12 @@ import (
 	"net/netip"
 	"time"
 
+	"github.com/edgeban/edgeban/internal/client"
 	"github.com/edgeban/edgeban/internal/duration"
 	"github.com/edgeban/edgeban/internal/health"
 	"github.com/edgeban/edgeban/internal/parse"
 	"github.com/edgeban/edgeban/internal/parse/nginxlog"
+	"github.com/edgeban/edgeban/internal/parse/wrapper"
 	"github.com/edgeban/edgeban/internal/safetext"
 	"github.com/edgeban/edgeban/internal/source"
 )
@@ -30,12 +32,15 @@ type logProblems struct {
 	// failureBalance rises with each line that is not understood, and falls with each that is.
 	failureBalance int
 	failedLine     []byte
+	failedToUnwrap bool
 	// skippedLines are those that client text made unreadable. Status finds out when, which spares the reader a clock.
 	skippedLines uint64
 	skipping     health.Notice
 	noClient     health.Notice
 	// addressMismatches is the lines in which a pattern found another address than the client's.
 	addressMismatches health.Notice
+	// wideSubnets is the lines whose subnet is not banned.
+	wideSubnets health.Notice
 	// lateBans is those whose last line was long on its way.
 	lateBans health.Notice
 	// These are the old lines that did not count, for want of a date or since theirs lies ahead.
@@ -60,14 +65,19 @@ func (l *Log) reportProblems(report reporter, now time.Time) {
 	switch {
 	case l.noReaders:
 		return
+	case l.isErrorStream: // which a jail for the other stream cannot leave out
+	case l.failedToUnwrap && l.failureBalance > 0:
+		report(health.LogUnparsed, l.path, fmt.Sprintf("most lines of %s are not wrapped as those of %s are: correct logwrapper. One of them: %s", l.path, l.unwrapper.Kind, safetext.Excerpt(l.failedLine)))
+	case l.Kind() == parse.Error && l.unwrapper.Kind != wrapper.None:
+		report(health.LogMismatch, l.path, l.path+" has nginx's errors in its stdout, where a client can plant false access lines, so none counts: log errors to stderr, and run the container without a terminal")
 	case l.Kind() == parse.Error && len(l.errorJails) == 0 && !l.excusing:
 		report(health.LogMismatch, l.path, l.path+" is an error log, but only jails for access logs read it: leave it out of their logpath and witness, or give a jail with a failregex a witness. If it is another program's, set kind = text in [log "+l.path+"]")
-	case l.Kind() == parse.Access && len(l.accessJails)+len(l.witnessed) == 0:
+	case l.Kind() == parse.Access && len(l.accessJails)+len(l.witnessed) == 0 && l.unwrapper.Kind == wrapper.None:
 		report(health.LogMismatch, l.path, l.path+" is an access log, but only jails for the error log read it: correct their logpath")
 	// An error log also holds the lines of an application's stack traces, and no logformat would help.
 	case l.Kind() != parse.Error && (l.failureBalance >= failureAlarm || l.Kind() == "" && l.failureBalance > 0):
 		report(health.LogUnparsed, l.path, fmt.Sprintf("most lines of %s are not understood: %s. One of them: %s",
-			l.path, nginxlog.Suggest(l.failedLine), safetext.Excerpt(l.failedLine)))
+			l.path, parse.Suggest(l.failedLine), safetext.Excerpt(l.failedLine)))
 	}
 	l.reportLacking(report)
 	l.reportDates(report, now)
@@ -82,6 +92,10 @@ func (l *Log) reportProblems(report reporter, now time.Time) {
 	if l.addressMismatches.Current(now) {
 		report(health.NoClient, l.path+" (pattern)", fmt.Sprintf("in %d lines of %s the failregex of [%s] found an address that is not the peer's, so they are no strikes: "+
 			"tie the pattern to the start of the line, or list the peer in trusted_proxies if it is a proxy", l.addressMismatches.Count, l.path, l.addressMismatches.Detail))
+	}
+	if l.wideSubnets.Current(now) {
+		report(health.NoClient, l.path+" (subnet)", fmt.Sprintf("in %d lines of %s the failregex of [%s] found a subnet that is wider than /%d (IPv6: /%d), or in a line of nginx's, so they are no strikes",
+			l.wideSubnets.Count, l.path, l.wideSubnets.Detail, client.WidestIPv4, client.WidestIPv6))
 	}
 	l.skipping.Follow(l.skippedLines, now)
 	if l.skipping.Current(now) {

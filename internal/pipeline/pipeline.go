@@ -12,17 +12,25 @@ import (
 	"github.com/edgeban/edgeban/banner"
 	"github.com/edgeban/edgeban/internal/client"
 	"github.com/edgeban/edgeban/internal/fairlock"
+	"github.com/edgeban/edgeban/internal/filter/failregex"
 	"github.com/edgeban/edgeban/internal/health"
+	"github.com/edgeban/edgeban/internal/hostnames"
 	"github.com/edgeban/edgeban/internal/jail"
 	"github.com/edgeban/edgeban/internal/parse"
 	"github.com/edgeban/edgeban/internal/parse/nginxlog/blame"
+	"github.com/edgeban/edgeban/internal/serial"
 	"github.com/edgeban/edgeban/internal/source"
 )
 
 // A Ban is one that a jail decided, with the last lines that earned it.
 type Ban struct {
 	banner.Record
+	// Addr is the address within Client that was seen last. A subnet that a line has named has none.
+	Addr     netip.Addr
 	Evidence []string
+	// Strikes is how many its rung takes, and Captures is what the filter took from the last of them.
+	Strikes  int
+	Captures []failregex.Capture
 	// Route is the route or the path of the last strike, if this host saw that, and Read is when it was counted.
 	Route string
 	Read  time.Time
@@ -34,11 +42,13 @@ type Options struct {
 	Enforced bool
 	// OnNAT64 must be set if Enforced is. It is told of IPv4 clients whose packets arrive as IPv6.
 	OnNAT64 func()
+	// Now is set for logs that are live. Slow filters then run beside the pipeline, and Finish must be called.
+	Now func() time.Time
 	// KeepEvidence fills Ban.Evidence.
 	KeepEvidence bool
 	// Screen, OnBan and OnStrike are called with the pipeline locked, and only OnBan must be set.
 	// If Screen returns true, the ban waits until it calls decided, from another goroutine.
-	Screen   func(addr netip.Addr, decided func(spared bool)) (pending bool)
+	Screen   func(ban Ban, decided func(spared bool)) (pending bool)
 	OnBan    func(Ban)
 	OnStrike func(jail string, client netip.Prefix, at time.Time)
 }
@@ -61,6 +71,8 @@ type Pipeline struct {
 	newcomers    blame.Newcomers
 	copies       blame.Copies
 	unbanned     *unbannedRanges
+	slow         map[string]*serial.Queue
+	resolved     hostnames.Answers
 	// adoptions counts the walks that are telling the jails of the ledger's bans.
 	adoptions int
 	// resumed is when bans were last enforced again. None leaks before that.
@@ -73,7 +85,7 @@ type Pipeline struct {
 func New(rules *client.Rules, ledger *banner.Ledger, options Options) *Pipeline {
 	return &Pipeline{
 		options: options, rules: rules, ledger: ledger, feed: ledger.Follow(), wake: make(chan struct{}, 1),
-		logs: map[string]*Log{}, unbanned: &unbannedRanges{},
+		logs: map[string]*Log{}, slow: map[string]*serial.Queue{}, unbanned: &unbannedRanges{},
 	}
 }
 
@@ -103,6 +115,7 @@ func (p *Pipeline) Configure(settings Settings, rules *client.Rules, now time.Ti
 	p.settings = settings
 	p.rules = rules
 	p.jails = jails
+	p.applyResolvedLocked()
 	p.addressZones = nil
 	for _, name := range settings.Nginx.AddressZones {
 		p.addressZones = append(p.addressZones, blame.ZoneOf([]byte(name)))
@@ -132,6 +145,23 @@ func (p *Pipeline) SetRules(rules *client.Rules) {
 	p.rules = rules
 }
 
+// SetResolved says for which addresses the host names in ignoreip stand.
+func (p *Pipeline) SetResolved(answers hostnames.Answers) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.resolved = answers
+	p.applyResolvedLocked()
+}
+
+func (p *Pipeline) applyResolvedLocked() {
+	for _, j := range p.jails {
+		j.Resolved = nil
+		for _, name := range j.IgnoreNames {
+			j.Resolved = append(j.Resolved, p.resolved[name]...)
+		}
+	}
+}
+
 // Sink is how sources reach the pipeline.
 func (p *Pipeline) Sink(now func() time.Time) source.Sink {
 	return source.Sink{
@@ -148,9 +178,9 @@ func (p *Pipeline) Read(batch source.Batch, now time.Time) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.catchUpLocked()
-	l := p.logLocked(batch.Path, batch.Patterns)
-	l.Load(batch, now)
-	for l.advance() {
+	log := p.logLocked(batch.Path, batch.Patterns)
+	log.Load(batch, now)
+	for l := log.advance(); l != nil; l = log.advance() {
 		if p.options.Enforced && l.event.Nginx != nil && !p.settings.Suspended {
 			p.noticeLeakLocked(l, now)
 			if l.event.Kind == parse.Access && l.event.Nginx.OverNAT64() {
@@ -175,7 +205,7 @@ func (p *Pipeline) Log(path string, patterns []string) *Log {
 func (p *Pipeline) Judge(l *Log, now time.Time) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.judgeLocked(l, now)
+	p.judgeLocked(l.current, now)
 }
 
 // Sweep frees what can no longer matter.

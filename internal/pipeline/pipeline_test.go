@@ -250,7 +250,7 @@ func (m everyLine) Match(event *parse.Event, _ *filter.Match) bool {
 	return !m.readsFields || event.Nginx.Status > 0
 }
 
-func (everyLine) WhyNot(*parse.Event) string { return "" }
+func (everyLine) WhyNot() string { return "" }
 
 func TestOtherTextReachesOnlyFiltersOfTextAndBansNobodyWithoutAnAddress(t *testing.T) {
 	r := newRig(t, "")
@@ -258,7 +258,7 @@ func TestOtherTextReachesOnlyFiltersOfTextAndBansNobodyWithoutAnAddress(t *testi
 	for _, kind := range []parse.Kind{parse.Access, parse.Text} {
 		settings.Jails = append(settings.Jails, &jail.Settings{
 			Name: string(kind), Logs: []string{accessLog}, Format: nginxlog.Default, Ports: banner.WebPorts, Enforce: banner.Drop,
-			Filter: &filter.Filter{Matcher: everyLine{readsFields: kind == parse.Access}, LogKind: kind},
+			Filter: &filter.Filter{NewMatcher: func() filter.Matcher { return everyLine{readsFields: kind == parse.Access} }, LogKind: kind},
 			Policy: detector.Policy{Window: time.Minute, Ladder: []detector.Rung{{Strikes: 1, Duration: time.Hour}}},
 		})
 	}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/edgeban/edgeban/internal/duration"
+	"github.com/edgeban/edgeban/internal/filter/failregex"
 	"github.com/edgeban/edgeban/internal/health"
 	"github.com/edgeban/edgeban/internal/jail"
 	"github.com/edgeban/edgeban/internal/parse/nginxlog/blame"
@@ -68,4 +69,15 @@ func (p *Pipeline) reportHeldLocked(report reporter, now time.Time) {
 	}
 	report(health.SharedLimit, "", fmt.Sprintf("bans are held back: %d or more clients were refused at their first request, so %s seems to be shared, and others can use it up. "+
 		"Its refusals ban only at %d times maxretry. Run edgeban init --update, or key that limit on $binary_remote_addr", blame.Many, limit, jail.DoubtFactor))
+}
+
+func reportSlowFilter(j *jail.Jail, report reporter, now time.Time) {
+	if j.OutOfTime.Current(now) {
+		report(health.FilterSlow, j.Name, fmt.Sprintf("the filter of [%s] ran out of time on %d lines, so they are no strikes: a line may take %v. "+
+			"Look for a repeat within a repeat, such as (.*)+, in its patterns. One of them: %s", j.Name, j.OutOfTime.Count, failregex.TimeLimit, j.OutOfTime.Detail))
+	}
+	if j.Overrun.Current(now) {
+		report(health.FilterSlow, j.Name+" (behind)", fmt.Sprintf("the filter of [%s] is too slow for its log, so %d lines were skipped: "+
+			"write its patterns without lookarounds, back-references and maxlines", j.Name, j.Overrun.Count))
+	}
 }

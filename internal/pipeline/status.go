@@ -39,13 +39,15 @@ func (p *Pipeline) Status(now time.Time) Status {
 		status.Problems = append(status.Problems, health.Problem{Kind: kind, Subject: subject, Message: message})
 	}
 	for _, path := range slices.Sorted(maps.Keys(p.logs)) {
-		l := p.logs[path]
-		status.Logs = append(status.Logs, LogStatus{path, l.Kind(), l.lines, l.unparsed, l.refusals})
-		l.reportProblems(report, now)
+		for l := p.logs[path]; l != nil; l = l.errors {
+			status.Logs = append(status.Logs, LogStatus{l.name(), l.Kind(), l.lines, l.unparsed, l.refusals})
+			l.reportProblems(report, now)
+		}
 	}
 	for _, j := range p.jails {
 		status.Jails = append(status.Jails, j.Status())
 		p.reportUnconfirmedLocked(j, report, now)
+		reportSlowFilter(j, report, now)
 		if j.Evicting.Current(now) {
 			report(health.TableFull, j.Name, fmt.Sprintf("[%s] counts its limit of %d clients, and forgets those furthest from a ban", j.Name, jail.MaxClients))
 		}
@@ -75,4 +77,15 @@ func (p *Pipeline) Counts(addr netip.Addr, now time.Time) []jail.Count {
 		counts[i] = j.Count(key, addr, now)
 	}
 	return counts
+}
+
+// Failing counts the clients that have strikes in a jail, and no ban by it.
+func (p *Pipeline) Failing(jailName string, now time.Time) int {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.catchUpLocked()
+	if j := p.jailLocked(jailName); j != nil {
+		return j.Failing(now, &p.mu)
+	}
+	return 0
 }

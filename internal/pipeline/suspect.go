@@ -16,6 +16,9 @@ func (p *Pipeline) suspectLocked(l *Log, m match, now time.Time) (netip.Addr, bo
 	} else if l.event.Nginx != nil {
 		addr, found = l.client(p.rules)
 	}
+	if m.Subnet.IsValid() && !p.admitsSubnetLocked(l, m, now) {
+		return addr, false
+	}
 	reason, protected := p.rules.Protects(client.Single(addr))
 	overUnixSocket := l.event.Nginx != nil && l.event.Nginx.OverUnixSocket()
 	switch {
@@ -34,6 +37,16 @@ func (p *Pipeline) suspectLocked(l *Log, m match, now time.Time) (netip.Addr, bo
 		}
 	}
 	return addr, false
+}
+
+// admitsSubnetLocked keeps a line from banning more than an operator could without --force, or more than nginx's peer.
+func (p *Pipeline) admitsSubnetLocked(l *Log, m match, now time.Time) bool {
+	if client.IsWide(m.Subnet) || l.event.Nginx != nil && !m.Subnet.IsSingleIP() {
+		l.wideSubnets.Note(now)
+		l.wideSubnets.Detail = m.jail.Name
+		return false
+	}
+	return !m.jail.IgnoresWithin(m.Subnet)
 }
 
 // client is ClientOf for the current line, which is worked out once.

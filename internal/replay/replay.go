@@ -14,9 +14,11 @@ import (
 	"github.com/edgeban/edgeban/banner"
 	"github.com/edgeban/edgeban/internal/client"
 	"github.com/edgeban/edgeban/internal/health"
+	"github.com/edgeban/edgeban/internal/hostnames"
 	"github.com/edgeban/edgeban/internal/jail"
 	"github.com/edgeban/edgeban/internal/parse"
 	"github.com/edgeban/edgeban/internal/parse/nginxlog"
+	"github.com/edgeban/edgeban/internal/parse/wrapper"
 	"github.com/edgeban/edgeban/internal/pipeline"
 	"github.com/edgeban/edgeban/internal/source"
 )
@@ -39,20 +41,22 @@ type JailSummary struct {
 
 // A cursor is an input at its next line that a jail cares about.
 type cursor struct {
-	input *Input
-	first source.Batch
-	log   *pipeline.Log
-	time  time.Time
-	err   error
+	input   *Input
+	first   source.Batch
+	wrapper wrapper.Kind
+	log     *pipeline.Log
+	time    time.Time
+	err     error
 }
 
 // Run merges the inputs by time, and passes on each ban. The inputs stand in for every logpath
 // and witness. An input that breaks off is read as far as it goes, and is then the error.
-func Run(ctx context.Context, settings pipeline.Settings, policy client.Policy, inputs []*Input, onBan func(banner.Record)) (Summary, error) {
+func Run(ctx context.Context, settings pipeline.Settings, policy client.Policy, resolved hostnames.Answers, inputs []*Input, onBan func(banner.Record)) (Summary, error) {
 	cursors := make([]*cursor, len(inputs))
 	for i, input := range inputs {
 		cursors[i] = &cursor{input: input}
 		cursors[i].first, cursors[i].err = input.Next()
+		cursors[i].wrapper = wrapperOf(settings, input.Name, cursors[i].first.Data)
 	}
 	settings, zone, warnings := fitToInputs(settings, cursors)
 
@@ -63,10 +67,12 @@ func Run(ctx context.Context, settings pipeline.Settings, policy client.Policy, 
 		onBan(ban.Record)
 	}})
 	p.Configure(settings, rules, time.Time{})
+	p.SetResolved(resolved)
 	var waiting queue
 	for _, c := range cursors {
 		c.log = p.Log(c.input.Name, settings.Patterns())
 		c.log.Zone = zone
+		c.log.SetWrapper(c.wrapper)
 		c.log.Load(c.first, time.Now())
 		if c.advance(ctx) {
 			waiting = append(waiting, c)
@@ -106,14 +112,16 @@ func fitToInputs(settings pipeline.Settings, cursors []*cursor) (fitted pipeline
 		mayBeText := slices.ContainsFunc(settings.Jails, func(j *jail.Settings) bool { return j.Filter != nil && j.ReadsOtherText(c.input.Name) })
 		var parser parse.Parser
 		parser.Configure(settings.Logs.For(c.input.Name, settings.Patterns()).Kind, formats, mayBeText)
-		parser.DecideKind(nil, c.first.Data)
-		if parser.Kind() == parse.Error {
-			hasError = true
+		output, errorLines := unwrapAll(c.wrapper, c.first.Data)
+		parser.DecideKind(nil, output)
+		// A container's errors may begin only later.
+		hasError = hasError || parser.Kind() == parse.Error || c.wrapper != wrapper.None
+		if parser.Kind() == parse.Error || len(output) == 0 && errorLines > 0 {
 			continue
 		}
 		hasAccess = true
 		var line nginxlog.Line
-		for raw := range nginxlog.Lines(c.first.Data) {
+		for raw := range nginxlog.Lines(output) {
 			if nginxlog.ParseAccess(formats, raw, &line) == nil && !line.Time.IsZero() {
 				zone = line.Time.Location()
 				break
@@ -132,6 +140,9 @@ func fitToInputs(settings pipeline.Settings, cursors []*cursor) (fitted pipeline
 		own := *j
 		if len(j.Witnesses) > 0 && !hasAccess {
 			warnings = append(warnings, fmt.Sprintf("[%s]: no access log was given as a witness, so the error log is taken at its word, lines that clients planted too", j.Name))
+		}
+		if !j.Actions.Ignore.Empty() {
+			warnings = append(warnings, fmt.Sprintf("[%s]: a replay runs no ignorecommand, so it also shows the clients whom that spares", j.Name))
 		}
 		if !hasError || !hasAccess {
 			own.Witnesses = nil
@@ -164,7 +175,7 @@ type queue []*cursor
 // Less puts an error line before the refusal that it explains.
 func (q queue) Less(i, j int) bool {
 	if q[i].time.Equal(q[j].time) {
-		return q[i].log.Kind() == parse.Error && q[j].log.Kind() != parse.Error
+		return q[i].log.AtErrorLine() && !q[j].log.AtErrorLine()
 	}
 	return q[i].time.Before(q[j].time)
 }

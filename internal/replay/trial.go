@@ -12,6 +12,8 @@ import (
 	"github.com/edgeban/edgeban/internal/jail"
 	"github.com/edgeban/edgeban/internal/parse"
 	"github.com/edgeban/edgeban/internal/parse/nginxlog"
+	"github.com/edgeban/edgeban/internal/parse/wrapper"
+	"github.com/edgeban/edgeban/internal/pipeline"
 	"github.com/edgeban/edgeban/internal/source"
 )
 
@@ -29,16 +31,24 @@ type Finding struct {
 }
 
 // Try runs a jail's filter over a log, and reports on every line that is not blank.
-func Try(j *jail.Settings, policy client.Policy, input *Input, report func(Finding)) error {
-	t := trial{jail: j, rules: client.NewRules(policy, nil)}
+func Try(j *jail.Settings, settings pipeline.Settings, policy client.Policy, input *Input, report func(Finding)) error {
+	t := trial{jail: j, rules: client.NewRules(policy, nil), matcher: j.Filter.NewMatcher()}
 	for _, log := range j.LogSettings {
 		t.formats = append(t.formats, log.Formats...)
 	}
 	t.formats = append(t.formats, j.Format)
-	t.parser.Configure("", t.formats, false)
+	for i := range t.parsers {
+		t.parsers[i].Configure("", t.formats, false)
+	}
+	t.parser = &t.parsers[wrapper.Output]
 	for number := 0; ; {
 		batch, err := input.Next()
-		t.decideKind(batch.Data)
+		if number == 0 {
+			t.unwrapper.Kind = wrapperOf(settings, input.Name, batch.Data)
+		}
+		if t.unwrapper.Kind == wrapper.None {
+			t.decideKind(batch.Data)
+		}
 		for rest := batch.Data; len(rest) > 0; {
 			var raw []byte
 			number++
@@ -68,12 +78,29 @@ type trial struct {
 	jail    *jail.Settings
 	formats []*nginxlog.Format
 	rules   *client.Rules
-	parser  parse.Parser
+	matcher filter.Matcher
+
+	unwrapper wrapper.Unwrapper
+	wrapped   wrapper.Line
+	// parsers has one for each stream, and parser is that of the current line.
+	parsers [2]parse.Parser
+	parser  *parse.Parser
 }
 
 func (t *trial) examine(number int, raw []byte) Finding {
 	f := Finding{Number: number, Raw: raw}
 	var event parse.Event
+	if t.unwrapper.Kind != wrapper.None {
+		if err := t.unwrapper.Unwrap(raw, &t.wrapped); err != nil {
+			f.WhyNot = err.Error()
+			f.Understood = errors.Is(err, wrapper.ErrPartial)
+			return f
+		}
+		raw = t.wrapped.Text
+		event.Wrapped = &t.wrapped
+		t.parser = &t.parsers[t.wrapped.Stream]
+		t.parser.Expect(&t.wrapped)
+	}
 	f.WhyNot = t.parse(raw, &event)
 	if f.WhyNot != "" {
 		return f
@@ -87,6 +114,9 @@ func (t *trial) examine(number int, raw []byte) Finding {
 
 	zone := cmp.Or(t.jail.Zone, time.Local)
 	if event.Kind == parse.Text {
+		if event.Wrapped != nil {
+			found.Stamp = filter.StampOf(event.Wrapped)
+		}
 		f.Client = found.Addr
 		f.Time = found.Stamp.Time(zone, time.Now())
 		if !found.Addr.IsValid() {
@@ -117,8 +147,8 @@ func (t *trial) match(event *parse.Event, found *filter.Match) (whyNot string) {
 		return "not_path of [" + t.jail.Name + "] names its path"
 	case !f.ReadsText() && event.Kind != f.LogKind:
 		return "the file is an " + string(event.Kind) + " log, and the filter reads the " + string(f.LogKind) + " log"
-	case !f.Match(event, found):
-		return f.WhyNot(event)
+	case !t.matcher.Match(event, found):
+		return t.matcher.WhyNot()
 	}
 	return ""
 }
@@ -148,6 +178,6 @@ func (t *trial) parse(raw []byte, event *parse.Event) (whyNot string) {
 	case t.jail.Filter.ReadsText():
 		return ""
 	default:
-		return err.Error() + ": " + nginxlog.Suggest(raw)
+		return err.Error() + ": " + parse.Suggest(raw)
 	}
 }

@@ -4,6 +4,7 @@ package source
 
 import (
 	"context"
+	"net/netip"
 	"time"
 
 	"github.com/edgeban/edgeban/internal/health"
@@ -16,13 +17,27 @@ const MaxLine = 64 << 10
 // MaxDelay is how late a line may come, out of nginx's buffer or a backlog, and still find the counts and bans of its own time.
 const MaxDelay = 10 * time.Minute
 
+// These begin the entries of logpath that are no files, and the paths of their logs.
+const (
+	JournalPrefix = "journal:"
+	SyslogPrefix  = "syslog:"
+)
+
 // A Source hands the lines of some logs to a Sink. Its methods are called from several goroutines.
 type Source interface {
 	// Run reads until ctx ends. With no patterns it should cost nothing.
 	Run(ctx context.Context)
-	// SetPatterns takes all the entries of logpath and witness that are of its kind, after a reload.
-	SetPatterns(patterns []string)
+	// Configure is called after a reload.
+	Configure(Settings)
 	Status() Status
+}
+
+// Settings say what is read.
+type Settings struct {
+	// Patterns has the entries of logpath and witness. A source is given those of its kind.
+	Patterns []string
+	// Senders may send lines over the network, as loopback always may.
+	Senders []netip.Prefix
 }
 
 // A Batch is the next lines of one log. Its slices are valid only during the call that passes it.
@@ -46,7 +61,7 @@ type Sink struct {
 	Consume func(Batch)
 	// Date is for a source that must find out whether it has handed on a line before.
 	Date func(path string, patterns []string, line []byte) Stamp
-	// ReadFirst may be nil. It names the patterns whose logs, if they are of the same source, are to be read to their ends before a batch is passed on.
+	// ReadFirst may be nil. It names the patterns whose files are to be read to their ends before a batch is passed on.
 	ReadFirst func(Batch) (patterns []string)
 }
 

@@ -134,11 +134,11 @@ func (l *loader) finish() {
 }
 
 func (l *loader) readMeta(key, value []byte) error {
-	switch {
+	switch memo := l.byKey()[string(key)]; {
 	case bytes.Equal(key, versionKey):
 		return json.Unmarshal(value, &l.version)
-	case bytes.Equal(key, alertsKey):
-		return json.Unmarshal(value, &l.Alerts)
+	case memo != nil:
+		return json.Unmarshal(value, memo)
 	case bytes.Equal(key, format1TailKey):
 		return json.Unmarshal(value, &l.format1Tail)
 	}

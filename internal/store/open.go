@@ -12,7 +12,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/edgeban/edgeban/banner"
-	"github.com/edgeban/edgeban/internal/alert"
 	"github.com/edgeban/edgeban/internal/guard/apikey"
 	"github.com/edgeban/edgeban/internal/registry"
 	"github.com/edgeban/edgeban/internal/source/file"
@@ -24,7 +23,7 @@ type Contents struct {
 	Entries   []registry.Entry
 	Usage     []apikey.Usage
 	Positions file.State
-	Alerts    alert.Active
+	Memos
 	// Damage says what was wrong with the file and where it is now. Incomplete is true if that may have cost anything.
 	Damage     string
 	Incomplete bool
@@ -46,6 +45,7 @@ func Open(path string) (*Store, Contents, error) {
 		return nil, Contents{}, errors.Join(fmt.Errorf("opening %s: %w", path, err), lock.Close())
 	}
 	s.db.Store(db)
+	s.memosAtOpen = contents.Memos
 	return s, contents, nil
 }
 
@@ -139,7 +139,7 @@ func writeDraft(path string, u Update) error {
 
 // update leaves out the places in the logs, which the first save stores.
 func (l *loader) update() Update {
-	u := Update{Entries: l.Entries, Alerts: &l.Alerts, Events: l.events, Evidence: l.evidence}
+	u := Update{Entries: l.Entries, Memos: &MemoChange{Now: l.Memos}, Events: l.events, Evidence: l.evidence}
 	u.addUsage(l.Usage)
 	byClient := map[netip.Prefix][]banner.Record{}
 	for _, r := range l.Records {

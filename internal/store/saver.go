@@ -1,17 +1,14 @@
 package store
 
 import (
-	"cmp"
 	"context"
 	"net/netip"
-	"reflect"
 	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/edgeban/edgeban/banner"
-	"github.com/edgeban/edgeban/internal/alert"
 	"github.com/edgeban/edgeban/internal/guard/apikey"
 	"github.com/edgeban/edgeban/internal/health"
 	"github.com/edgeban/edgeban/internal/registry"
@@ -33,7 +30,7 @@ const (
 type Inputs struct {
 	Ledger    *banner.Feed
 	Positions func() file.State
-	Alerts    func() alert.Active
+	Memos     func() Memos
 	// These return what has changed since they were last called.
 	Entries func() []registry.Entry
 	Usage   func() []apikey.Usage
@@ -51,7 +48,7 @@ type Saver struct {
 	writing        sync.Mutex
 	unsaved        Update
 	savedPositions savedPositions
-	savedAlerts    *alert.Active
+	savedMemos     Memos
 	// behind is true while removals wait in the ledger's feed.
 	behind atomic.Bool
 	// together is held for writing while changes are taken.
@@ -65,7 +62,7 @@ type Saver struct {
 
 // NewSaver saves nothing before Run or Sync.
 func NewSaver(store *Store, sources Inputs) *Saver {
-	return &Saver{store: store, Inputs: sources, evidence: map[BanKey][]string{}}
+	return &Saver{store: store, Inputs: sources, savedMemos: store.memosAtOpen, evidence: map[BanKey][]string{}}
 }
 
 // supersede adds later to the changes of a write that failed.
@@ -190,8 +187,10 @@ func (s *Saver) Sync() error {
 	defer s.mu.Unlock()
 	s.err = err
 	if err == nil {
+		if u.Memos != nil {
+			s.savedMemos = u.Memos.Now
+		}
 		s.unsaved = Update{}
-		s.savedAlerts = cmp.Or(u.Alerts, s.savedAlerts)
 		return nil
 	}
 	for ban, lines := range u.Evidence {
@@ -205,6 +204,7 @@ func (s *Saver) Sync() error {
 func (s *Saver) collectLocked(u *Update) {
 	// Taken in this order, the ledger's changes cover all that the others speak of.
 	u.Positions = s.savedPositions.changeTo(s.Positions())
+	u.Memos = s.savedMemos.changeTo(s.Memos())
 	s.together.Lock()
 	s.mu.Lock()
 	u.Evidence = s.evidence
@@ -220,16 +220,12 @@ func (s *Saver) collectLocked(u *Update) {
 	u.addUsage(s.Usage())
 	u.Entries = append(u.Entries, s.Entries()...)
 	u.HistoryStart = s.HistoryStart()
-	u.Alerts = nil
-	if active := s.Alerts(); !reflect.DeepEqual(&active, s.savedAlerts) {
-		u.Alerts = &active
-	}
 }
 
-// everythingLocked leaves the places in the logs and the alerts to the next write.
+// everythingLocked leaves the places in the logs and the memos to the next write.
 func (s *Saver) everythingLocked() Update {
 	s.savedPositions = savedPositions{}
-	s.savedAlerts = nil
+	s.savedMemos = Memos{}
 	s.unsaved.Changes = nil
 	entries, usage := s.Registry()
 	u := Update{Changes: s.Ledger.Restart(), Entries: entries}

@@ -19,7 +19,6 @@ import (
 	"go.etcd.io/bbolt"
 
 	"github.com/edgeban/edgeban/banner"
-	"github.com/edgeban/edgeban/internal/alert"
 	"github.com/edgeban/edgeban/internal/guard/apikey"
 	"github.com/edgeban/edgeban/internal/health"
 	"github.com/edgeban/edgeban/internal/registry"
@@ -27,7 +26,7 @@ import (
 
 // version is that of the format. Each value stands behind its CRC-32, and is JSON apart from the ledger's:
 //
-//	meta      "version": a number; "alerts": an alert.Active
+//	meta      "version": a number; "alerts", "journal", "names", "duties": the Memos
 //	ledger    client: its banner.Records, packed
 //	evidence  client, "/", jail: the lines of its latest ban there
 //	registry  an entry's ID: the registry.Entry
@@ -51,7 +50,6 @@ var (
 	versionKey     = []byte("version")
 	format1TailKey = []byte("tail")
 	patternsKey    = []byte("patterns")
-	alertsKey      = []byte("alerts")
 )
 
 // A Store may be read by many goroutines, and written by one.
@@ -61,7 +59,9 @@ type Store struct {
 	// file is as this process left it.
 	file    fs.FileInfo
 	notices health.Notices
-	db      atomic.Pointer[bbolt.DB]
+	// memosAtOpen are those that the file held.
+	memosAtOpen Memos
+	db          atomic.Pointer[bbolt.DB]
 	// broken is true once bbolt has panicked, after which its locks may be held for good.
 	broken atomic.Bool
 }
@@ -85,7 +85,7 @@ type Update struct {
 	HistoryStart time.Time
 	// These are nil if they have not changed.
 	Positions *PositionChange
-	Alerts    *alert.Active
+	Memos     *MemoChange
 }
 
 func (u *Update) addUsage(all []apikey.Usage) {
@@ -98,7 +98,7 @@ func (u *Update) addUsage(all []apikey.Usage) {
 }
 
 func (u *Update) isEmpty() bool {
-	return len(u.Changes)+len(u.Evidence)+len(u.Events)+len(u.Entries)+len(u.Usage) == 0 && u.Positions == nil && u.Alerts == nil
+	return len(u.Changes)+len(u.Evidence)+len(u.Events)+len(u.Entries)+len(u.Usage) == 0 && u.Positions == nil && u.Memos == nil
 }
 
 // Write returns once the update is on disk. It is one transaction, so that after a crash the bans, their
@@ -170,8 +170,8 @@ func writeRest(tx *bbolt.Tx, u Update) error {
 			return err
 		}
 	}
-	if u.Alerts != nil {
-		if err := put(tx.Bucket(metaBucket), alertsKey, u.Alerts); err != nil {
+	if u.Memos != nil {
+		if err := writeMemos(tx.Bucket(metaBucket), u.Memos); err != nil {
 			return err
 		}
 	}

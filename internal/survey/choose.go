@@ -3,11 +3,13 @@ package survey
 import (
 	"cmp"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/edgeban/edgeban/internal/duration"
 	"github.com/edgeban/edgeban/internal/filter"
 	"github.com/edgeban/edgeban/internal/parse/nginxlog"
+	"github.com/edgeban/edgeban/internal/source"
 )
 
 // A Pattern is a path or a glob to read, and how.
@@ -55,6 +57,9 @@ func (s *Survey) chooseLogs() {
 		}
 		s.AccessLogs = append(s.AccessLogs, Pattern{log.Path, settings})
 		s.adviseOnBuffer(log)
+		if strings.HasPrefix(log.Path, source.SyslogPrefix) && !slices.Contains(s.patterns, log.Path) {
+			s.Advice.Tip(log.Directive, "edgeban is to listen on "+log.Path+" itself: if that is for another program, add an access_log for edgeban beside it")
+		}
 	}
 	for _, log := range errors {
 		s.ErrorLogs = append(s.ErrorLogs, Pattern{Path: log.Path})
@@ -114,6 +119,9 @@ func (l *Log) drawbacks() (n int) {
 	}
 	if l.Flush > TolerableFlush {
 		n++
+	}
+	if !l.IsFile() { // which loses lines while edgeban is stopped, and may be meant for another program
+		n += 2
 	}
 	return n
 }

@@ -56,7 +56,7 @@ var (
 // would take in rotated logs, and it keeps access and error.
 func globsFor(path string) (globs []string) {
 	folder, file := filepath.Split(path)
-	if strings.Contains(path, "*") {
+	if strings.Contains(path, "*") || !filepath.IsAbs(path) {
 		return nil
 	}
 	words := wordPattern.FindAllStringIndex(file, -1)

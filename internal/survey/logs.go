@@ -24,7 +24,7 @@ const (
 	withoutFlush = source.MaxDelay
 )
 
-// A Log is a file that nginx writes, or a glob if its path has variables.
+// A Log is a file that nginx writes, a glob if its path has variables, or the logpath for what it sends to syslog.
 type Log struct {
 	// Directive is the first that names it.
 	*nginxconf.Directive
@@ -58,8 +58,10 @@ func (s *Survey) log(d *nginxconf.Directive) *Log {
 	path := nginxconf.VariablePattern.ReplaceAllString(d.Arg(0), "*")
 	var flaw *Flaw
 	switch scheme, _, _ := strings.Cut(path, ":"); {
+	case scheme == "syslog" && s.syslogPattern(d) != "":
+		path = s.syslogPattern(d)
 	case path == "off" || path == "stderr" || scheme == "syslog" || scheme == "memory" || strings.HasPrefix(path, "/dev/") || strings.HasPrefix(path, "/proc/"):
-		flaw = &Flaw{At: d, Problem: "edgeban reads only files, so it needs one beside " + d.Name + " " + d.Arg(0), Fix: []string{d.Name + " " + usualPath(d.Name) + ";"}}
+		flaw = unreadable(d)
 	case filepath.Base(path) == filepath.Base(nginxlog.AnswersPath):
 		flaw = &Flaw{At: d, Problem: "no jail reads " + path + ", which is for the proxy's answers: use edgeban-route.conf, which keeps the site's own log"}
 	case !filepath.IsAbs(path):
@@ -135,7 +137,7 @@ func (s *Survey) findMixedLogs() {
 	for _, log := range s.Logs {
 		takesIn := func(other *Log) bool { return other != log && parse.Fits(log.Path, other.Path) }
 		switch {
-		case log.IsErrorLog() || log.Flaw != nil:
+		case log.IsErrorLog() || log.Flaw != nil || !log.IsFile():
 		case s.logs[logName{errorLog, log.Path}] != nil:
 			log.Flaw = &Flaw{At: log.Directive, Forgeable: true, Fix: []string{"error_log /var/log/nginx/error.log;"},
 				Problem: log.Path + " is both access log and error log, in which a client can plant false lines: part them"}

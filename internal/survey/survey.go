@@ -22,18 +22,19 @@ type Survey struct {
 	Header string
 	Advice AdviceList
 
-	logs    map[logName]*Log
-	formats map[string]*Format
-	chosen  Reading
+	patterns []string
+	logs     map[logName]*Log
+	formats  map[string]*Format
+	chosen   Reading
 }
 
-// Read takes the output of nginx -T.
-func Read(dump string) (*Survey, error) {
+// Read takes the output of nginx -T, and the entries of logpath that are configured already.
+func Read(dump string, patterns ...string) (*Survey, error) {
 	nginx, err := nginxconf.Parse(dump)
 	if err != nil {
 		return nil, err
 	}
-	s := &Survey{Nginx: nginx, logs: map[logName]*Log{}, formats: map[string]*Format{}}
+	s := &Survey{Nginx: nginx, patterns: patterns, logs: map[logName]*Log{}, formats: map[string]*Format{}}
 	s.readProxies()
 	s.readZones()
 	s.readServers()

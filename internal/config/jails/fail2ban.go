@@ -1,9 +1,8 @@
 package jails
 
 import (
-	"cmp"
-	"fmt"
-	"regexp"
+	"maps"
+	"net/netip"
 	"slices"
 	"strings"
 
@@ -11,6 +10,7 @@ import (
 	"github.com/edgeban/edgeban/detector"
 	"github.com/edgeban/edgeban/internal/config/reader"
 	"github.com/edgeban/edgeban/internal/duration"
+	"github.com/edgeban/edgeban/internal/hostnames"
 	"github.com/edgeban/edgeban/internal/ini"
 	"github.com/edgeban/edgeban/internal/ini/value"
 	"github.com/edgeban/edgeban/internal/jail"
@@ -23,17 +23,26 @@ var jailFallbacks = map[string]string{
 	"nginx_access_log": defaultAccessLog, "nginx_error_log": "/var/log/nginx/error.log",
 	"sshd_log": "/var/log/auth.log", "sshd_backend": "auto", "backend": "auto", "default_backend": "auto",
 	"banaction": "nftables", "banaction_allports": "nftables-allports",
-	"action_": "%(banaction)s", "action_mw": "%(action_)s mail", "action_mwl": "%(action_)s mail",
+	"action_": "%(banaction)s", "action_mw": "%(action_)s mail" + mailOptions, "action_mwl": "%(action_)s mail-lines" + mailOptions,
+	"action_cf_mwl": `cloudflare[cfuser="%(cfemail)s", cftoken="%(cfapikey)s"] mail-lines` + mailOptions,
+	"postfix_log":   "/var/log/mail.log", "postfix_backend": "auto", "dovecot_log": "/var/log/mail.log", "dovecot_backend": "auto",
 	"mode": "normal", "port": "http,https", "protocol": "tcp", "chain": "", "sender": "", "destemail": "", "mta": "sendmail",
-	"fail2ban_version": "", "fail2ban_confpath": "/etc/fail2ban",
+	"fail2ban_version": "",
+}
+
+const mailOptions = `[dest="%(destemail)s", sender="%(sender)s"]`
+
+// fallbacksIn adds the folder, to which fail2ban's scripts have been copied with its files.
+func fallbacksIn(dir string) map[string]string {
+	fallbacks := maps.Clone(jailFallbacks)
+	fallbacks["fail2ban_confpath"] = strings.ReplaceAll(dir, "%", "%%")
+	return fallbacks
 }
 
 var (
 	// idleKeys change nothing here: they are for actions, or ask for what edgeban always or never does.
-	idleKeys = strings.Fields(`usedns ignoreself ignorecache maxmatches journalmatch logtype mode protocol chain blocktype returntype
+	idleKeys = strings.Fields(`usedns ignoreself ignorecache maxmatches logtype mode protocol chain blocktype returntype
 		destemail sender sendername mta fail2ban_agent cfemail cfapikey cfuser cftoken`)
-	firewallAction = regexp.MustCompile(`^(?i)(nftables|iptables|firewallcmd|ufw)`)
-	allPortsAction = regexp.MustCompile(`^(?i)(.*allports.*|ufw)$`)
 )
 
 // isVariable tells a key that is there to be referred to from one that is mistyped.
@@ -46,21 +55,14 @@ func isVariable(l *reader.Loader, doc *ini.Document, v *ini.Value) bool {
 }
 
 // readFail2banKeys returns what keeps a jail from running here.
-func readFail2banKeys(s *reader.Section, j *jail.Settings) (unsupported []reader.Finding) {
+func readFail2banKeys(s *reader.Section, j *jail.Settings, host *Host) (unsupported []reader.Finding) {
 	text := func(key string) string {
 		if v := s.Value(key); v != nil {
 			return v.Text
 		}
 		return ""
 	}
-	if text("ignorecommand") != "" {
-		unsupported = append(unsupported, reader.Finding{Position: s.At("ignorecommand"), Message: "ignorecommand is not supported, and without it the wrong clients would be banned"})
-	}
-	if journal := strings.HasPrefix(strings.ToLower(text("backend")), "systemd"); journal && len(j.Logs) == 0 {
-		unsupported = append(unsupported, reader.Finding{Position: s.At("backend"), Message: "the journal backend is not supported, and there is no logpath"})
-	} else if journal {
-		s.Warn(s.At("backend"), "the journal backend is not supported, so logpath is read in its place")
-	}
+	reader.Key(s, "ignorecommand", &j.Actions.Ignore, parseIgnoreCommand)
 	if encoding := strings.ToLower(text("logencoding")); !slices.Contains([]string{"", "auto", "utf-8", "utf8", "ascii"}, encoding) {
 		s.Warn(s.At("logencoding"), "logencoding is not supported: logs are read as UTF-8")
 	}
@@ -70,51 +72,37 @@ func readFail2banKeys(s *reader.Section, j *jail.Settings) (unsupported []reader
 	if overall, _ := value.Bool(text("bantime.overalljails")); overall {
 		s.Warn(s.At("bantime.overalljails"), "bantime.overalljails is not supported: each jail remembers only its own offences")
 	}
-	return append(unsupported, readActions(s, j)...)
+	return readActions(s, j, host)
 }
 
-func readActions(s *reader.Section, j *jail.Settings) (unsupported []reader.Finding) {
-	key := "action"
-	s.Raw("banaction")
-	if s.Raw(key) == nil {
-		key = "banaction"
+// completeRecidive sets up fail2ban's jail for repeaters, which reads fail2ban's own log. Here it counts the bans themselves.
+func completeRecidive(s *reader.Section, j *jail.Settings) {
+	j.CountsBans = true
+	j.Logs = nil
+	j.Witnesses = nil
+	if s.Own.Value("bantime") == nil && s.Own.Value("lockout") == nil {
+		j.Policy.Ladder = []detector.Rung{{Strikes: j.Policy.Ladder[0].Strikes, Duration: 7 * duration.Day}}
 	}
-	var actions []reader.Invocation
-	reader.Key(s, key, &actions, reader.ParseInvocations)
-	if s.Raw(key) == nil {
-		return nil
+	if s.Own.Value("findtime") == nil {
+		j.Policy.Window = duration.Day
 	}
-	var ports []string
-	for _, action := range actions {
-		switch {
-		case !firewallAction.MatchString(action.Name):
-			s.Warn(s.At(key), fmt.Sprintf("the action %s is not supported, and is not run: for notice of bans, set up [alerts]", action.Name))
-		case strings.EqualFold(action.Options["blocktype"], "RETURN") || strings.EqualFold(action.Options["blocktype"], "ACCEPT"):
-			unsupported = append(unsupported, reader.Finding{Position: s.At(key), Message: "an action that lets clients in is not supported"})
-		case allPortsAction.MatchString(action.Name) || strings.EqualFold(action.Options["type"], "allports"):
-			ports = append(ports, string(banner.AllPorts))
-		default:
-			ports = append(ports, cmp.Or(action.Options["port"], string(j.Ports)))
-		}
+	if s.Own.Value("port") == nil && s.Own.Value("action") == nil {
+		j.Ports = banner.AllPorts
 	}
-	if len(ports) == 0 && s.Raw("enforce") == nil {
-		j.Enforce = banner.Observe
-		s.Warn(s.At(key), fmt.Sprintf("[%s] has no firewall action, so it only observes: add enforce = drop, or enforce = http behind a CDN", j.Name))
-	} else if parsed, err := banner.ParsePorts(strings.Join(ports, ",")); err == nil {
-		j.Ports = parsed
-	} else if len(ports) > 0 {
-		s.Mistake(s.At(key), key+": "+err.Error())
-	}
-	return unsupported
 }
 
-// applyRecidive turns fail2ban's jail for repeaters, which reads fail2ban's own log, into escalation.
-func applyRecidive(l *reader.Loader, recidive *jail.Settings, at ini.Position, jails []*jail.Settings) {
-	longest := recidive.Policy.Ladder[len(recidive.Policy.Ladder)-1].Duration
-	for _, j := range jails {
-		if j.Policy.Escalation == nil {
-			j.Policy.Escalation = &detector.Escalation{Max: longest}
+// readIgnoreIP takes the host names out, and leaves the rest to be read as ranges.
+func readIgnoreIP(s *reader.Section, j *jail.Settings) {
+	reader.Key(s, "ignoreip", &j.Ignore, func(text string) ([]netip.Prefix, error) {
+		var ranges []string
+		for _, item := range ini.List(text) {
+			if _, err := s.Ranges(item); err != nil && hostnames.IsName(item) {
+				j.IgnoreNames = append(j.IgnoreNames, strings.ToLower(item))
+			} else {
+				ranges = append(ranges, item)
+			}
 		}
-	}
-	l.Warn(at, fmt.Sprintf("[%s] is no jail here: instead, the bans of every jail double for repeaters, up to %s", recidive.Name, duration.Format(longest)))
+		return s.Ranges(strings.Join(ranges, " "))
+	})
+	j.IgnoreAt = s.At("ignoreip")
 }

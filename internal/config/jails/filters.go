@@ -23,21 +23,30 @@ type filterReader struct {
 	doc      *ini.Document
 	wantedAt ini.Position
 	used     map[string]bool
-	// user is the jail that names the filter, and may add patterns. It may be nil.
-	user *reader.Section
+	filterWants
 	// unsupported is what keeps the filter from working here, and risks what a client could steer in it.
 	unsupported, risks []reader.Finding
 }
 
+// filterWants is what a jail asks of its filter.
+type filterWants struct {
+	// user is that jail, and may add patterns. It may be nil.
+	user *reader.Section
+	// journal is true if the lines come from there, and captures if actions use what patterns take from them.
+	journal, captures bool
+}
+
 // readFilter reads a filter by name or path. It is nil after a mistake, or if the reading found something unsupported.
-func readFilter(l *reader.Loader, named reader.Invocation, wantedAt ini.Position, user *reader.Section) (*filter.Filter, *filterReader) {
-	r := &filterReader{Loader: l, Invocation: named, wantedAt: wantedAt, used: map[string]bool{}, doc: &ini.Document{Comment: ini.SemicolonComment}, user: user}
+func readFilter(l *reader.Loader, named reader.Invocation, wantedAt ini.Position, wants filterWants) (*filter.Filter, *filterReader) {
+	r := &filterReader{Loader: l, Invocation: named, wantedAt: wantedAt, used: map[string]bool{}, doc: &ini.Document{Comment: ini.SemicolonComment}, filterWants: wants}
+	if wants.journal {
+		r.Options = map[string]string{"logtype": "journal"}
+		maps.Copy(r.Options, named.Options)
+	}
+	user := wants.user
 	before := len(l.Mistakes)
 	inline := user != nil && user.Raw("failregex") != nil
 	switch found := named.Name != "" && addFilterFiles(l, r.doc, named.Name); {
-	case !found && named.Name == "sshd":
-		r.unsupported = []reader.Finding{{Position: wantedAt, Message: "sshd's filter follows connections, which is not supported"}}
-		return nil, r
 	case !found && (!inline || named.Name != "" && user.Own.Value("filter") != nil):
 		l.Mistake(wantedAt, fmt.Sprintf("there is no filter %q, built in or in %s: %s", named.Name, filepath.Join(l.Dir, reader.FilterFolder), value.Suggest(named.Name, filterNames(l))))
 		return nil, r
@@ -47,6 +56,7 @@ func readFilter(l *reader.Loader, named reader.Invocation, wantedAt ini.Position
 	}
 	built := r.read(inline)
 	if built != nil {
+		built.JournalMatch = r.journalMatch()
 		if err := built.Validate(); err != nil {
 			l.Mistake(wantedAt, err.Error())
 		}
@@ -60,6 +70,8 @@ func readFilter(l *reader.Loader, named reader.Invocation, wantedAt ini.Position
 // read is the one place where a language of filters is chosen, by the keys that a filter has.
 func (r *filterReader) read(patternsInJail bool) *filter.Filter {
 	switch {
+	case r.has("builtin") && !r.has("failregex"):
+		return r.readBuiltIn()
 	case patternsInJail || r.has("failregex"):
 		return r.readPatterns()
 	default:
@@ -69,6 +81,34 @@ func (r *filterReader) read(patternsInJail bool) *filter.Filter {
 
 func (r *filterReader) has(key string) bool {
 	return r.doc.Section("Definition").Value(key) != nil || r.doc.Section("DEFAULT").Value(key) != nil
+}
+
+// setting is the value of a key that is no pattern, and where it is set.
+func (r *filterReader) setting(key string) (string, ini.Position) {
+	own := r.scope("Definition", true)
+	v := own.Latest(key, r.Options, r.wantedAt)
+	if v == nil {
+		return "", r.wantedAt
+	}
+	text, err := own.ExpandPlain(v.Text, v)
+	if err != nil {
+		r.Mistake(v.Position, key+": "+err.Error())
+	}
+	return text, v.Position
+}
+
+// journalMatch is the jail's, which can take in the filter's, or else the filter's.
+func (r *filterReader) journalMatch() string {
+	own, _ := r.setting("journalmatch")
+	if r.user == nil || r.user.Raw("journalmatch") == nil {
+		return own
+	}
+	v := r.user.Raw("journalmatch")
+	text, err := r.user.Scope.ExpandPlain(strings.ReplaceAll(v.Text, "%(known/journalmatch)s", own), v)
+	if err != nil {
+		r.Mistake(v.Position, "journalmatch: "+err.Error())
+	}
+	return text
 }
 
 func (r *filterReader) readFields() *filter.Filter {

@@ -16,8 +16,10 @@ import (
 
 // completeJail loads the filter of a jail that is enabled. It returns what keeps the jail from running.
 func completeJail(s *reader.Section, j *jail.Settings, host *Host, unsupported []reader.Finding) []reader.Finding {
+	named := reader.Invocation{Name: j.FilterName, Options: j.FilterOptions}
+	wants := filterWants{user: s, captures: usesCaptures(j.Actions)}
 	var found *filterReader
-	j.Filter, found = readFilter(s.Loader, reader.Invocation{Name: j.FilterName, Options: j.FilterOptions}, s.At("filter"), s)
+	j.Filter, found = readFilter(s.Loader, named, s.At("filter"), wants)
 	unsupported = append(unsupported, found.unsupported...)
 	if len(unsupported) > 0 {
 		for i := range unsupported {
@@ -25,7 +27,12 @@ func completeJail(s *reader.Section, j *jail.Settings, host *Host, unsupported [
 		}
 		return unsupported
 	}
-	if v := s.Raw("logpath"); v == nil || v.Text == "" {
+	// A replay reads files, whatever the jail does.
+	if j.Filter != nil && chooseLogs(s, j) && j.Filter.ReadsText() && !s.WithoutSecrets {
+		wants.journal = true
+		j.Filter, found = readFilter(s.Loader, named, s.At("filter"), wants)
+	}
+	if v := s.Raw("logpath"); len(j.Logs) == 0 && (v == nil || v.Text == "") && (j.Filter != nil || s.Raw("backend") == nil) {
 		s.Mistake(j.LogsAt, fmt.Sprintf("[%s] reads no log: add logpath = %s", j.Name, defaultAccessLog))
 	}
 	if j.Filter == nil {

@@ -5,26 +5,24 @@ import (
 	"cmp"
 	"fmt"
 	"net"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/edgeban/edgeban/banner"
-	"github.com/edgeban/edgeban/detector"
 	"github.com/edgeban/edgeban/internal/client"
 	"github.com/edgeban/edgeban/internal/config/policy"
 	"github.com/edgeban/edgeban/internal/config/reader"
-	"github.com/edgeban/edgeban/internal/duration"
 	"github.com/edgeban/edgeban/internal/filter"
 	"github.com/edgeban/edgeban/internal/filter/failregex"
 	"github.com/edgeban/edgeban/internal/ini"
 	"github.com/edgeban/edgeban/internal/ini/value"
 	"github.com/edgeban/edgeban/internal/jail"
+	"github.com/edgeban/edgeban/internal/mail"
 	"github.com/edgeban/edgeban/internal/parse"
 	"github.com/edgeban/edgeban/internal/parse/nginxlog"
+	"github.com/edgeban/edgeban/internal/parse/wrapper"
 	"github.com/edgeban/edgeban/internal/pipeline"
-	"github.com/edgeban/edgeban/internal/source/catalog"
 )
 
 const defaultAccessLog = "/var/log/nginx/access.log"
@@ -36,7 +34,9 @@ type Host struct {
 	Clients client.Policy
 	HasGate bool
 	// Proxy is its address, or empty.
-	Proxy string
+	Proxy      string
+	RunActions bool
+	Mail       mail.Settings
 }
 
 // Read returns all jails, and those of them that are enabled but cannot run. If only names any,
@@ -47,28 +47,20 @@ func Read(l *reader.Loader, host *Host, only []string) (jails []*jail.Settings, 
 	defaults := doc.Section("DEFAULT")
 	host.Nginx.ErrorLogs = variableLogpaths(&reader.Scope{Doc: doc, Section: "DEFAULT", Fallbacks: jailFallbacks, Used: map[string]bool{}}, "nginx_error_log")
 	var names []string
-	var recidive *jail.Settings
+	fallbacks := fallbacksIn(l.Dir)
 	for _, own := range doc.Sections {
 		if own == defaults || own == doc.Section("INCLUDES") {
 			continue
 		}
-		s := &reader.Section{Loader: l, Own: own, Defaults: defaults, Scope: &reader.Scope{Doc: doc, Section: own.Name, Fallbacks: jailFallbacks, Used: map[string]bool{}}}
+		s := &reader.Section{Loader: l, Own: own, Defaults: defaults, Scope: &reader.Scope{Doc: doc, Section: own.Name, Fallbacks: fallbacks, Used: map[string]bool{}}}
 		j, whySkipped := readSection(l, s, host, only)
 		if whySkipped != "" {
 			skipped = append(skipped, Skipped{Name: j.Name, Reason: whySkipped})
 		}
-		if j.Enabled && j.FilterName == "recidive" {
-			recidive, j.Enabled = j, false
-			if own.Value("bantime") == nil {
-				j.Policy.Ladder = []detector.Rung{{Duration: 7 * duration.Day}}
-			}
-		}
 		jails = append(jails, j)
 		names = append(names, j.Name)
 	}
-	if recidive != nil {
-		applyRecidive(l, recidive, doc.Section(recidive.Name).Position, jails)
-	}
+	checkWrappers(l, jails)
 	for _, name := range only {
 		if doc.Section(name) == nil || doc.Section(name) == defaults {
 			l.Mistake(ini.Position{File: l.Dir}, fmt.Sprintf("no jail is named %q: %s", name, value.Suggest(name, names)))
@@ -77,7 +69,7 @@ func Read(l *reader.Loader, host *Host, only []string) (jails []*jail.Settings, 
 	if host.Proxy != "" && doc.Section(jail.Limiter) == nil {
 		l.Warn(ini.Position{File: l.Dir}, "there is no jail [limiter], so the proxy's refusals lead to no ban: add it, with enabled = true")
 	}
-	if !slices.ContainsFunc(jails, func(j *jail.Settings) bool { return j.Enabled }) {
+	if len(l.Mistakes) == 0 && !slices.ContainsFunc(jails, func(j *jail.Settings) bool { return j.Enabled }) {
 		l.Warn(ini.Position{File: l.Dir}, "no jail is enabled, so only bans by hand take effect")
 	}
 	return jails, skipped
@@ -96,8 +88,8 @@ func readSection(l *reader.Loader, s *reader.Section, host *Host, only []string)
 		s.Loader = &reader.Loader{Dir: l.Dir}
 	}
 	readJail(s, j)
-	unsupported := readFail2banKeys(s, j)
-	s.Known = slices.Concat(s.Known, failregex.Keys, []string{"maxlines", "witness_status"})
+	unsupported := readFail2banKeys(s, j, host)
+	s.Known = slices.Concat(s.Known, failregex.Keys, []string{"backend", "journalmatch", "witness_status"})
 	s.Tolerates = func(v *ini.Value) bool { return isVariable(l, s.Scope.Doc, v) }
 	s.RefuseUnknown()
 	s.Loader = l
@@ -110,7 +102,9 @@ func readSection(l *reader.Loader, s *reader.Section, host *Host, only []string)
 
 	if strings.EqualFold(j.Name, jail.Limiter) {
 		completeLimiterJail(s, j, host)
-	} else if j.Enabled && j.FilterName != "recidive" {
+	} else if j.FilterName == "recidive" {
+		completeRecidive(s, j)
+	} else if j.Enabled {
 		for _, f := range completeJail(s, j, host, unsupported) {
 			message := fmt.Sprintf("[%s] does not run: %s", j.Name, f.Message)
 			l.Warn(f.Position, message)
@@ -120,6 +114,7 @@ func readSection(l *reader.Loader, s *reader.Section, host *Host, only []string)
 			j.Enabled = false
 			whySkipped = cmp.Or(whySkipped, f.Message)
 		}
+		j.Enabled = j.Enabled && j.Filter != nil // after a mistake, so that check can go on
 	}
 	if j.Enabled && j.Enforce == banner.HTTP && !host.HasGate && host.Proxy == "" {
 		l.Warn(s.At("enforce"), "enforce = http does nothing without the gate or the proxy: add gate = 127.0.0.1:8430 to [listen], and its snippet to nginx")
@@ -138,17 +133,22 @@ func readJail(s *reader.Section, j *jail.Settings) {
 	j.FilterName = named.Name
 	j.FilterOptions = named.Options
 	reader.Key(s, "logpath", &j.Logs, parseLogpaths)
+	reader.Key(s, "logwrapper", &j.Wrapper, ParseWrapper)
 	j.Witnesses = variableLogpaths(s.Scope, "nginx_access_log")
+	if j.Wrapper == wrapper.Docker || j.Wrapper == wrapper.CRI { // whose one file has both of nginx's logs
+		j.Witnesses = j.Logs
+	}
 	reader.Key(s, "witness", &j.Witnesses, parseLogpaths)
 	reader.Key(s, "logformat", &j.Format, nginxlog.Compile)
 	reader.Key(s, "logtimezone", &j.Zone, parseZone)
-	reader.Key(s, "ignoreip", &j.Ignore, s.Ranges)
+	readIgnoreIP(s, j)
 	reader.Key(s, "not_path", &j.NotPath, filter.ParsePaths)
 	reader.Key(s, "port", &j.Ports, banner.ParsePorts)
 	reader.Key(s, "enforce", &j.Enforce, value.OneOf(banner.Drop, banner.HTTP, banner.Observe))
 	j.Policy = policy.Read(s)
 	j.LogsAt = s.At("logpath")
 	j.WitnessesAt = s.At("witness")
+	j.PortsAt = s.At("port")
 }
 
 // variableLogpaths leaves the mistakes in a variable to the jails that read it.
@@ -200,22 +200,4 @@ func parseZone(text string) (*time.Location, error) {
 		return nil, fmt.Errorf("%q is no time zone: write UTC, UTC+0200 or Europe/Paris", text)
 	}
 	return zone, nil
-}
-
-// pathBreak parts paths only before a slash, so that a path may hold spaces and commas.
-var pathBreak = regexp.MustCompile(`[,\s]+/`)
-
-// startingPlace is fail2ban's word for where to begin. edgeban always resumes, or begins at the end.
-var startingPlace = regexp.MustCompile(`\s+(head|tail)$`)
-
-func parseLogpaths(text string) ([]string, error) {
-	var globs []string
-	for line := range strings.Lines(pathBreak.ReplaceAllString(text, "\n/")) {
-		glob, err := catalog.Parse(startingPlace.ReplaceAllString(strings.Trim(line, ", \n"), ""))
-		if err != nil {
-			return nil, err
-		}
-		globs = append(globs, glob)
-	}
-	return globs, nil
 }

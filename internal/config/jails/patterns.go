@@ -3,6 +3,7 @@ package jails
 import (
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -18,11 +19,8 @@ func (r *filterReader) readPatterns() *filter.Filter {
 	own := r.scope("Definition", true)
 	before := len(r.Mistakes)
 	wantedAt := r.wantedAt
-	for _, key := range append([]string{"maxlines"}, failregex.Keys...) {
-		v := own.Find([]string{"Init", "Definition", "DEFAULT"}, key, 1<<30)
-		if option, given := r.Options[key]; given {
-			v = &ini.Value{Position: wantedAt, Key: key, Text: strings.ReplaceAll(option, "%", "%%")}
-		}
+	for _, key := range failregex.Keys {
+		v := own.Latest(key, r.Options, wantedAt)
 		var added *ini.Value
 		if r.user != nil {
 			added = r.user.Raw(key)
@@ -38,7 +36,11 @@ func (r *filterReader) readPatterns() *filter.Filter {
 	if patterns.Empty() && len(r.Mistakes) == before && len(r.unsupported) == 0 {
 		r.Mistake(wantedAt, fmt.Sprintf("the filter %q has an empty failregex, so it would match nothing", r.Name))
 	}
-	built := filter.FromPatterns(r.Name, patterns)
+	if r.has("builtin") {
+		r.Warn(own.Latest("failregex", r.Options, wantedAt).Position, "this failregex takes the place of all the built-in rules for sshd, and does not add to them: "+usePatterns)
+	}
+	patterns.KeepCaptures = r.captures
+	built := filter.FromPatterns(r.Name, patterns, r.journal || r.used["__prefix_line"])
 	if definition := r.doc.Section("Definition"); definition != nil {
 		for _, v := range definition.Values {
 			if v.Key == "witness_status" {
@@ -53,12 +55,18 @@ func (r *filterReader) readPatterns() *filter.Filter {
 	return built
 }
 
+// filtersVariable is how a jail's pattern refers to one of fail2ban's own variables in its filter, such as %(known/__prefix_line)s.
+var filtersVariable = regexp.MustCompile(`%\(known/(_\w+)\)s`)
+
 // addPatterns takes a value line by line, so that a finding can name the right one.
 func (r *filterReader) addPatterns(patterns *failregex.Filter, v *ini.Value, variables, tags *reader.Scope) {
 	if v == nil {
 		return
 	}
 	for at, line := range v.Lines() {
+		if variables != tags {
+			line = filtersVariable.ReplaceAllString(line, "<$1>")
+		}
 		text, err := variables.Expand(line, v)
 		if err == nil && variables != tags {
 			text, err = tags.Expand(strings.ReplaceAll(text, "%", "%%"), v)
@@ -77,13 +85,7 @@ func (r *filterReader) addPatterns(patterns *failregex.Filter, v *ini.Value, var
 }
 
 func (r *filterReader) addPattern(patterns *failregex.Filter, key, pattern string, at ini.Position) {
-	var err error
-	if key != "maxlines" {
-		err = patterns.Add(key, pattern)
-	} else if ini.CutComments(pattern) != "1" {
-		err = failregex.Unsupported("a pattern over several lines")
-	}
-	switch {
+	switch err := patterns.Add(key, pattern); {
 	case errors.As(err, new(failregex.Unsupported)):
 		if f := (reader.Finding{Position: at, Message: key + ": " + err.Error()}); !slices.Contains(r.unsupported, f) {
 			r.unsupported = append(r.unsupported, f)

@@ -27,7 +27,7 @@ func Trial(dir string, all []*jail.Settings, name string) (*jail.Settings, error
 	}
 	l := &reader.Loader{Dir: dir}
 	var found *filterReader
-	trial.Filter, found = readFilter(l, named, ini.Position{File: dir}, nil)
+	trial.Filter, found = readFilter(l, named, ini.Position{File: dir}, filterWants{})
 	trial.ReadsErrors = true
 	l.Mistakes = append(l.Mistakes, found.unsupported...)
 	return &trial, l.Err()

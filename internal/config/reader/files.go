@@ -19,8 +19,8 @@ const (
 	maxIncluded = 10_000
 	// BuiltIn begins the name of a file that is part of the program.
 	BuiltIn = "(built in) "
-	// FilterFolder has the filters, within the configuration folder.
-	FilterFolder = "filter.d"
+	// These lie within the configuration folder.
+	FilterFolder, ActionFolder = "filter.d", "action.d"
 )
 
 // AddLayers reads base.conf, base.d/*.conf, base.local and base.d/*.local, and reports whether any exists.
@@ -85,7 +85,7 @@ func (l *Loader) addIncluded(doc *ini.Document, names *ini.Value, including []st
 				l.Included = append(l.Included, l.path(layer))
 				if !l.AddFile(doc, layer, including...) && filepath.Ext(layer) != ".local" {
 					report := l.Warn
-					if doc.Section("Definition") != nil || filepath.Base(filepath.Dir(l.path(layer))) == FilterFolder {
+					if doc.Section("Definition") != nil || slices.Contains([]string{FilterFolder, ActionFolder}, filepath.Base(filepath.Dir(l.path(layer)))) {
 						report = l.Mistake // its tags would stay as plain text
 					}
 					report(names.Position, l.path(layer)+" is included, but does not exist: copy it too")

@@ -150,6 +150,14 @@ func (s *Scope) Find(places []string, key string, beforeLayer int) *ini.Value {
 	return nil
 }
 
+// Latest is a setting of a filter or an action: the option of that name, which was given at a place, or else what its files say.
+func (s *Scope) Latest(key string, options map[string]string, givenAt ini.Position) *ini.Value {
+	if option, given := options[key]; given {
+		return &ini.Value{Position: givenAt, Key: key, Text: strings.ReplaceAll(option, "%", "%%")}
+	}
+	return s.Find([]string{"Init", "Definition", "DEFAULT"}, key, 1<<30)
+}
+
 // An Invocation is a filter or an action with its options: name[option=value, other="a, b"].
 type Invocation struct {
 	Name    string

@@ -1,20 +1,29 @@
-// Package failregex runs fail2ban's patterns on lines of text, with Go's regexp behind a literal prefilter.
-// It finds an address and a date, and leaves it to others whether that address can be believed.
+// Package failregex runs fail2ban's patterns on lines of text, behind a literal prefilter. It uses Go's regexp, or a backtracking
+// engine for a pattern that needs one. It finds an address and a date, and leaves it to others whether that address can be believed.
 package failregex
 
 import (
 	"errors"
-	"net/netip"
+	"fmt"
 	"slices"
+	"strconv"
+	"strings"
 	"sync/atomic"
 )
 
 // Keys lists what Add takes, in the order in which it must be given them.
-var Keys = []string{"prefregex", "failregex", "ignoreregex", "datepattern"}
+var Keys = []string{"maxlines", "prefregex", "failregex", "ignoreregex", "datepattern"}
+
+// mostLines bounds maxlines, since all those lines are searched again for each new one.
+const mostLines = 100
 
 // A Filter cuts the date out of a line, and then applies prefregex, the first failregex that
 // matches, and ignoreregex. Once complete it is safe for concurrent use.
 type Filter struct {
+	// KeepCaptures fills Match.Captures.
+	KeepCaptures bool
+
+	maxLines       int
 	prefix         *tagged
 	fails, ignores []*tagged
 	dates          []datePattern
@@ -26,21 +35,18 @@ type Filter struct {
 // New returns a filter that matches nothing yet.
 func New() *Filter {
 	dates, _ := compileDates(anyDate) // a test shows that they compile
-	return &Filter{dates: dates}
+	return &Filter{dates: dates, maxLines: 1}
 }
 
-// Add takes one pattern, whose variables are filled in.
+// Add takes one line of a key's value, whose variables are filled in.
 func (f *Filter) Add(key, pattern string) error {
-	if key == "datepattern" {
-		if !f.ownDates {
-			f.dates, f.ownDates = nil, true
-		}
-		dates, err := compileDates(pattern)
-		f.dates = append(f.dates, dates...)
-		f.unbounded = f.unbounded || len(dates) > 0 && !dates[0].bounded
-		return err
+	switch key {
+	case "maxlines":
+		return f.setMaxLines(pattern)
+	case "datepattern":
+		return f.addDates(pattern)
 	}
-	t, err := compileTagged(pattern)
+	t, err := compileTagged(pattern, f.maxLines > 1)
 	switch {
 	case err != nil:
 		return err
@@ -48,7 +54,7 @@ func (f *Filter) Add(key, pattern string) error {
 		f.prefix = t
 	case key == "ignoreregex":
 		f.ignores = append(f.ignores, t)
-	case len(t.addrs)+len(t.names)+len(t.excusing) == 0 && (f.prefix == nil || len(f.prefix.addrs) == 0):
+	case !t.identifies() && len(t.excusing) == 0 && (f.prefix == nil || !f.prefix.identifies()):
 		return errors.New("the pattern finds no client: put <ADDR> or <HOST> where the address stands")
 	default:
 		f.fails = append(f.fails, t)
@@ -56,24 +62,54 @@ func (f *Filter) Add(key, pattern string) error {
 	return nil
 }
 
+func (f *Filter) setMaxLines(text string) error {
+	number, _, _ := strings.Cut(text, "#")
+	n, err := strconv.Atoi(strings.TrimSpace(number))
+	switch {
+	case err != nil || n < 1:
+		return Unsupported(fmt.Sprintf("%q, which is no number of lines,", text))
+	case n > mostLines:
+		return Unsupported(fmt.Sprintf("a pattern over more than %d lines", mostLines))
+	}
+	f.maxLines = n
+	return nil
+}
+
+func (f *Filter) addDates(pattern string) error {
+	if !f.ownDates {
+		f.dates = nil
+		f.ownDates = true
+	}
+	dates, err := compileDates(pattern)
+	f.dates = append(f.dates, dates...)
+	f.unbounded = f.unbounded || len(dates) > 0 && !dates[0].bounded
+	return err
+}
+
 // Empty reports whether there is no failregex.
 func (f *Filter) Empty() bool { return len(f.fails) == 0 }
 
-// MayMatch is a quick test that every matching line passes.
+func (f *Filter) anyPattern(holds func(*tagged) bool) bool {
+	return f.prefix != nil && holds(f.prefix) || slices.ContainsFunc(slices.Concat(f.fails, f.ignores), holds)
+}
+
+// Slow reports whether one line can take long: it may backtrack, or be searched together with many others.
+func (f *Filter) Slow() bool {
+	return f.maxLines > 1 || f.anyPattern(func(t *tagged) bool { return t.backtracks })
+}
+
+// FollowsConnections reports whether a pattern has <F-MLFID>.
+func (f *Filter) FollowsConnections() bool {
+	return f.anyPattern(func(t *tagged) bool { return len(t.connections) > 0 })
+}
+
+// MayMatch is a quick test that every line passes which a Reader must see.
 func (f *Filter) MayMatch(line []byte) bool {
-	if f.unbounded {
+	if f.unbounded || f.maxLines > 1 {
 		return true
 	}
 	admits := func(t *tagged) bool { return t.prefilter.admits(line) }
 	return (f.prefix == nil || admits(f.prefix)) && slices.ContainsFunc(f.fails, admits)
-}
-
-// A Match is what a filter makes of a line.
-type Match struct {
-	// WhyNot is empty if the line is a failure.
-	WhyNot string
-	Addr   netip.Addr
-	Stamp  Stamp
 }
 
 // A cut is what the datepatterns took out of a known date and the bytes around it.
@@ -104,49 +140,4 @@ func (f *Filter) stamp(line []byte, known Stamp) Stamp {
 		f.lastCut.Store(&cut{string(line[start:end]), found.From - start, found.To - start})
 	}
 	return found
-}
-
-// Match takes the place of the date from a caller that knows it, and then finds only what to cut.
-func (f *Filter) Match(line []byte, known Stamp) (m Match) {
-	m.Stamp = f.stamp(line, known)
-	whole := slices.Concat(line[:m.Stamp.From], line[m.Stamp.To:])
-	content := whole
-	if f.prefix != nil {
-		groups := f.prefix.FindSubmatchIndex(whole)
-		if groups == nil {
-			return Match{WhyNot: "prefregex does not match"}
-		}
-		if _, _, excused := first(f.prefix.excusing, groups); excused {
-			return Match{WhyNot: "prefregex marks it as no failure"}
-		}
-		if from, to, found := first(f.prefix.contents, groups); found {
-			content = whole[from:to]
-		}
-		m.Addr = f.prefix.address(whole, groups)
-	}
-	for _, t := range f.fails {
-		if !t.prefilter.admits(content) {
-			continue
-		}
-		if groups := t.FindSubmatchIndex(content); groups != nil {
-			return f.conclude(m, t, whole, content, groups)
-		}
-	}
-	return Match{WhyNot: "no failregex matches"}
-}
-
-func (f *Filter) conclude(m Match, t *tagged, whole, content []byte, groups []int) Match {
-	if _, _, found := first(slices.Concat(t.addrs, t.names), groups); found {
-		m.Addr = t.address(content, groups)
-	}
-	_, _, excused := first(t.excusing, groups)
-	switch {
-	case excused:
-		m.WhyNot = "its failregex marks it as no failure"
-	case slices.ContainsFunc(f.ignores, func(ignore *tagged) bool { return ignore.Matches(whole) || ignore.Matches(content) }):
-		m.WhyNot = "an ignoreregex matches"
-	case !m.Addr.IsValid():
-		m.WhyNot = "a failregex matches, but finds a host name or a piece of an address, and names are never resolved"
-	}
-	return m
 }

@@ -3,8 +3,10 @@ package failregex_test
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/edgeban/edgeban/internal/filter/failregex"
@@ -22,24 +24,107 @@ func TestPatternsReadAsPythonReadsThem(t *testing.T) {
 		{`^.*:<ADDR>$`, "from 2001:db8:7::1", "invalid IP"},
 		{`^<HOST>.* no`, "192.0.2.1.example.com no", "invalid IP"},
 		{`^<HOST>.* no`, "192.0.2.1234 no", "invalid IP"},
+		{`^(?!admin )\S+ <ADDR>`, "\xff\xe2\x82é 192.0.2.1", "192.0.2.1"},
+		{`^(?!admin )\S+ <ADDR>`, "admin 192.0.2.1", "invalid IP"},
+		{`^\w+(?<!admin) <ADDR>`, "root 192.0.2.1", "192.0.2.1"},
+		{`^(?P<first>ab)(cd) \2 (?P=first) <ADDR>`, "abcd cd ab 192.0.2.1", "192.0.2.1"},
+		{`^(?P<quote>')?user(?(quote)' at| from) <ADDR>`, "user from 192.0.2.1", "192.0.2.1"},
+		{`^(?P<quote>')?user(?(quote)' at| from) <ADDR>`, "'user from 192.0.2.1", "invalid IP"},
+		{`^(?:one <HOST>|(?=two)two <HOST>)$`, "two 2001:db8::1", "2001:db8::1"},
+		{`^(?>ab|a)c++d{1,2}+ <ADDR>`, "abccd 192.0.2.1", "192.0.2.1"},
+		{`(?x) ^no \  good \  <ADDR>`, "no good 192.0.2.1", "192.0.2.1"},
+		{`^\w{1,2000} <ADDR>`, "ab 192.0.2.1", "192.0.2.1"},
+		{`^<SUBNET>$`, "192.0.2.77/24", "192.0.2.0"},
+		{`^<SUBNET>$`, "192.0.2.77/33", "invalid IP"},
 	} {
 		f := failregex.New()
 		if err := f.Add("failregex", c.pattern); err != nil {
 			t.Fatal(c.pattern, err)
 		}
-		if got := f.Match([]byte(c.line), failregex.Stamp{}).Addr.String(); got != c.want || !f.MayMatch([]byte(c.line)) {
+		if got := f.NewReader().Match([]byte(c.line), failregex.Stamp{}).Addr.String(); got != c.want || got != "invalid IP" && !f.MayMatch([]byte(c.line)) {
 			t.Errorf("%s finds %s in %q", c.pattern, got, c.line)
 		}
 	}
 }
 
-func TestWhatGoCannotRunIsNamedAndOtherErrorsAreMistakes(t *testing.T) {
+func TestWhatCannotRunIsNamedAndOtherErrorsAreMistakes(t *testing.T) {
 	for pattern, unsupported := range map[string]bool{
-		`(?!a)<HOST>`: true, `(?<=a)<HOST>`: true, `(a)\1<HOST>`: true, `(?P<a>a)(?P=a)<HOST>`: true, `a*+<HOST>`: true, `(?x)<HOST>`: true,
-		`<HOST><SKIPLINES>`: true, `<F-MLFID>a</F-MLFID><HOST>`: true, `<SUBNET>`: true, `(<HOST>`: false, `no address`: false,
+		`<HOST><SKIPLINES>`: true, `<F-ID>a</F-ID><HOST>`: true, `(<HOST>`: false, `(?!a<HOST>`: false, `(?P=none)<HOST>`: false, `no address`: false,
 	} {
 		if err := failregex.New().Add("failregex", pattern); err == nil || errors.As(err, new(failregex.Unsupported)) != unsupported {
 			t.Errorf("%s: %v", pattern, err)
+		}
+	}
+}
+
+// filterOf takes keys and their patterns in turn.
+func filterOf(t *testing.T, settings ...string) *failregex.Filter {
+	t.Helper()
+	f := failregex.New()
+	for pair := range slices.Chunk(settings, 2) {
+		if err := f.Add(pair[0], pair[1]); err != nil {
+			t.Fatal(err)
+		}
+	}
+	return f
+}
+
+// strikesOf lists the addresses that the lines of a text strike.
+func strikesOf(r *failregex.Reader, text string) string {
+	var struck []string
+	for line := range strings.SplitSeq(text, "\n") {
+		if m := r.MatchUndated([]byte(line)); m.WhyNot == "" {
+			struck = append(struck, m.Addr.String())
+		}
+	}
+	return strings.Join(struck, " ")
+}
+
+func TestOnlyWhatGoCannotRunIsSlow(t *testing.T) {
+	if filterOf(t, "failregex", `^(?i:a)[(?=]\(?=\++ <ADDR>`).Slow() || !filterOf(t, "failregex", `^<ADDR>`, "ignoreregex", `a(?!b)`).Slow() {
+		t.Error("the wrong engine was chosen")
+	}
+}
+
+func TestALineThatBacktracksWithoutEndIsGivenUp(t *testing.T) {
+	r := filterOf(t, "failregex", `^<ADDR> (?!x)(\w+\s?)+$`).NewReader()
+	if m := r.MatchUndated([]byte("192.0.2.1 " + strings.Repeat("a", 100) + "!")); !m.OutOfTime || m.Addr.IsValid() {
+		t.Errorf("%+v", m)
+	}
+}
+
+func TestAConnectionJoinsItsLinesForAWhile(t *testing.T) {
+	f := filterOf(t, "prefregex", `^<F-MLFID>\d+</F-MLFID> <F-CONTENT>.+</F-CONTENT>$`, "failregex", `^<F-NOFAIL>from</F-NOFAIL> <ADDR>`, "failregex", `^bad$`,
+		"failregex", `^<F-NOFAIL>key</F-NOFAIL> <F-USER>\w+</F-USER>`, "failregex", `^<F-MLFFORGET><F-MLFGAINED>in</F-MLFGAINED></F-MLFFORGET> <ADDR>`)
+	for text, want := range map[string]string{
+		"1 from 192.0.2.1\n2 from 192.0.2.2\n1 bad\n3 bad": "192.0.2.1",
+		"1 bad\n1 from 192.0.2.1":                          "192.0.2.1",
+		"1 bad\n1 in 192.0.2.1\n1 bad":                     "",
+		"1 from 192.0.2.1\n1 key ann\n1 key ann":           "",
+		"1 from 192.0.2.1\n1 key ann\n1 key bob":           "192.0.2.1",
+	} {
+		if got := strikesOf(f.NewReader(), text); got != want {
+			t.Errorf("%q strikes %q", text, got)
+		}
+	}
+	synctest.Test(t, func(t *testing.T) {
+		r := f.NewReader()
+		strikesOf(r, "1 from 192.0.2.1")
+		time.Sleep(time.Hour)
+		if got := strikesOf(r, "1 bad"); got != "" {
+			t.Errorf("a process id that came round again strikes %s", got)
+		}
+	})
+}
+
+func TestLinesOfOneMatchCountOnceAndThoseBetweenThemStay(t *testing.T) {
+	f := filterOf(t, "maxlines", "4", "failregex", `^(?P<n>\d) from <ADDR><SKIPLINES>(?P=n) bad$`)
+	for text, want := range map[string]string{
+		"1 from 192.0.2.1\n2 from 192.0.2.2\n1 bad\n2 bad\n2 bad": "192.0.2.1 192.0.2.2",
+		"1 from 192.0.2.1\na\nb\nc\n1 bad":                        "",
+	} {
+		if got := strikesOf(f.NewReader(), text); got != want {
+			t.Errorf("%q strikes %q", text, got)
 		}
 	}
 }
@@ -54,7 +139,7 @@ func TestDates(t *testing.T) {
 		if err := f.Add("failregex", `^ no <ADDR>`); err != nil {
 			t.Fatal(err)
 		}
-		stamp := f.Match([]byte(date+" no 192.0.2.1 since 2020-01-01 00:00:00"), failregex.Stamp{}).Stamp
+		stamp := f.NewReader().Match([]byte(date+" no 192.0.2.1 since 2020-01-01 00:00:00"), failregex.Stamp{}).Stamp
 		if got := fmt.Sprint(stamp.Time(time.UTC, now).UTC().Format(time.DateTime), " ", stamp.Zoned()); got != want {
 			t.Errorf("%s: got %s", date, got)
 		}
@@ -82,13 +167,14 @@ func FuzzThePrefilterPassesAllThatAPatternMatches(f *testing.F) {
 	f.Add(`^(?:alpha|beta)+ <ADDR>: no`, "", "beta 192.0.2.1: no")
 	f.Add(`(?i)^<HOST> \[\] "GET (a|bc){,2}\Z`, `\[(%d/%b/%Y:%H:%M:%S %z)`, `192.0.2.1 [25/Dec/2026:10:00:00 +0000] "get bc`)
 	f.Add(`^ab cd <F-USER>\S+</F-USER> <ADDR>`, "{^LN-BEG}Epoch", "1798759800 ab cd x ::1")
+	f.Add(`^(?P<a>ab)?(?(a)cd|ef) (?!gh)(\w+) \2 <ADDR>`, "", "ef ij ij 192.0.2.1")
 	f.Fuzz(func(t *testing.T, pattern, date, line string) {
 		filter := failregex.New()
 		if filter.Add("failregex", pattern) != nil || date != "" && filter.Add("datepattern", date) != nil {
 			return
 		}
 		filter.Risk()
-		m := filter.Match([]byte(line), failregex.Stamp{})
+		m := filter.NewReader().Match([]byte(line), failregex.Stamp{})
 		m.Stamp.Time(time.UTC, time.Now())
 		if m.WhyNot == "" && (!m.Addr.IsValid() || !filter.MayMatch([]byte(line))) {
 			t.Fatalf("%q finds %s in %q, which the prefilter passes: %v", pattern, m.Addr, line, filter.MayMatch([]byte(line)))

@@ -1,10 +1,8 @@
 package failregex
 
 import (
-	"errors"
-	"fmt"
+	"cmp"
 	"regexp"
-	"regexp/syntax"
 	"strings"
 )
 
@@ -14,16 +12,19 @@ type Unsupported string
 func (u Unsupported) Error() string { return string(u) + " is not supported" }
 
 // pythonToken finds what Go reads otherwise than Python, and the escapes and classes within which that must not be sought.
-var pythonToken = regexp.MustCompile(`(?s)\\u[[:xdigit:]]{4}|\\.|\[\^?\]?(?:\\.|[^\]\\])*\]|\{,\d*\}|\(\?#[^)]*\)|\(\?(?:<?[=!]|P=|[(>]|[aiLmsux]+[:)])|[*+?}]\+`)
+var pythonToken = regexp.MustCompile(`(?s)\\u[[:xdigit:]]{4}|\\[1-9]\d?|\\.|\[\^?\]?(?:\\.|[^\]\\])*\]|\{(?:,\d*|\d+,?\d*)\}\+?|\(\?#[^)]*\)|` +
+	`\(\?(?:<?[=!]|P=\w*\)?|\(\w*\)?|>|[aiLmsux]+[:)])|[*+?]\+`)
 
-var classToken = regexp.MustCompile(`(?s)\\u[[:xdigit:]]{4}|\\.|\[`)
+var (
+	classToken = regexp.MustCompile(`(?s)\\u[[:xdigit:]]{4}|\\.|\[`)
+	// pythonFlags choose between ASCII and Unicode, and here it is always ASCII.
+	pythonFlags = strings.NewReplacer("a", "", "L", "", "u", "")
+)
 
-// fromPython rewrites a pattern so that Go's regexp matches the same ASCII text.
-func fromPython(pattern string) (rewritten string, err error) {
-	return pythonToken.ReplaceAllStringFunc(pattern, func(token string) string {
-		if what := unsupported(token); what != "" && err == nil {
-			err = what
-		}
+// fromPython rewrites a pattern so that either engine matches the same ASCII text. It also names the first thing that needs backtracking.
+func fromPython(pattern string) (rewritten string, needs Unsupported) {
+	rewritten = pythonToken.ReplaceAllStringFunc(pattern, func(token string) string {
+		needs = cmp.Or(needs, beyondGo(token))
 		switch {
 		case token == `\Z`:
 			return `\z`
@@ -31,13 +32,16 @@ func fromPython(pattern string) (rewritten string, err error) {
 			return fromPythonEscape(token)
 		case token[0] == '[':
 			return "[" + classToken.ReplaceAllStringFunc(token[1:], fromPythonEscape)
-		case token[0] == '{':
+		case strings.HasPrefix(token, "{,"):
 			return "{0" + token[1:]
 		case strings.HasPrefix(token, "(?#"):
 			return ""
+		case isFlags(token):
+			return strings.ReplaceAll(pythonFlags.Replace(token), "(?)", "")
 		}
-		return strings.ReplaceAll(strings.NewReplacer("a", "", "L", "", "u", "").Replace(token), "(?)", "")
-	}), err
+		return token
+	})
+	return rewritten, needs
 }
 
 func fromPythonEscape(token string) string {
@@ -50,45 +54,48 @@ func fromPythonEscape(token string) string {
 	return token
 }
 
-func unsupported(token string) Unsupported {
+func isFlags(token string) bool {
+	return strings.HasPrefix(token, "(?") && strings.Contains("aiLmsux", token[2:3])
+}
+
+const (
+	lookahead     Unsupported = "lookahead"
+	lookbehind    Unsupported = "lookbehind"
+	backReference Unsupported = "a back-reference"
+	conditional   Unsupported = "a conditional group"
+	possessive    Unsupported = "possessive matching"
+	verbose       Unsupported = "the flag x"
+)
+
+func beyondGo(token string) Unsupported {
 	switch {
 	case token == "(?=" || token == "(?!":
-		return "lookahead"
+		return lookahead
 	case token == "(?<=" || token == "(?<!":
-		return "lookbehind"
-	case token == "(?P=" || token[0] == '\\' && '1' <= token[1] && token[1] <= '9':
-		return "a back-reference"
-	case token == "(?(":
-		return "a conditional group"
+		return lookbehind
+	case strings.HasPrefix(token, "(?P=") || token[0] == '\\' && '1' <= token[1] && token[1] <= '9':
+		return backReference
+	case strings.HasPrefix(token, "(?("):
+		return conditional
 	case token == "(?>" || token[0] != '\\' && strings.HasSuffix(token, "+"):
-		return "possessive matching"
-	case strings.HasPrefix(token, "(?") && token[2] != '#' && strings.Contains(token, "x"):
-		return "the flag x"
+		return possessive
+	case isFlags(token) && strings.Contains(token, "x"):
+		return verbose
 	}
 	return ""
 }
 
-// A Regexp is a Python pattern behind a prefilter.
-type Regexp struct {
-	*regexp.Regexp
-	prefilter prefilter
+// loosen returns a pattern for Go's parser that matches all that the given one does, and more. The prefilter is made of it.
+func loosen(pattern string) string {
+	return pythonToken.ReplaceAllStringFunc(pattern, func(token string) string {
+		switch beyondGo(token) {
+		case lookahead, lookbehind, conditional:
+			return "(?:|" // an empty branch makes all within optional
+		case backReference:
+			return "(?s:.*)"
+		case possessive:
+			return strings.Replace(strings.TrimSuffix(token, "+"), "(?>", "(?:", 1)
+		}
+		return token
+	})
 }
-
-// CompilePlain reads a pattern that has none of fail2ban's tags.
-func CompilePlain(pattern string) (*Regexp, error) {
-	pattern, err := fromPython(pattern)
-	if err != nil {
-		return nil, err
-	}
-	tree, err := syntax.Parse(pattern, syntax.Perl)
-	if wrong := (*syntax.Error)(nil); errors.As(err, &wrong) && wrong.Code == syntax.ErrInvalidRepeatSize {
-		return nil, Unsupported("a repeat count over 1,000")
-	} else if wrong != nil {
-		return nil, fmt.Errorf("the pattern has an error: %s", wrong.Code) // its text is long, and not as it was written
-	}
-	compiled, err := regexp.Compile(pattern)
-	return &Regexp{compiled, newPrefilter(tree)}, err
-}
-
-// Matches reports whether the pattern matches anywhere in text.
-func (r *Regexp) Matches(text []byte) bool { return r.prefilter.admits(text) && r.Match(text) }

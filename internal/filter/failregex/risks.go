@@ -7,7 +7,7 @@ import (
 )
 
 var (
-	addressTag = regexp.MustCompile(`<(?:F-)?(?:HOST|ADDR|IP[46]|ID)/?>|\(\?P<(?:host|ip[46])>`)
+	addressTag = regexp.MustCompile(`<(?:F-)?(?:HOST|ADDR|SUBNET|IP[46]|ID)/?>|\(\?P<(?:host|ip[46])>`)
 	anchor     = regexp.MustCompile(`^(?:\(\?\w+\)|\((?:\?\w*:)?)*(?:\^|\\A)`)
 	wildcard   = regexp.MustCompile(`(?:^|[^\\])(?:\.|\[\\s\\S\])[*+]`)
 	// statusAfterWildcard is 429, 40[13], 4\d\d or (401|403), between spaces, somewhere after a .*

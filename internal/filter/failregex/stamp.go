@@ -127,3 +127,14 @@ func (s Stamp) Time(zone *time.Location, now time.Time) time.Time {
 	}
 	return t
 }
+
+// StampOf takes a date that was read elsewhere. Unless it is zoned, only the reading of its clock counts, and the year 0 means none.
+func StampOf(t time.Time, zoned bool) Stamp {
+	switch {
+	case t.IsZero():
+		return Stamp{}
+	case zoned:
+		return Stamp{exact: t}
+	}
+	return Stamp{To: 1, year: t.Year(), month: int(t.Month()), day: t.Day(), hour: t.Hour(), minute: t.Minute(), second: t.Second()}
+}

@@ -1,10 +1,8 @@
 package failregex
 
 import (
-	"net/netip"
 	"regexp"
 	"strings"
-	"unicode"
 )
 
 const (
@@ -12,6 +10,8 @@ const (
 	ip4    = `(?:::f{4,6}:)?(?P<ip4>` + dotted + `)`
 	ip6    = `(?P<ip6>(?:[0-9a-fA-F]{0,4}:){2,7}(?:` + dotted + `|[0-9a-fA-F]{1,4}|:)|[0-9a-fA-F]{1,4}::)`
 	addr   = `\[?(?:` + ip4 + `|` + ip6 + `)\]?`
+	length = `(?P<cidr>\d+)`
+	subnet = `\[?(?:` + ip4 + `|` + ip6 + `)(?:/` + length + `)?\]?`
 	// A name is matched so that the line reads as it does for fail2ban, but is never resolved.
 	hostName = `(?P<dns>[\w.^-]*\w)`
 )
@@ -20,95 +20,73 @@ var (
 	tagPattern = regexp.MustCompile(`(?:\?P)?<(/?F-[A-Z0-9_-]+/?|[A-Z0-9]+)>`)
 	tags       = map[string]string{
 		"HOST": `(?:` + addr + `|` + hostName + `)`, "ADDR": `(?:` + addr + `)`, "IP4": `(?:` + ip4 + `)`, "IP6": ip6, "DNS": hostName,
-		"ID": `(?P<id>\S+)`, "PORT": `\w+`,
+		"SUBNET": `(?:` + subnet + `)`, "CIDR": length, "SKIPLINES": `\n(?P<skiplines>(?:.*\n)*?)`, "ID": `(?P<id>\S+)`, "PORT": `(?P<port>\w+)`,
 	}
-	unsupportedTags = map[string]Unsupported{
-		"SKIPLINES": "a pattern over several lines", "MLFID": "a pattern that follows a connection",
-		"SUBNET": "a subnet taken from a log", "CIDR": "a subnet taken from a log",
-	}
+	// otherName is how a pattern gives one thing a second group, as in <F-ALT_USER1>.
+	otherName = regexp.MustCompile(`^alt_(.*?)_?\d*$`)
 )
 
 // IsTag reports whether a name in angle brackets is fail2ban's own, and so no variable.
-func IsTag(name string) bool {
-	return tags[name] != "" || unsupportedTags[name] != "" || strings.HasPrefix(name, "F-")
-}
+func IsTag(name string) bool { return tags[name] != "" || strings.HasPrefix(name, "F-") }
 
 // A tagged is a pattern with fail2ban's tags, and the groups that they became.
 type tagged struct {
-	*Regexp
-	source                           string
-	addrs, names, contents, excusing []int
+	engine
+	prefilter  prefilter
+	source     string
+	backtracks bool
+
+	addrs, names, lengths, contents, skips []int
+	connections, users, otherUsers         []int
+	excusing, gaining, forgetting          []int
 }
 
-func compileTagged(source string) (t *tagged, err error) {
-	pattern := tagPattern.ReplaceAllStringFunc(source, func(tag string) string {
-		inner := strings.Trim(tag, "<>")
-		name := strings.TrimPrefix(strings.Trim(inner, "/"), "F-")
-		if what := unsupportedTags[name]; what != "" {
-			err = what
-		}
-		switch {
-		case tag[0] == '?':
-		case inner[0] == '/':
-			return ")"
-		case strings.HasPrefix(inner, "F-") && !strings.HasSuffix(inner, "/"):
-			return "(?P<" + strings.ToLower(strings.ReplaceAll(name, "-", "_")) + ">"
-		case tags[name] != "" && (inner != name || name != "ID" && name != "PORT"):
-			return tags[name]
-		}
-		return tag
-	})
-	if err != nil {
-		return nil, err
+func compileTagged(source string, severalLines bool) (t *tagged, err error) {
+	pattern := tagPattern.ReplaceAllStringFunc(source, expandTag)
+	if severalLines {
+		pattern = "(?m)" + pattern
 	}
 	t = &tagged{source: source}
-	t.Regexp, err = CompilePlain(pattern)
+	t.engine, t.prefilter, err = compile(pattern)
 	if err != nil {
 		return nil, err
 	}
+	_, t.backtracks = t.engine.(backtracker)
 	var ids []int
-	groups := map[string]*[]int{"ip4": &t.addrs, "ip6": &t.addrs, "host": &t.addrs, "dns": &t.names, "id": &ids, "fid": &ids, "content": &t.contents, "nofail": &t.excusing}
+	groups := map[string]*[]int{
+		"ip4": &t.addrs, "ip6": &t.addrs, "host": &t.addrs, "dns": &t.names, "cidr": &t.lengths, "id": &ids, "fid": &ids,
+		"content": &t.contents, "skiplines": &t.skips, "mlfid": &t.connections, "user": &t.users, "alt_user": &t.otherUsers,
+		"nofail": &t.excusing, "mlfgained": &t.gaining, "mlfforget": &t.forgetting,
+	}
 	for i, name := range t.SubexpNames() {
-		if list := groups[name]; list != nil {
+		if list := groups[otherName.ReplaceAllString(name, "alt_$1")]; list != nil {
 			*list = append(*list, i)
 		}
 	}
-	if len(ids) > 0 && len(t.addrs) > 0 {
+	switch {
+	case len(ids) > 0 && len(t.addrs) > 0:
 		return nil, Unsupported("counting by <F-ID> in place of the address")
+	case len(t.skips) > 0 && !severalLines:
+		return nil, Unsupported("<SKIPLINES> without a maxlines of 2 or more")
 	}
 	t.addrs = append(t.addrs, ids...)
 	return t, nil
 }
 
-// first is the span of the first of the groups that took part in a match.
-func first(groups, match []int) (from, to int, found bool) {
-	for _, g := range groups {
-		if match[2*g] >= 0 {
-			return match[2*g], match[2*g+1], true
-		}
+func expandTag(tag string) string {
+	inner := strings.Trim(tag, "<>")
+	name := strings.TrimPrefix(strings.Trim(inner, "/"), "F-")
+	switch {
+	case tag[0] == '?':
+	case inner[0] == '/':
+		return ")"
+	case strings.HasPrefix(inner, "F-") && !strings.HasSuffix(inner, "/"):
+		return "(?P<" + strings.ToLower(strings.ReplaceAll(name, "-", "_")) + ">"
+	case tags[name] != "" && (inner != name || name != "ID" && name != "PORT"):
+		return tags[name]
 	}
-	return 0, 0, false
+	return tag
 }
 
-// address refuses one that is only a piece of a longer word: after a greedy .*, 203.0.113.9 leaves 3.0.113.9.
-func (t *tagged) address(text []byte, match []int) netip.Addr {
-	from, to, found := first(t.addrs, match)
-	at := func(i int) rune {
-		if i < 0 || i >= len(text) {
-			return 0
-		}
-		return rune(text[i])
-	}
-	inWord := func(r rune) bool { return unicode.IsLetter(r) || unicode.IsDigit(r) }
-	joinedBefore := inWord(at(from-1)) || at(from-1) == '.' && inWord(at(from-2))
-	joinedAfter := inWord(at(to)) || (at(to) == '.' || at(to) == '-') && unicode.IsLetter(at(to+1))
-	if !found || joinedBefore || joinedAfter {
-		return netip.Addr{}
-	}
-	parsed, _ := netip.ParseAddr(string(text[from:to]))
-	afterGroup := parsed.Is6() && at(from-1) == ':' && unicode.Is(unicode.ASCII_Hex_Digit, at(from-2))
-	if afterGroup && !strings.EqualFold(string(text[max(from-5, 0):from]), "IPv6:") {
-		return netip.Addr{}
-	}
-	return parsed.WithZone("")
-}
+// identifies reports whether the pattern names a client, or the connection by which one is found.
+func (t *tagged) identifies() bool { return len(t.addrs)+len(t.names)+len(t.connections) > 0 }

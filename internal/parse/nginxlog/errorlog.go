@@ -57,6 +57,15 @@ func BeginsWithOtherText(formats []*Format, head []byte) bool {
 	return false
 }
 
+// IsErrorLine reports whether a line begins as those of an error log do.
+func IsErrorLine(raw []byte) bool {
+	if !hasAt(raw, len(errorTimeLayout), " [") {
+		return false
+	}
+	var line Line
+	return ParseError(raw, &line) == nil
+}
+
 // HoldsErrorLine reports whether any of the lines in text is an error log line. An access log
 // never holds one, since it escapes line breaks; an error log can hold false access lines.
 func HoldsErrorLine(text []byte) bool {

@@ -11,6 +11,8 @@ import (
 
 	"github.com/edgeban/edgeban/internal/source"
 	"github.com/edgeban/edgeban/internal/source/file"
+	"github.com/edgeban/edgeban/internal/source/journal"
+	"github.com/edgeban/edgeban/internal/source/syslog"
 )
 
 // A kind is a way to get lines, which operators choose by how a logpath begins.
@@ -19,21 +21,47 @@ type kind struct {
 	// parse checks one logpath, and returns it as the source is to be given it.
 	parse func(logpath string) (string, error)
 	// open must not fail: what goes wrong is a problem in the source's status. A source that can
-	// resume starts from its cursor, and returns how that is saved; for any other, save is nil.
-	open func(patterns []string, sink source.Sink, from Cursors) (_ source.Source, save func(*Cursors))
+	// resume starts from its cursor, and leaves itself in the set, which is asked for the next one.
+	open func(s *Set, settings source.Settings, sink source.Sink, from Cursors) source.Source
 }
 
 // kinds is the one place where a source is added. The first whose prefix fits takes a logpath, so files come last.
 var kinds = []kind{
+	{prefix: source.JournalPrefix, parse: journal.ParsePattern, open: openJournal},
+	{prefix: source.SyslogPrefix, parse: syslog.ParsePattern, open: openSyslog},
 	{prefix: "", parse: file.ParsePattern, open: openFiles},
 }
 
 // Cursors say where each source that can resume has come to.
-type Cursors struct{ Files file.State }
+type Cursors struct {
+	Files   file.State
+	Journal journal.Cursors
+}
 
-func openFiles(patterns []string, sink source.Sink, from Cursors) (source.Source, func(*Cursors)) {
-	tailer := file.New(from.Files, patterns, sink)
-	return tailer, func(to *Cursors) { to.Files = tailer.State() }
+func openJournal(s *Set, settings source.Settings, sink source.Sink, from Cursors) source.Source {
+	s.journal = journal.New(from.Journal, settings, s.afterFiles(sink))
+	return s.journal
+}
+
+func openSyslog(s *Set, settings source.Settings, sink source.Sink, _ Cursors) source.Source {
+	return syslog.New(settings, s.afterFiles(sink))
+}
+
+func openFiles(s *Set, settings source.Settings, sink source.Sink, from Cursors) source.Source {
+	s.files = file.New(from.Files, settings.Patterns, sink)
+	return s.files
+}
+
+// afterFiles honours ReadFirst for a source of other logs. The tailer does so itself.
+func (s *Set) afterFiles(sink source.Sink) source.Sink {
+	ordered := sink
+	ordered.Consume = func(batch source.Batch) {
+		if sink.ReadFirst != nil {
+			s.files.CatchUp(sink.ReadFirst(batch))
+		}
+		sink.Consume(batch)
+	}
+	return ordered
 }
 
 func kindOf(logpath string) *kind {
@@ -50,22 +78,24 @@ func (k *kind) pick(patterns []string) []string {
 	return slices.DeleteFunc(slices.Clone(patterns), func(pattern string) bool { return kindOf(pattern) != k })
 }
 
+func (k *kind) share(all source.Settings) source.Settings {
+	all.Patterns = k.pick(all.Patterns)
+	return all
+}
+
 // A Set is a source of each kind. It is safe for concurrent use.
 type Set struct {
 	// sources is in the order of kinds.
 	sources []source.Source
-	savers  []func(*Cursors)
+	files   *file.Tailer
+	journal *journal.Source
 }
 
 // Open gives each source its patterns.
-func Open(patterns []string, sink source.Sink, from Cursors) *Set {
+func Open(settings source.Settings, sink source.Sink, from Cursors) *Set {
 	s := &Set{}
 	for i := range kinds {
-		opened, save := kinds[i].open(kinds[i].pick(patterns), sink, from)
-		s.sources = append(s.sources, opened)
-		if save != nil {
-			s.savers = append(s.savers, save)
-		}
+		s.sources = append(s.sources, kinds[i].open(s, kinds[i].share(settings), sink, from))
 	}
 	return s
 }
@@ -79,10 +109,10 @@ func (s *Set) Run(ctx context.Context) {
 	running.Wait()
 }
 
-// SetPatterns changes what is read.
-func (s *Set) SetPatterns(patterns []string) {
+// Configure changes what is read.
+func (s *Set) Configure(settings source.Settings) {
 	for i, each := range s.sources {
-		each.SetPatterns(kinds[i].pick(patterns))
+		each.Configure(kinds[i].share(settings))
 	}
 }
 
@@ -100,10 +130,8 @@ func (s *Set) Status() source.Status {
 	return all
 }
 
-// Cursors cover exactly the batches that have been consumed.
-func (s *Set) Cursors() (cursors Cursors) {
-	for _, save := range s.savers {
-		save(&cursors)
-	}
-	return cursors
-}
+// FilePositions cover exactly the batches that have been consumed.
+func (s *Set) FilePositions() file.State { return s.files.State() }
+
+// JournalCursors cover no batch that has not been consumed.
+func (s *Set) JournalCursors() journal.Cursors { return s.journal.Cursors() }

@@ -70,11 +70,11 @@ func New(saved State, patterns []string, sink source.Sink) *Tailer {
 	return t
 }
 
-// SetPatterns changes what is followed. Files that still match go on where they are.
-func (t *Tailer) SetPatterns(patterns []string) {
+// Configure changes what is followed. Files that still match go on where they are.
+func (t *Tailer) Configure(settings source.Settings) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.patterns = patterns
+	t.patterns = settings.Patterns
 	t.scanLocked(time.Now())
 }
 
@@ -191,6 +191,16 @@ func (t *Tailer) readIntoLocked(buffer []byte, f *logFile, now time.Time, consum
 	f.lastRead = now
 	consume(batch)
 	return true
+}
+
+// CatchUp reads the files of some patterns to their ends, for another source whose lines must come after theirs.
+func (t *Tailer) CatchUp(patterns []string) {
+	if len(patterns) == 0 {
+		return
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.catchUpLocked(patterns, time.Now())
 }
 
 // catchUpLocked stops at the size that each file has now, so that a flood in one cannot keep it.

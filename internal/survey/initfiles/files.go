@@ -24,6 +24,11 @@ func For(s *survey.Survey) []File {
 	}
 }
 
+// ForSSHD turns on the jail for an sshd that listens on these ports.
+func ForSSHD(ports banner.Ports) File {
+	return File{"jail.d/00-sshd.conf", withHeading("[sshd]\nenabled = true\nport = " + string(ports) + "\n")}
+}
+
 func jailDefaults(s *survey.Survey) string {
 	text := "[DEFAULT]\n# Jails read these as %(nginx_access_log)s.\n" + list("nginx_access_log", paths(s.AccessLogs))
 	text += "witness = %(nginx_access_log)s\n"

@@ -1,0 +1,101 @@
+package failregex
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"regexp/syntax"
+	"time"
+
+	"github.com/dlclark/regexp2/v2"
+	backtracking "github.com/dlclark/regexp2/v2/syntax"
+)
+
+// TimeLimit is how long backtracking may take for one line. The engine's clock can add up to 200 ms.
+const TimeLimit = 100 * time.Millisecond
+
+// errOutOfTime stands for the engine's own error, which quotes the line.
+var errOutOfTime = errors.New("the line took more than " + TimeLimit.String() + " to match")
+
+// An engine runs one pattern.
+type engine interface {
+	// find returns the start and end of each group as Go's regexp does, or nil.
+	find(text []byte) (groups []int, _ error)
+	SubexpNames() []string
+}
+
+// A Regexp is a Python pattern that Go's regexp runs, behind a prefilter. Its time is linear in the text.
+type Regexp struct {
+	*regexp.Regexp
+	prefilter prefilter
+}
+
+// CompilePlain reads a pattern that has none of fail2ban's tags, and needs no backtracking.
+func CompilePlain(pattern string) (*Regexp, error) {
+	pattern, needs := fromPython(pattern)
+	if needs != "" {
+		return nil, needs
+	}
+	tree, err := syntax.Parse(pattern, syntax.Perl)
+	if wrong, is := errors.AsType[*syntax.Error](err); is && wrong.Code == syntax.ErrInvalidRepeatSize {
+		return nil, Unsupported("a repeat count over 1,000")
+	} else if is {
+		return nil, fmt.Errorf("the pattern has an error: %s", wrong.Code) // its text is long, and not as it was written
+	}
+	compiled, err := regexp.Compile(pattern)
+	return &Regexp{compiled, newPrefilter(tree)}, err
+}
+
+// Matches reports whether the pattern matches anywhere in text.
+func (r *Regexp) Matches(text []byte) bool { return r.prefilter.admits(text) && r.Match(text) }
+
+func (r *Regexp) find(text []byte) ([]int, error) { return r.FindSubmatchIndex(text), nil }
+
+// A backtracker runs what Go's regexp cannot. A line can make it take any time, up to the limit.
+type backtracker struct{ compiled *regexp2.Regexp }
+
+// compile takes Go's regexp wherever that serves.
+func compile(pattern string) (engine, prefilter, error) {
+	plain, err := CompilePlain(pattern)
+	if err == nil {
+		return plain, plain.prefilter, nil
+	}
+	if !errors.As(err, new(Unsupported)) {
+		return nil, nil, err
+	}
+	pattern, _ = fromPython(pattern)
+	compiled, err := regexp2.Compile(pattern, regexp2.RE2, regexp2.OptionMaintainCaptureOrder())
+	if wrong, is := errors.AsType[*backtracking.Error](err); is {
+		return nil, nil, fmt.Errorf("the pattern has an error: "+string(wrong.Code), wrong.Args...)
+	} else if err != nil {
+		return nil, nil, err
+	}
+	compiled.MatchTimeout = TimeLimit
+	tree, err := syntax.Parse(loosen(pattern), syntax.Perl)
+	if err != nil { // as with the flag x, under which a space means nothing
+		return backtracker{compiled}, nil, nil
+	}
+	return backtracker{compiled}, newPrefilter(tree), nil
+}
+
+func (b backtracker) SubexpNames() []string { return b.compiled.GetGroupNames() }
+
+func (b backtracker) find(text []byte) ([]int, error) {
+	match, err := b.compiled.FindStringMatch(string(text))
+	if err != nil {
+		return nil, errOutOfTime
+	}
+	if match == nil {
+		return nil, nil
+	}
+	groups := make([]int, 0, 2*match.GroupCount())
+	for _, group := range match.Groups() {
+		if len(group.Captures) == 0 {
+			groups = append(groups, -1, -1)
+			continue
+		}
+		start, length := group.ByteRange()
+		groups = append(groups, start, start+length)
+	}
+	return groups, nil
+}

@@ -1,0 +1,50 @@
+package store
+
+import (
+	"reflect"
+
+	"go.etcd.io/bbolt"
+
+	"github.com/edgeban/edgeban/internal/action"
+	"github.com/edgeban/edgeban/internal/alert"
+	"github.com/edgeban/edgeban/internal/hostnames"
+	"github.com/edgeban/edgeban/internal/source/journal"
+)
+
+// Memos are the small states of other parts. Each is stored whole, under its own key, whenever it has changed.
+// An owner must never change what it has handed out.
+type Memos struct {
+	Alerts  alert.Active
+	Journal journal.Cursors
+	Names   hostnames.Answers
+	Duties  []action.Duty
+}
+
+// byKey points to each memo.
+func (m *Memos) byKey() map[string]any {
+	return map[string]any{"alerts": &m.Alerts, "journal": &m.Journal, "names": &m.Names, "duties": &m.Duties}
+}
+
+// A MemoChange is the memos, and what the store holds of them.
+type MemoChange struct{ Now, Stored Memos }
+
+// changeTo returns nil if nothing has changed.
+func (m Memos) changeTo(now Memos) *MemoChange {
+	if reflect.DeepEqual(m, now) {
+		return nil
+	}
+	return &MemoChange{now, m}
+}
+
+func writeMemos(meta *bbolt.Bucket, change *MemoChange) error {
+	stored := change.Stored.byKey()
+	for key, memo := range change.Now.byKey() {
+		if reflect.DeepEqual(memo, stored[key]) {
+			continue
+		}
+		if err := put(meta, []byte(key), memo); err != nil {
+			return err
+		}
+	}
+	return nil
+}
