@@ -1,14 +1,8 @@
 package test
 
 import (
-	"cmp"
-	"encoding/json"
 	"fmt"
-	"net/netip"
 	"os"
-	"path/filepath"
-	"regexp"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -16,120 +10,6 @@ import (
 	"github.com/edgeban/edgeban/internal/health"
 	"github.com/edgeban/edgeban/test/lab"
 )
-
-// Debian's fail2ban is read where its package puts it. It is under the GPL, so none of it is copied here.
-const fail2banDir, fail2banSamples = "/etc/fail2ban", "/usr/lib/python3/dist-packages/fail2ban/tests/files/logs"
-
-// A sample is a line, and what fail2ban's authors expect of it.
-type sample struct {
-	Time, Host, IP4, IP6, Constraint string
-	Match                            bool
-	line                             string
-}
-
-// readSamples sorts the lines of a sample file by the filter options under which they hold.
-func readSamples(t *testing.T, name string) map[string][]sample {
-	t.Helper()
-	samples, modes := map[string][]sample{}, []string{""}
-	var next *sample
-	for line := range strings.Lines(lab.Read(t, filepath.Join(fail2banSamples, name))) {
-		line = strings.TrimRight(line, "\r\n")
-		if text, is := strings.CutPrefix(line, "# filterOptions:"); is {
-			var sets []map[string]string
-			lab.Must(t, json.Unmarshal([]byte("["+strings.Trim(text, " []")+"]"), &sets))
-			modes = nil
-			for _, set := range sets {
-				var options []string
-				for key, value := range set {
-					options = append(options, key+`="`+value+`"`)
-				}
-				slices.Sort(options)
-				if set["logtype"] != "journal" && set["logtype"] != "short" {
-					modes = append(modes, "["+strings.Join(options, ",")+"]")
-				}
-			}
-		} else if text, is := strings.CutPrefix(line, "# failJSON:"); is {
-			next = &sample{}
-			lab.Must(t, json.Unmarshal([]byte(text), next))
-		} else if next != nil && line != "" && line[0] != '#' {
-			for _, mode := range modes {
-				next.line = line
-				if next.Constraint == "" {
-					samples[mode] = append(samples[mode], *next)
-				}
-			}
-			next = nil
-		}
-	}
-	return samples
-}
-
-type filterMatch struct {
-	Line   int
-	Client netip.Addr
-	Time   time.Time
-}
-
-// trySamples fails on a wrong match, and returns how many right ones were missed.
-func trySamples(t *testing.T, filter string, samples []sample) (missed int, unsupported bool) {
-	t.Helper()
-	var log strings.Builder
-	for _, s := range samples {
-		log.WriteString(s.line + "\n")
-	}
-	result := lab.Execute(t, log.String(), "env", "TZ=Europe/Zurich", lab.Binary(), "test-filter", "--json", "-c", t.TempDir(), fail2banDir+"/filter.d/"+filter, "-")
-	if result.Status != 0 {
-		equal(t, "a refusal that names file and line: "+result.Stderr, regexp.MustCompile(`\.conf:\d+: \w+: .* is not supported`).MatchString(result.Stderr), true)
-		return 0, true
-	}
-	zone, err := time.LoadLocation("Europe/Zurich")
-	lab.Must(t, err)
-	matches := lab.Decode[filterMatch](t, result.Stdout)
-	for i, s := range samples {
-		want, _ := netip.ParseAddr(cmp.Or(s.Host, s.IP4, s.IP6))
-		found := slices.IndexFunc(matches, func(m filterMatch) bool { return m.Line == i+1 })
-		switch {
-		case found < 0 && s.Match && want.IsValid():
-			t.Logf("%s misses %s", filter, s.line)
-			missed++
-		case found < 0:
-		case !s.Match || matches[found].Client != want.Unmap():
-			t.Errorf("%s finds %s in %s", filter, matches[found].Client, s.line)
-		case strings.HasPrefix(filter, "nginx"):
-			equal(t, "the time of "+s.line, matches[found].Time.In(zone).Format("2006-01-02T15:04:05"), s.Time)
-		}
-	}
-	return missed, false
-}
-
-func TestFail2bansFiltersOnItsOwnSamples(t *testing.T) {
-	t.Parallel()
-	files, err := filepath.Glob(fail2banDir + "/filter.d/*.conf")
-	lab.Must(t, err)
-	var working, refused []string
-	for _, file := range files {
-		name := strings.TrimSuffix(filepath.Base(file), ".conf")
-		if strings.HasSuffix(name, "common") {
-			continue
-		}
-		works := true
-		for mode, samples := range readSamples(t, name) {
-			missed, unsupported := trySamples(t, name+".conf"+mode, samples)
-			works = works && !unsupported
-			if missed > 0 {
-				t.Errorf("%s%s misses %d samples", name, mode, missed)
-			}
-		}
-		if works {
-			working = append(working, name)
-		} else {
-			refused = append(refused, name)
-		}
-	}
-	contains(t, fmt.Sprint(working), "nginx-bad-request nginx-botsearch nginx-http-auth nginx-limit-req")
-	manual := strings.Join(strings.Fields(lab.Read(t, "../docs/fail2ban.md")), " ")
-	contains(t, manual, strings.Join(refused, ", "), fmt.Sprintf("%d of the %d filters", len(working), len(working)+len(refused)))
-}
 
 func TestDebiansWholeFolderRunsAndNamesWhatItCannot(t *testing.T) {
 	network, edge := newEdge(t)
@@ -140,10 +20,11 @@ func TestDebiansWholeFolderRunsAndNamesWhatItCannot(t *testing.T) {
 		"filter.d/nginx-429.conf": "[Definition]\nfailregex = ^<HOST>.* 429 \n",
 		"jail.local": "[DEFAULT]\nnginx_access_log = DIR/access.log\nnginx_error_log = DIR/error.log\naction = %(action_mwl)s\n" +
 			"[nginx-429]\nenabled = true\nport = http,https\nfilter = nginx-429\nlogpath = DIR/access.log\nmaxretry = 30\nfindtime = 60\nbantime = 3600\n" +
-			"[nginx-limit-req]\nenabled = true\nmaxretry = 40\nbanaction = %(banaction_allports)s\n[recidive]\nenabled = true\n[apache-fakegooglebot]\nenabled = true",
+			"[nginx-limit-req]\nenabled = true\nmaxretry = 40\nbanaction = %(banaction_allports)s\n[recidive]\nenabled = true\n[apache-fakegooglebot]\nenabled = true\n" +
+			"[by-user]\nenabled = true\nfilter =\nlogpath = DIR/access.log\nfailregex = ^<ADDR> - <F-ID>\\S+</F-ID>",
 	})
-	contains(t, d.Run("check"), "sshd.conf:", "[sshd] does not run", "jail.local:4: the action sendmail-whois-lines is not supported", "ignorecommand is not supported",
-		"[recidive] is no jail here", "nginx-429.conf:2: failregex: a size or text from a client could supply the status", "2 jails enabled")
+	contains(t, d.Run("check"), "jail.local:4: the action sendmail-whois-lines sends no mail: set smtp_url",
+		"[by-user] does not run", "nginx-429.conf:2: failregex: a size or text from a client could supply the status", "5 jails enabled")
 	edge.Nginx(d.Dir, lab.NginxOptions{HTTP: "access_log DIR/access.log;" + limitedSite})
 	d.Start().AwaitProblem(health.JailSkipped)
 

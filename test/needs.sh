@@ -28,7 +28,7 @@ sudo=
 # Debian starts and enables what it installs. A mask keeps the new services off this machine's ports
 # and firewall until they are disabled.
 services=$(for package in $missing; do
-	case $package in nginx | redis-server | fail2ban | prometheus*) echo "$package.service" ;; esac
+	case $package in nginx | redis-server | fail2ban | postfix | prometheus*) echo "$package.service" ;; openssh-server) echo ssh.service ;; esac
 done)
 [ -d /run/systemd/system ] || services=
 # shellcheck disable=SC2086 # the lists are split on purpose
@@ -38,5 +38,5 @@ done)
 		trap '$sudo systemctl --quiet unmask --runtime $services; $sudo systemctl --quiet disable $services' EXIT
 	fi
 	$sudo apt-get update -qq
-	$sudo env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends $missing >/dev/null
+	$sudo env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends --no-remove $missing >/dev/null
 }

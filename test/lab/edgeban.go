@@ -66,12 +66,7 @@ func (d *Daemon) Configure(files Files) {
 func (d *Daemon) Start(flags ...string) *Daemon {
 	d.Host.t.Helper()
 	d.Process = d.Host.Start(slices.Concat(d.Prefix, d.Command("run"), flags)...)
-	Eventually(d.Host.t, "edgeban runs", func() bool {
-		if !d.Running() {
-			d.Host.t.Fatal("edgeban did not start")
-		}
-		return strings.Contains(d.Output(), "msg=running")
-	})
+	d.AwaitOutput("msg=running")
 	return d
 }
 

@@ -31,6 +31,9 @@ type Host struct {
 	ns      netns.NsHandle
 	network *Network
 	port    netlink.Link
+	// These lead into the host's own files, if it has any.
+	root  string
+	enter []string
 }
 
 // NewNetwork returns a network without hosts.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"os"
 	"os/exec"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -31,7 +32,7 @@ func Execute(t testing.TB, stdin string, args ...string) Result {
 // Execute runs a command on the host, to its end.
 func (h *Host) Execute(stdin string, args ...string) Result {
 	h.t.Helper()
-	return execute(h.t, h.Do, stdin, args)
+	return execute(h.t, h.Do, stdin, slices.Concat(h.enter, args))
 }
 
 func execute(t testing.TB, within func(func() error) error, stdin string, args []string) Result {
@@ -72,6 +73,7 @@ type Process struct {
 // Start starts a command on the host. Its output is shown if the test fails.
 func (h *Host) Start(args ...string) *Process {
 	h.t.Helper()
+	args = slices.Concat(h.enter, args)
 	p := &Process{t: h.t, command: exec.Command(args[0], args[1:]...), done: make(chan struct{})}
 	p.command.Stdout = p
 	p.command.Stderr = p
@@ -101,6 +103,19 @@ func (p *Process) Output() string {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return p.output.String()
+}
+
+// AwaitOutput waits until the process has printed a text.
+func (p *Process) AwaitOutput(text string) {
+	p.t.Helper()
+	Eventually(p.t, "the process prints "+text, func() bool {
+		running := p.Running()
+		printed := strings.Contains(p.Output(), text)
+		if !printed && !running {
+			p.t.Fatal("the process has ended")
+		}
+		return printed
+	})
 }
 
 // PID is the process's id.
