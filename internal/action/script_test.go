@@ -1,0 +1,82 @@
+package action
+
+import (
+	"net/netip"
+	"os"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/edgeban/edgeban/internal/filter/failregex"
+)
+
+var (
+	noon      = time.Date(2026, 3, 4, 12, 0, 0, 0, time.UTC)
+	sampleBan = Ban{Client: netip.MustParsePrefix("203.0.113.9/32"), Addr: netip.MustParseAddr("203.0.113.9"), Jail: "app", At: noon, Until: noon.Add(time.Hour), Strikes: 3}
+)
+
+func outputOf(t *testing.T, command string, ban Ban) string {
+	t.Helper()
+	path := t.TempDir() + "/output"
+	script, err := Compile("exec >"+path+"\n"+command, nil)
+	if err == nil {
+		err = script.run(t.Context(), ban, time.Minute)
+	}
+	if err != nil {
+		t.Fatalf("%s: %v", command, err)
+	}
+	output, err := os.ReadFile(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return strings.TrimSuffix(string(output), "\n")
+}
+
+func TestTextFromALogArrivesAsItIsWhereverItsTagStands(t *testing.T) {
+	const name = `a  b'; echo 1; ' "; echo 2; " $(echo 3) ` + "`echo 4` * \\ <ip> $HOME"
+	ban := sampleBan
+	ban.Captures = []failregex.Capture{{Name: "user", Text: name}}
+	for _, command := range []string{
+		`printf %s <F-USER>`, `printf %s '<F-USER>'`, `printf %s "<F-USER>"`, `printf %s "$(printf %s <F-USER>)"`, "printf %s \"`printf %s '<F-USER>'`\"",
+		`user=<F-USER>; printf %s "$user"`, "cat <<END\n<F-USER>\nEND", `sh -c 'printf %s "$1"' - <F-USER>`, `sh -c 'printf %s "$EDGEBAN_F_USER"'`,
+	} {
+		if got := outputOf(t, command, ban); got != name {
+			t.Errorf("%s prints %q", command, got)
+		}
+	}
+}
+
+func TestTextFromALogIsRefusedWhereAShellWouldRunIt(t *testing.T) {
+	for _, command := range []string{
+		`<F-USER>`, `eval echo <matches>`, `sudo /bin/bash -ec "echo <matches>"`, `ssh central ban "<F-USER>"`, `echo $((<F-PORT> + 1))`, `echo "$(eval <F-USER>)"`,
+	} {
+		if _, err := Compile(command, nil); err == nil || !strings.Contains(err.Error(), "is text from a log") {
+			t.Errorf("%s: %v", command, err)
+		}
+	}
+}
+
+func TestOwnTags(t *testing.T) {
+	const tags = "echo <ip> <family> <ip-rev> <failures> <time> <bantime> <bancount> <restored> $EDGEBAN_CLIENT"
+	if got := outputOf(t, tags, sampleBan); got != "203.0.113.9 inet4 9.113.0.203. 3 1772625600 3600 1 0 203.0.113.9" {
+		t.Error(got)
+	}
+	ban := Ban{Client: netip.MustParsePrefix("fe80::/64"), Addr: netip.MustParseAddr("fe80::1%;id")}
+	if got := outputOf(t, "echo <ip> <family> $EDGEBAN_CLIENT", ban); got != "fe80::1 inet6 fe80::/64" {
+		t.Error(got)
+	}
+}
+
+func TestNoSecretIsInAnError(t *testing.T) {
+	const token = "0123456789abcdefgh"
+	script, err := Compile("echo pw "+token+" denied >&2; exit 3", []string{"pw"})
+	if err != nil {
+		t.Fatal(err)
+	}
+	if err := script.run(t.Context(), sampleBan, time.Minute); err == nil || err.Error() != "exit status 3: … … denied" {
+		t.Error(err)
+	}
+	if _, err := Compile("cat <<"+token, nil); err == nil || strings.Contains(err.Error(), token) {
+		t.Error(err)
+	}
+}
