@@ -4,8 +4,10 @@ package mail
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
+	"net"
 	"net/mail"
 	"net/netip"
 	"net/url"
@@ -87,7 +89,9 @@ func (s *Server) Send(ctx context.Context, m Message) error {
 	message.Subject(safetext.Escape(m.Subject))
 	message.SetGenHeader("Auto-Submitted", "auto-generated")
 	message.SetBodyString(gomail.TypeTextPlain, m.Body)
-	client, err := gomail.NewClient(s.Host, s.options()...)
+	ctx, hangUp := context.WithCancel(ctx)
+	defer hangUp()
+	client, err := gomail.NewClient(s.Host, append(s.options(), gomail.WithDialContextFunc(s.dialerFor(ctx)))...)
 	if err == nil {
 		err = client.DialAndSendWithContext(ctx, message)
 	}
@@ -97,6 +101,21 @@ func (s *Server) Send(ctx context.Context, m Message) error {
 	return nil
 }
 
+// dialerFor closes its connections when sending ends. The library leaves one open if it cannot log in, and heeds no context once it has dialled.
+func (s *Server) dialerFor(sending context.Context) gomail.DialContextFunc {
+	dial := (&net.Dialer{}).DialContext
+	if s.TLS {
+		dial = (&tls.Dialer{}).DialContext
+	}
+	return func(ctx context.Context, network, address string) (net.Conn, error) {
+		conn, err := dial(ctx, network, address)
+		if err == nil {
+			context.AfterFunc(sending, func() { _ = conn.Close() })
+		}
+		return conn, err
+	}
+}
+
 // options never let a password cross a network in the clear. On loopback they ask for no TLS, since a local server's certificate is seldom valid.
 func (s *Server) options() []gomail.Option {
 	addr, _ := netip.ParseAddr(s.Host)
@@ -104,12 +123,10 @@ func (s *Server) options() []gomail.Option {
 	options := []gomail.Option{gomail.WithPort(s.Port)}
 	authentication := gomail.SMTPAuthAutoDiscover
 	switch {
-	case s.TLS:
-		options = append(options, gomail.WithSSL())
-	case local:
+	case local && !s.TLS:
 		options = append(options, gomail.WithTLSPolicy(gomail.NoTLS))
 		authentication = gomail.SMTPAuthPlainNoEnc
-	case s.User == "":
+	case s.User == "" || s.TLS:
 		options = append(options, gomail.WithTLSPolicy(gomail.TLSOpportunistic))
 	default:
 		options = append(options, gomail.WithTLSPolicy(gomail.TLSMandatory))

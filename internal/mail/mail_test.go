@@ -1,9 +1,13 @@
 package mail_test
 
 import (
+	"crypto/tls"
+	"encoding/pem"
 	"fmt"
 	"net"
+	"net/http/httptest"
 	"net/textproto"
+	"os"
 	"strings"
 	"testing"
 
@@ -57,7 +61,29 @@ func TestAPasswordIsNotSentWithoutTLSToAHostThatMayBeElsewhere(t *testing.T) {
 	}
 }
 
-// offerPlainLogin returns what the client said.
+func TestAPasswordIsSentOverTLSFromTheStart(t *testing.T) {
+	web := httptest.NewTLSServer(nil) // for its certificate
+	web.Close()
+	trusted := t.TempDir() + "/ca.pem"
+	if err := os.WriteFile(trusted, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: web.Certificate().Raw}), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	t.Setenv("SSL_CERT_FILE", trusted)
+	listener, err := tls.Listen("tcp", "127.0.0.1:0", web.TLS)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer listener.Close()
+	heard := make(chan string, 1)
+	go func() { heard <- offerPlainLogin(listener) }()
+	server := mail.Server{Host: "127.0.0.1", Port: listener.Addr().(*net.TCPAddr).Port, TLS: true, User: "ann", Password: "s3cr3t"}
+	err = server.Send(t.Context(), mail.Message{From: "a@x.example", To: []string{"b@x.example"}})
+	if commands := <-heard; !strings.Contains(commands, "AUTH PLAIN") {
+		t.Errorf("the server heard %q, and Send says %v", commands, err)
+	}
+}
+
+// offerPlainLogin lets nobody in. Once the client has hung up, it returns what the client said.
 func offerPlainLogin(listener net.Listener) (heard string) {
 	conn, err := listener.Accept()
 	if err != nil {
