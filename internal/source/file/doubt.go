@@ -24,6 +24,8 @@ const (
 	slack = 2 * time.Second
 	// A rewrite is taken to be over after rewritePause if its lines have no date, and after rewriteTime in any case.
 	rewritePause, rewriteTime = 2 * time.Second, time.Minute
+	// kernelTick is how far a file's time can lag behind the clock by which its lines were stamped.
+	kernelTick = 10 * time.Millisecond
 	// linesToDate is how many lines may lack a date before the file counts as undated.
 	linesToDate = 20
 	// zoneStep is what the offsets of all time zones are multiples of.
@@ -35,7 +37,10 @@ type datedLine struct {
 	text []byte
 }
 
-func secondAfter(t time.Time) time.Time { return t.Truncate(time.Second).Add(time.Second).UTC() }
+// secondAfter takes the time of a write, and is later than the stamps of its lines.
+func secondAfter(t time.Time) time.Time {
+	return t.Add(kernelTick).Truncate(time.Second).Add(time.Second).UTC()
+}
 
 // doubtLocked judges a file that was not at path when it was last looked at.
 func (t *Tailer) doubtLocked(path string, lastLook time.Time) (_ Doubt, newFrom time.Time) {

@@ -271,6 +271,23 @@ func TestAnEditInTheSecondOfItsLinesCountsNoneTwice(t *testing.T) {
 	}
 }
 
+func TestAnEditCountsNoLineTwiceIfTheFilesTimeLagsIntoTheSecondBefore(t *testing.T) {
+	inRig(t, func(r *rig) {
+		lagging := time.Now().Add(-4 * time.Millisecond)
+		lag := func() { must(t, os.Chtimes(r.path("access.log"), lagging, lagging)) }
+		r.stop()
+		lag()
+		r.start()
+		before := r.log(60)
+		lag()
+		r.look()
+		r.put("access.log", strings.ReplaceAll(r.text("access.log"), "\n", " edited\n"), true)
+		lag()
+		r.wait(5 * time.Second)
+		r.wantRead(before)
+	})
+}
+
 func TestRotationLosesNothingWhateverTheZone(t *testing.T) {
 	for _, offBy := range []time.Duration{0, 5 * time.Hour, -5 * time.Hour} {
 		inRig(t, func(r *rig) {
