@@ -74,8 +74,8 @@ func TestSyslogTakesUDPOnlyFromListedSenders(t *testing.T) {
 	d.AwaitBanned(abuserAddr)
 }
 
-func TestNginxIsReadFromTheJournalOnceItsUserIsNamed(t *testing.T) {
-	network, edge := newEdge(t)
+func TestAServiceIsReadFromTheJournalOnceItsUserIsNamed(t *testing.T) {
+	_, edge := newEdge(t)
 	edge = edge.WithOwnFiles()
 	jails := "[DEFAULT]\nnginx_access_log = journal:SYSLOG_IDENTIFIER=nginx\n[nginx-429]\nlogpath = %(nginx_access_log)s\n"
 	d := edge.Install(lab.Files{"jail.local": jails}).Start()
@@ -90,14 +90,33 @@ func TestNginxIsReadFromTheJournalOnceItsUserIsNamed(t *testing.T) {
 	d.Configure(lab.Files{"jail.local": strings.Replace(jails, "=nginx", "=nginx _UID=33", 1)})
 	d.Run("reload")
 	edge.Execute(lab.AccessLines(30, bystanderAddr, 429), "setpriv", "--reuid=www-data", "--clear-groups", "systemd-cat", "-t", "nginx")
-	edge.Shell("mkdir /var/lib/nginx /var/log/nginx")
-	edge.Nginx(d.Dir, lab.NginxOptions{HTTP: "access_log syslog:server=unix:/dev/log;" + limitedSite})
 	asWorker(thirdAddr)
 	d.AwaitBanned(thirdAddr)
-	d.Configure(lab.Files{"jail.local": jails})
-	d.Run("reload")
-	network.Client(abuserAddr).Flood(60, site4+"/limited.html")
-	d.AwaitBanned(thirdAddr, abuserAddr)
+}
+
+func TestInitSetsUpWhatNginxSendsToTheJournal(t *testing.T) {
+	for _, options := range []string{"tag=shop", "nohostname"} {
+		t.Run(options, func(t *testing.T) {
+			network, edge := newEdge(t)
+			edge = edge.WithOwnFiles()
+			edge.Journald()
+			edge.Shell("mkdir /var/lib/nginx /var/log/nginx /run/systemd/system")
+			d := edge.Install(nil)
+			lab.Must(t, os.Remove(d.Path("etc/jail.d/00-lab.conf")))
+			logs := "access_log syslog:server=unix:/dev/log," + options + "; error_log syslog:server=unix:/dev/log," + options + ";"
+			nginx := edge.Nginx(d.Dir, lab.NginxOptions{HTTP: logs + limitedSite})
+			lab.Write(t, d.Path("dump"), edge.Run("nginx", "-e", "stderr", "-T", "-c", nginx.Dir+"/nginx.conf"))
+			d.Run("init", d.Path("dump"))
+			// This nginx runs in no unit.
+			edge.Shell("sed -i s/_SYSTEMD_UNIT=nginx.service/_COMM=nginx/ " + d.Path("etc/*.d/00-nginx.conf"))
+			d.Start()
+			network.Client("203.0.113.66").Flood(40, site4+plantedPath())
+			network.Client(abuserAddr).Flood(40, site4+"/limited.html")
+			network.Client(thirdAddr).Flood(40, site4+"/default-status")
+			d.AwaitBanned(abuserAddr, thirdAddr)
+			equal(t, "problems", fmt.Sprint(d.Status().Problems), "[]")
+		})
+	}
 }
 
 // wrap writes lines as a container runtime does, in pieces of a few bytes.

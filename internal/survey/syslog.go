@@ -15,15 +15,15 @@ import (
 // ownSocket is where the unit lets edgeban listen.
 const ownSocket = "unix:/run/edgeban/nginx.sock"
 
-var (
-	systemSocket = regexp.MustCompile(`[:,]server=unix:/dev/log(,|$)`)
-	tagParameter = regexp.MustCompile(`[:,]tag=(\w+)`)
-)
+// inJournal names no SYSLOG_IDENTIFIER, since journald finds none behind the host name that nginx sends.
+const inJournal = source.JournalPrefix + "_SYSTEMD_UNIT=nginx.service _TRANSPORT=syslog"
+
+var systemSocket = regexp.MustCompile(`[:,]server=unix:/dev/log(,|$)`)
 
 // syslogPattern returns the logpath by which edgeban gets what nginx sends to syslog, or nothing. It takes no address that another program uses.
 func (s *Survey) syslogPattern(d *nginxconf.Directive) string {
 	if systemSocket.MatchString(d.Arg(0)) {
-		return s.journalPattern(d)
+		return s.journalPattern()
 	}
 	pattern, err := syslog.ParsePattern(d.Arg(0))
 	if err != nil {
@@ -50,16 +50,11 @@ func addressOf(pattern string) netip.AddrPort {
 	return address
 }
 
-func (s *Survey) journalPattern(d *nginxconf.Directive) string {
-	tag := "nginx"
-	if m := tagParameter.FindStringSubmatch(d.Arg(0)); m != nil {
-		tag = m[1]
-	}
-	pattern := source.JournalPrefix + "_SYSTEMD_UNIT=nginx.service SYSLOG_IDENTIFIER=" + tag
-	if _, err := os.Stat("/run/systemd/system"); err != nil && !slices.Contains(s.patterns, pattern) {
+func (s *Survey) journalPattern() string {
+	if _, err := os.Stat("/run/systemd/system"); err != nil && !slices.Contains(s.patterns, inJournal) {
 		return ""
 	}
-	return pattern
+	return inJournal
 }
 
 // IsFile is false of a log that edgeban gets by syslog or from the journal.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -47,11 +48,25 @@ func (e entry) appendLine(lines []byte) []byte {
 	if e["_TRANSPORT"] == "stdout" {
 		stream = "stderr"
 	}
-	tag := asOneWord.Replace(string(cmp.Or(e["SYSLOG_IDENTIFIER"], e["_COMM"], "-")))
+	program, message := e.programAndMessage()
+	tag := asOneWord.Replace(program)
 	if e["_PID"] != "" {
 		tag += "[" + string(e["_PID"]) + "]"
 	}
 	host := asOneWord.Replace(string(cmp.Or(e["_HOSTNAME"], "-")))
 	lines = e.time().AppendFormat(lines, time.RFC3339Nano)
-	return fmt.Appendf(lines, " %s %s %s: %s\n", stream, host, tag, strings.ReplaceAll(string(e["MESSAGE"]), "\n", `\n`))
+	return fmt.Appendf(lines, " %s %s %s: %s\n", stream, host, tag, strings.ReplaceAll(message, "\n", `\n`))
+}
+
+// hostAndTag is what journald leaves in a message of syslog's that names its host, as nginx's do.
+var hostAndTag = regexp.MustCompile(`^\S+ (\w+): `)
+
+func (e entry) programAndMessage() (program, message string) {
+	message = string(e["MESSAGE"])
+	if e["SYSLOG_IDENTIFIER"] == "" && e["_TRANSPORT"] == "syslog" {
+		if header := hostAndTag.FindStringSubmatch(message); header != nil {
+			return header[1], message[len(header[0]):]
+		}
+	}
+	return string(cmp.Or(e["SYSLOG_IDENTIFIER"], e["_COMM"], "-")), message
 }

@@ -8,14 +8,14 @@ import (
 
 func TestAJournalmatchAsPeopleWriteIt(t *testing.T) {
 	for text, want := range map[string]string{
-		"_SYSTEMD_UNIT=sshd.service + _COMM=sshd":  "journal:_SYSTEMD_UNIT=sshd.service + _COMM=sshd",
+		"_SYSTEMD_UNIT=sshd.service + _COMM=sshd":    "journal:_SYSTEMD_UNIT=sshd.service + _COMM=sshd",
 		" _systemd_unit=a.service,  _UID=0\r\n\nA=b": "journal:_SYSTEMD_UNIT=a.service _UID=0 + A=b",
-		`A='b c' journalpath="/var/x y"`:            `journal:journalpath="/var/x y" A="b c"`,
-		"":                                          "journal:",
-		"sshd.service":                              "is no match",
-		"--vacuum-size=1":                           "is no match",
-		"A=":                                        "is no match",
-		`A="b`:                                      "",
+		`A='b c' journalpath="/var/x y"`:             `journal:journalpath="/var/x y" A="b c"`,
+		"":                                           "journal:",
+		"sshd.service":                               "is no match",
+		"--vacuum-size=1":                            "is no match",
+		"A=":                                         "is no match",
+		`A="b`:                                       "",
 	} {
 		got, err := ParsePattern(text)
 		if wantsError := !strings.HasPrefix(want, "journal:"); wantsError != (err != nil) || wantsError && !strings.Contains(err.Error(), want) || !wantsError && got != want {
@@ -75,6 +75,7 @@ func TestOnlyWhatTheJournalVouchesForIsBelieved(t *testing.T) {
 func TestAnEntryIsOneLineWhateverItHolds(t *testing.T) {
 	for fields, want := range map[string]string{
 		`"MESSAGE":"a\nb","SYSLOG_IDENTIFIER":"x sshd[1]:\n","_PID":"7"`:  `stdout - x_sshd[1]__[7]: a\nb`,
+		`"MESSAGE":"web shop: a b: c","_TRANSPORT":"syslog"`:              "stdout - shop: a b: c",
 		`"MESSAGE":[97,255],"_COMM":"app","_TRANSPORT":"stdout"`:          "stderr - app: a\xff",
 		`"MESSAGE":["first",[98]],"_HOSTNAME":"web","_COMM":null,"A":[ ]`: "stdout web -: first",
 	} {
