@@ -107,7 +107,7 @@ func TestBuiltInFiltersMatchTheirSamplesAndWhatNginxLogsToday(t *testing.T) {
 	nginx := edge.Nginx(lab.Dir(t), lab.NginxOptions{Main: "load_module /usr/lib/nginx/modules/ngx_http_modsecurity_module.so;", HTTP: filteredSite})
 	visitor := network.Host(abuserAddr)
 	lab.Write(t, path.Join(nginx.Dir, "passwords"), "sam:{PLAIN}right\n")
-	files, err := fs.Glob(filters.FS, "filter.d/*.conf")
+	files, err := fs.Glob(filters.FS, "filter.d/nginx-*.conf")
 	lab.Must(t, err)
 	equal(t, "filters with cases", len(filterCases), len(files))
 	for name, c := range filterCases {

@@ -160,11 +160,12 @@ func TestFail2bansFiltersOnItsOwnSamples(t *testing.T) {
 			}
 		}
 	}
+	named := strings.Join(slices.Compact(withNames), ", ")
 	figures := fmt.Sprintf("All %d filters", filters)
 	share := fmt.Sprintf("%d of the %d samples", byName, total)
-	t.Log(figures, "run, and a host name stands in", share, slices.Compact(withNames))
+	t.Log(figures, "run, and a host name stands in", share, "of", named)
 	if *fail2banRoot == "" {
 		manual := strings.Join(strings.Fields(lab.Read(t, "../docs/fail2ban.md")), " ")
-		contains(t, manual, figures, share, strings.Join(slices.Compact(withNames), ", "))
+		contains(t, manual, figures, share, named)
 	}
 }

@@ -32,7 +32,7 @@ func TestTheDaemonWorksAsTheUnitsUserAndItsWatchdogSeesAStuckPipeline(t *testing
 	network, edge := newEdge(t)
 	const user, adm = 61234, 4
 	d := edge.Install(nil)
-	contains(t, lab.Read(t, unitFile), "\nSupplementaryGroups=adm\nAmbientCapabilities=CAP_NET_ADMIN\nCapabilityBoundingSet=CAP_NET_ADMIN\n")
+	contains(t, lab.Read(t, unitFile), "\nSupplementaryGroups=adm systemd-journal\nAmbientCapabilities=CAP_NET_ADMIN\nCapabilityBoundingSet=CAP_NET_ADMIN\n")
 	lab.Must(t, os.Chown(d.Dir, user, user))
 	lab.Must(t, os.Chown(d.Path("access.log"), 0, adm))
 	lab.Must(t, os.Chmod(d.Path("access.log"), 0o640))

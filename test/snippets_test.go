@@ -209,7 +209,7 @@ func TestInitSaysEachThingOnceAndNothingOfItsOwnSnippets(t *testing.T) {
 	for _, once := range []string{"limit_req_status 429;", "answers with return"} {
 		equal(t, once+" in\n"+advice, strings.Count(advice, once), 1)
 	}
-	equal(t, "lines of advice in\n"+advice, strings.Count(advice, "\n"), 7)
+	equal(t, "lines of advice in\n"+advice, strings.Count(advice, "\n"), 8)
 	equal(t, "a snippet is named in\n"+advice, strings.Contains(advice, h.snippets), false)
 }
 

@@ -16,9 +16,9 @@ import (
 
 func TestServers(t *testing.T) {
 	for text, want := range map[string]mail.Server{
-		"smtp://localhost/":        {Host: "localhost", Port: 25},
+		"smtp://localhost/":         {Host: "localhost", Port: 25},
 		"SMTP://a%40b:p%2Fw@mx\r\n": {Host: "mx", Port: 587, User: "a@b", Password: "p/w"},
-		"smtps://[::1]":            {Host: "::1", Port: 465, TLS: true},
+		"smtps://[::1]":             {Host: "::1", Port: 465, TLS: true},
 	} {
 		if got, err := mail.ParseServer(text); err != nil || *got != want {
 			t.Errorf("%q gives %+v and %v", text, got, err)

@@ -44,7 +44,7 @@ func Try(j *jail.Settings, settings pipeline.Settings, policy client.Policy, inp
 	for number := 0; ; {
 		batch, err := input.Next()
 		if number == 0 {
-			t.unwrapper.Kind = wrapperOf(settings, input.Name, batch.Data)
+			t.unwrapper.Kind = wrapperOf(settings, input.Name, batch.Data, j.Wrapper)
 		}
 		if t.unwrapper.Kind == wrapper.None {
 			t.decideKind(batch.Data)

@@ -9,8 +9,9 @@ import (
 	"github.com/edgeban/edgeban/internal/pipeline"
 )
 
-// wrapperOf finds the wrapper of an input. Since that stands in for every log, it has the one of any of them that fits its first line.
-func wrapperOf(settings pipeline.Settings, name string, text []byte) wrapper.Kind {
+// wrapperOf finds the wrapper of an input. Since that stands in for every log, it has the one of any of them that fits its first line,
+// or else one of the further kinds.
+func wrapperOf(settings pipeline.Settings, name string, text []byte, further ...wrapper.Kind) wrapper.Kind {
 	candidates := []wrapper.Kind{settings.WrapperOf(name, nil)}
 	for _, pattern := range settings.Patterns() {
 		candidates = append(candidates, settings.WrapperOf(pattern, []string{pattern}))
@@ -18,6 +19,7 @@ func wrapperOf(settings pipeline.Settings, name string, text []byte) wrapper.Kin
 	for _, log := range settings.Logs {
 		candidates = append(candidates, log.Wrapper)
 	}
+	candidates = append(candidates, further...)
 	first, _ := nginxlog.CutLine(bytes.TrimSpace(text))
 	if i := slices.IndexFunc(candidates, func(kind wrapper.Kind) bool { return kind.Fits(first) }); i >= 0 {
 		return candidates[i]

@@ -42,7 +42,7 @@ func fallbacksIn(dir string) map[string]string {
 var (
 	// idleKeys change nothing here: they are for actions, or ask for what edgeban always or never does.
 	idleKeys = strings.Fields(`usedns ignoreself ignorecache maxmatches logtype mode protocol chain blocktype returntype
-		destemail sender sendername mta fail2ban_agent cfemail cfapikey cfuser cftoken`)
+		destemail sender sendername mta fail2ban_agent cfemail cfapikey cfuser cftoken fail2ban_confpath`)
 )
 
 // isVariable tells a key that is there to be referred to from one that is mistyped.

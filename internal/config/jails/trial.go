@@ -8,6 +8,8 @@ import (
 	"github.com/edgeban/edgeban/internal/ini"
 	"github.com/edgeban/edgeban/internal/jail"
 	"github.com/edgeban/edgeban/internal/parse/nginxlog"
+	"github.com/edgeban/edgeban/internal/parse/wrapper"
+	"github.com/edgeban/edgeban/internal/source"
 )
 
 // Trial puts a filter, by its name or path and with any options in brackets, in a jail of its own.
@@ -25,9 +27,17 @@ func Trial(dir string, all []*jail.Settings, name string) (*jail.Settings, error
 	if named.Options == nil && strings.EqualFold(trial.FilterName, name) {
 		named.Options = trial.FilterOptions
 	}
+	isJournal := func(log string) bool { return strings.HasPrefix(log, source.JournalPrefix) }
+	wants := filterWants{journal: named.Options["logtype"] == "journal"}
+	if strings.EqualFold(trial.FilterName, named.Name) && slices.ContainsFunc(trial.Logs, isJournal) {
+		wants.journal = true
+	}
+	if wants.journal { // journalctl prints its entries as syslog does
+		trial.Wrapper = wrapper.Syslog
+	}
 	l := &reader.Loader{Dir: dir}
 	var found *filterReader
-	trial.Filter, found = readFilter(l, named, ini.Position{File: dir}, filterWants{})
+	trial.Filter, found = readFilter(l, named, ini.Position{File: dir}, wants)
 	trial.ReadsErrors = true
 	l.Mistakes = append(l.Mistakes, found.unsupported...)
 	return &trial, l.Err()

@@ -78,7 +78,9 @@ func TestPiecesOfTwoStreamsAreJoinedApart(t *testing.T) {
 func TestTheRestOfABrokenLineIsNoLine(t *testing.T) {
 	for _, kind := range []wrapper.Kind{wrapper.Docker, wrapper.CRI} {
 		u := wrapper.Unwrapper{Kind: kind}
-		unwrap := func(text string, last bool) error { return u.Unwrap(piece(kind, "stdout", text, last), &wrapper.Line{}) }
+		unwrap := func(text string, last bool) error {
+			return u.Unwrap(piece(kind, "stdout", text, last), &wrapper.Line{})
+		}
 		got := []error{unwrap(strings.Repeat("a", source.MaxLine), false), unwrap("a", false), unwrap("forged", true), unwrap("whole", true)}
 		u.NoteLoss()
 		got = append(got, unwrap("forged", true), unwrap("whole", true))
