@@ -13,29 +13,30 @@ import (
 
 // sshdVisits is what OpenSSH 9 logs of the connections that a public host gets. Each has one failed login at most.
 var sshdVisits = []struct {
-	share    int
-	fails    bool
+	share int
+	// strikes are those of fail2ban's filter, which counts an unknown user apart from the password.
+	strikes  int
 	messages []string
 }{
-	{40, true, []string{
+	{40, 2, []string{
 		"Invalid user admin from ADDR port PORT", "pam_unix(sshd:auth): check pass; user unknown",
 		"pam_unix(sshd:auth): authentication failure; logname= uid=0 euid=0 tty=ssh ruser= rhost=ADDR ",
 		"Failed password for invalid user admin from ADDR port PORT ssh2", "Connection closed by invalid user admin ADDR port PORT [preauth]",
 	}},
-	{40, true, []string{
+	{40, 1, []string{
 		"pam_unix(sshd:auth): authentication failure; logname= uid=0 euid=0 tty=ssh ruser= rhost=ADDR  user=root", "Failed password for root from ADDR port PORT ssh2",
 		"Received disconnect from ADDR port PORT:11: Bye Bye [preauth]", "Disconnected from authenticating user root ADDR port PORT [preauth]",
 	}},
-	{15, false, []string{"error: kex_exchange_identification: Connection closed by remote host", "Connection closed by ADDR port PORT"}},
-	{5, false, []string{
+	{15, 0, []string{"error: kex_exchange_identification: Connection closed by remote host", "Connection closed by ADDR port PORT"}},
+	{5, 0, []string{
 		"Accepted publickey for ann from ADDR port PORT ssh2: ED25519 SHA256:5rB1xGx0q8mQ0Zb3m1Yw7kP2uVn4cJd9sTe6hLa8fWo", "pam_unix(sshd:session): session opened for user ann(uid=1000) by (uid=0)",
 		"Received disconnect from ADDR port PORT:11: disconnected by user", "Disconnected from user ann ADDR port PORT", "pam_unix(sshd:session): session closed for user ann",
 	}},
 }
 
 type sshdLog struct {
-	path            string
-	lines, failures int
+	path                     string
+	lines, failures, strikes int
 }
 
 // writeSSHDLog makes an auth.log of the last hour.
@@ -56,9 +57,8 @@ func writeSSHDLog(b *testing.B, connections int) sshdLog {
 			fmt.Fprintf(&text, "%s edge sshd[%d]: %s\n", stamp, 1000+i, fill.Replace(message))
 		}
 		log.lines += len(visits[0].messages)
-		if visits[0].fails {
-			log.failures++
-		}
+		log.strikes += visits[0].strikes
+		log.failures += min(visits[0].strikes, 1)
 	}
 	lab.Write(b, log.path, text.String())
 	return log
@@ -79,7 +79,7 @@ func BenchmarkSSHD(b *testing.B) {
 	r := newResults(b)
 	for b.Loop() {
 		r.add("built-in-µs", own(builtIn, long.failures))
-		r.add("failregex-µs", own(copied, long.failures))
+		r.add("failregex-µs", own(copied, long.strikes))
 		r.add("fail2ban-µs", (theirs(short)-theirs(empty))*1e6/float64(short.lines))
 	}
 	r.report()

@@ -54,11 +54,12 @@ func (r *Regexp) find(text []byte) ([]int, error) { return r.FindSubmatchIndex(t
 // A backtracker runs what Go's regexp cannot. A line can make it take any time, up to the limit.
 type backtracker struct{ compiled *regexp2.Regexp }
 
-// compile takes Go's regexp wherever that serves.
-func compile(pattern string) (engine, prefilter, error) {
+// compile takes Go's regexp wherever that serves. The tree matches all that the pattern does, and maybe more.
+func compile(pattern string) (engine, *syntax.Regexp, error) {
 	plain, err := CompilePlain(pattern)
 	if err == nil {
-		return plain, plain.prefilter, nil
+		tree, err := syntax.Parse(plain.String(), syntax.Perl)
+		return plain, tree, err
 	}
 	if !errors.As(err, new(Unsupported)) {
 		return nil, nil, err
@@ -73,9 +74,9 @@ func compile(pattern string) (engine, prefilter, error) {
 	compiled.MatchTimeout = TimeLimit
 	tree, err := syntax.Parse(loosen(pattern), syntax.Perl)
 	if err != nil { // as with the flag x, under which a space means nothing
-		return backtracker{compiled}, nil, nil
+		tree = &syntax.Regexp{Op: syntax.OpEmptyMatch}
 	}
-	return backtracker{compiled}, newPrefilter(tree), nil
+	return backtracker{compiled}, tree, nil
 }
 
 func (b backtracker) SubexpNames() []string { return b.compiled.GetGroupNames() }

@@ -29,7 +29,9 @@ type Filter struct {
 	dates          []datePattern
 	// ownDates is true once a datepattern was given, and unbounded if one may cut within a word.
 	ownDates, unbounded bool
-	lastCut             atomic.Pointer[cut]
+	// unusualDates is true if one is more than a choice of where the usual dates are sought.
+	unusualDates bool
+	lastCut      atomic.Pointer[cut]
 }
 
 // New returns a filter that matches nothing yet.
@@ -80,6 +82,7 @@ func (f *Filter) addDates(pattern string) error {
 		f.dates = nil
 		f.ownDates = true
 	}
+	f.unusualDates = f.unusualDates || strings.TrimSpace(pattern) != lineStart
 	dates, err := compileDates(pattern)
 	f.dates = append(f.dates, dates...)
 	f.unbounded = f.unbounded || len(dates) > 0 && !dates[0].bounded

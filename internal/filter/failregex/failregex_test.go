@@ -181,3 +181,20 @@ func FuzzThePrefilterPassesAllThatAPatternMatches(f *testing.F) {
 		}
 	})
 }
+
+func FuzzALineHasTheSameDateWhateverCameBefore(f *testing.F) {
+	f.Add("Dec 29 03:00:00 web x 192.0.2.1", "Dec 29 03:00:00 web y 192.0.2.1")
+	f.Add("Dec 29 03:00:00 20 x", "Dec 29 03:00:00 2025 x")
+	f.Add("2026-12-29 03:00:00  web x", "2026-12-29 03:00:00  +0100 x")
+	f.Add("03:00:00 web x", "03:00:00 web 2026-12-29 04:00:00")
+	now := time.Date(2026, 12, 30, 0, 0, 0, 0, time.UTC)
+	filter := failregex.New()
+	f.Fuzz(func(t *testing.T, before, line string) {
+		reader := filter.NewReader()
+		reader.Match([]byte(before), failregex.Stamp{})
+		got, want := reader.Match([]byte(line), failregex.Stamp{}).Stamp, filter.FindStamp([]byte(line))
+		if got.To != want.To || !got.Time(time.UTC, now).Equal(want.Time(time.UTC, now)) {
+			t.Fatalf("%q after %q has the date %+v, and by itself %+v", line, before, got, want)
+		}
+	})
+}

@@ -7,6 +7,7 @@ import (
 	"regexp/syntax"
 	"slices"
 	"strings"
+	"unicode/utf8"
 )
 
 // A prefilter rules a text out unless it holds one word of each choice. Words are runs of letters and
@@ -93,4 +94,20 @@ func (p prefilter) admits(text []byte) bool {
 		}
 	}
 	return true
+}
+
+// beginningOf returns the literal that follows a pattern's ^, if any. It rules a text out sooner than a search for words.
+func beginningOf(tree *syntax.Regexp) []byte {
+	if tree.Op != syntax.OpConcat || tree.Sub[0].Op != syntax.OpBeginText {
+		return nil
+	}
+	next := tree.Sub[1]
+	for next.Op == syntax.OpCapture || next.Op == syntax.OpConcat {
+		next = next.Sub[0]
+	}
+	// The replacement character also matches bytes that are no UTF-8.
+	if next.Op != syntax.OpLiteral || next.Flags&syntax.FoldCase != 0 || slices.Contains(next.Rune, utf8.RuneError) {
+		return nil
+	}
+	return []byte(string(next.Rune))
 }

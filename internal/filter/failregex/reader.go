@@ -1,10 +1,10 @@
 package failregex
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"net/netip"
-	"slices"
 	"time"
 )
 
@@ -13,8 +13,12 @@ type Reader struct {
 	filter      *Filter
 	connections connections
 	window      window
+	// undated is the current line without its date.
+	undated []byte
 	// lastStamp dates the further lines of an entry that has several.
 	lastStamp Stamp
+	// lead is how the line of lastStamp began, if that settles the date.
+	lead []byte
 	// began is when the current line first met a pattern that backtracks.
 	began time.Time
 }
@@ -51,13 +55,29 @@ var (
 
 // Match takes the place of the date from a caller that knows it, and then finds only what to cut.
 func (r *Reader) Match(line []byte, known Stamp) Match {
-	stamp := r.filter.stamp(line, known)
-	m := r.MatchUndated(slices.Concat(line[:stamp.From], line[stamp.To:]))
+	stamp := r.stampOf(line, known)
+	r.undated = append(append(r.undated[:0], line[:stamp.From]...), line[stamp.To:]...)
+	m := r.MatchUndated(r.undated)
 	if stamp.From < stamp.To || r.filter.maxLines == 1 {
 		r.lastStamp = stamp
 	}
 	m.Stamp = r.lastStamp
 	return m
+}
+
+// stampOf spares the lines of one second the search. No usual date depends on more than the word behind it.
+func (r *Reader) stampOf(line []byte, known Stamp) Stamp {
+	if known.To == 0 && len(r.lead) > 0 && bytes.HasPrefix(line, r.lead) {
+		return r.lastStamp
+	}
+	r.lead = r.lead[:0]
+	stamp := r.filter.stamp(line, known)
+	if known.To == 0 && stamp.From == 0 && stamp.To > 0 && !r.filter.unusualDates {
+		if _, rest, found := bytes.Cut(bytes.TrimLeft(line[stamp.To:], " "), []byte(" ")); found {
+			r.lead = append(r.lead, line[:len(line)-len(rest)]...)
+		}
+	}
+	return stamp
 }
 
 // MatchUndated takes a line from which no date is to be cut.
@@ -85,6 +105,9 @@ func (r *Reader) search(whole []byte) (found finding, _ error) {
 			return found, cmp.Or(err, errNoPrefix)
 		}
 		if from, to, has := first(f.prefix.contents, groups); has && from < to {
+			if f.prefix.contentEndsLine {
+				to = len(whole)
+			}
 			content = whole[from:to]
 		}
 		f.prefix.read(whole, groups, f.KeepCaptures, &found)
@@ -116,7 +139,7 @@ func (r *Reader) checkIgnored(whole, content []byte) error {
 
 func (r *Reader) firstMatch(patterns []*tagged, text []byte) (*tagged, []int, error) {
 	for _, t := range patterns {
-		if !t.prefilter.admits(text) {
+		if !bytes.HasPrefix(text, t.beginning) || !t.prefilter.admits(text) {
 			continue
 		}
 		groups, err := r.find(t, text)

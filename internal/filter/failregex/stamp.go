@@ -1,6 +1,7 @@
 package failregex
 
 import (
+	"bytes"
 	"cmp"
 	"slices"
 	"strconv"
@@ -39,19 +40,26 @@ func findStamp(patterns []datePattern, line []byte) Stamp {
 	if best == nil {
 		return Stamp{}
 	}
-	s, meridiem := Stamp{From: best[2], To: best[3]}, ""
+	return readStamp(line, best, names)
+}
+
+func readStamp(line []byte, match []int, names []string) Stamp {
+	s := Stamp{From: match[2], To: match[3]}
+	var meridiem []byte
 	for i, name := range names {
-		if best[2*i] < 0 {
-			continue
-		}
-		if text := string(line[best[2*i]:best[2*i+1]]); name == "p" {
-			meridiem = strings.ToLower(text)
-		} else {
-			s.set(name, text)
+		switch {
+		case name == "" || match[2*i] < 0:
+		case name == "p":
+			meridiem = line[match[2*i]:match[2*i+1]]
+		default:
+			s.set(name, string(line[match[2*i]:match[2*i+1]]))
 		}
 	}
-	if meridiem != "" {
-		s.hour = s.hour%12 + map[string]int{"pm": 12}[meridiem]
+	if len(meridiem) > 0 {
+		s.hour %= 12
+	}
+	if bytes.EqualFold(meridiem, []byte("pm")) {
+		s.hour += 12
 	}
 	return s
 }
@@ -64,7 +72,21 @@ func withinWord(line []byte, at int) bool {
 var months = strings.Fields("jan feb mar apr may jun jul aug sep oct nov dec")
 
 func (s *Stamp) set(name, text string) {
-	n, _ := strconv.Atoi(strings.TrimSpace(text))
+	switch name {
+	case "b":
+		s.month = slices.IndexFunc(months, func(month string) bool { return strings.EqualFold(month, text) }) + 1
+	case "tai":
+		seconds, _ := strconv.ParseInt(text, 16, 64)
+		s.exact = time.Unix(seconds, 0)
+	case "z":
+		s.zone = parseOffset(strings.Clone(text))
+	default:
+		n, _ := strconv.Atoi(strings.TrimSpace(text))
+		s.setNumber(name, n)
+	}
+}
+
+func (s *Stamp) setNumber(name string, n int) {
 	switch name {
 	case "Y":
 		s.year = n
@@ -72,8 +94,6 @@ func (s *Stamp) set(name, text string) {
 		s.year = 2000 + n
 	case "m":
 		s.month = n
-	case "b":
-		s.month = slices.Index(months, strings.ToLower(text)) + 1
 	case "d":
 		s.day = n
 	case "H":
@@ -84,11 +104,6 @@ func (s *Stamp) set(name, text string) {
 		s.second = n
 	case "epoch":
 		s.exact = time.Unix(int64(n), 0)
-	case "tai":
-		seconds, _ := strconv.ParseInt(text, 16, 64)
-		s.exact = time.Unix(seconds, 0)
-	case "z":
-		s.zone = parseOffset(text)
 	}
 }
 

@@ -2,6 +2,7 @@ package failregex
 
 import (
 	"regexp"
+	"regexp/syntax"
 	"strings"
 )
 
@@ -32,25 +33,39 @@ func IsTag(name string) bool { return tags[name] != "" || strings.HasPrefix(name
 // A tagged is a pattern with fail2ban's tags, and the groups that they became.
 type tagged struct {
 	engine
-	prefilter  prefilter
+	prefilter prefilter
+	// beginning is what every text that matches starts with.
+	beginning  []byte
 	source     string
 	backtracks bool
+	// contentEndsLine is true if the engine finds only where the content starts.
+	contentEndsLine bool
 
 	addrs, names, lengths, contents, skips []int
 	connections, users, otherUsers         []int
 	excusing, gaining, forgetting          []int
 }
 
+// Most prefregexes end in wholeContent. It is enough to find where that starts, which spares the engine most of the line.
+const wholeContent, contentStart = `<F-CONTENT>.+</F-CONTENT>$`, `<F-CONTENT>.</F-CONTENT>`
+
 func compileTagged(source string, severalLines bool) (t *tagged, err error) {
-	pattern := tagPattern.ReplaceAllStringFunc(source, expandTag)
-	if severalLines {
-		pattern = "(?m)" + pattern
-	}
 	t = &tagged{source: source}
-	t.engine, t.prefilter, err = compile(pattern)
+	pattern := source
+	if severalLines {
+		pattern = "(?m)" + source
+	} else if head, ends := strings.CutSuffix(source, wholeContent); ends && !strings.Contains(head, "CONTENT") {
+		pattern = head + contentStart
+		t.contentEndsLine = true
+	}
+	pattern = tagPattern.ReplaceAllStringFunc(pattern, expandTag)
+	var tree *syntax.Regexp
+	t.engine, tree, err = compile(pattern)
 	if err != nil {
 		return nil, err
 	}
+	t.prefilter = newPrefilter(tree)
+	t.beginning = beginningOf(tree)
 	_, t.backtracks = t.engine.(backtracker)
 	var ids []int
 	groups := map[string]*[]int{
