@@ -65,7 +65,7 @@ func (m *patternMatcher) mayMatch(event *parse.Event) bool {
 
 func (m *patternMatcher) Match(event *parse.Event, found *Match) bool {
 	m.whyNot = ""
-	if !m.mayMatch(event) {
+	if !m.reader.MayMatch(m.textOf(event)) {
 		return false
 	}
 	result := m.run(event)

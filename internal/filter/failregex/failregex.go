@@ -107,12 +107,17 @@ func (f *Filter) FollowsConnections() bool {
 }
 
 // MayMatch is a quick test that every line passes which a Reader must see.
-func (f *Filter) MayMatch(line []byte) bool {
-	if f.unbounded || f.maxLines > 1 {
-		return true
+func (f *Filter) MayMatch(line []byte) bool { return f.firstAdmitting(f.fails, line) >= 0 }
+
+// firstAdmitting returns the index of the first failregex that cannot be ruled out, or -1.
+func (f *Filter) firstAdmitting(fails []*tagged, line []byte) int {
+	switch {
+	case f.unbounded || f.maxLines > 1:
+		return 0
+	case f.prefix != nil && !f.prefix.prefilter.admits(line):
+		return -1
 	}
-	admits := func(t *tagged) bool { return t.prefilter.admits(line) }
-	return (f.prefix == nil || admits(f.prefix)) && slices.ContainsFunc(f.fails, admits)
+	return slices.IndexFunc(fails, func(t *tagged) bool { return t.prefilter.admits(line) })
 }
 
 // A cut is what the datepatterns took out of a known date and the bytes around it.

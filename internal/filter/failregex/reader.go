@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"errors"
 	"net/netip"
+	"slices"
 	"time"
 )
 
@@ -13,6 +14,7 @@ type Reader struct {
 	filter      *Filter
 	connections connections
 	window      window
+	likely      []*tagged
 	// undated is the current line without its date.
 	undated []byte
 	// lastStamp dates the further lines of an entry that has several.
@@ -24,7 +26,16 @@ type Reader struct {
 }
 
 // NewReader returns one that has seen no line.
-func (f *Filter) NewReader() *Reader { return &Reader{filter: f} }
+func (f *Filter) NewReader() *Reader { return &Reader{filter: f, likely: slices.Clone(f.fails)} }
+
+// MayMatch answers as the filter's does, but learns which patterns this log's lines pass, and tries those first.
+func (r *Reader) MayMatch(line []byte) bool {
+	i := r.filter.firstAdmitting(r.likely, line)
+	if i > 0 {
+		r.likely[i-1], r.likely[i] = r.likely[i], r.likely[i-1]
+	}
+	return i >= 0
+}
 
 // A Match is what a filter makes of a line.
 type Match struct {
