@@ -1,10 +1,12 @@
 package failregex
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"regexp"
 	"regexp/syntax"
+	"slices"
 	"time"
 
 	"github.com/dlclark/regexp2/v2"
@@ -81,22 +83,37 @@ func compile(pattern string) (engine, *syntax.Regexp, error) {
 
 func (b backtracker) SubexpNames() []string { return b.compiled.GetGroupNames() }
 
-func (b backtracker) find(text []byte) ([]int, error) {
-	match, err := b.compiled.FindStringMatch(string(text))
+// find reads the groups in place, since the engine's own lists of them cost a tenth of a line's time.
+func (b backtracker) find(text []byte) (groups []int, _ error) {
+	runes := bytes.Runes(text)
+	err := b.compiled.FindRunesMatches(runes, 0, func(match regexp2.MatchView) (further bool) {
+		groups = slices.Repeat([]int{-1}, 2*match.GroupCount())
+		for g := range match.GroupCount() {
+			if start, length, took := match.GroupRange(g); took {
+				groups[2*g], groups[2*g+1] = start, start+length
+			}
+		}
+		return false
+	})
 	if err != nil {
 		return nil, errOutOfTime
 	}
-	if match == nil {
-		return nil, nil
-	}
-	groups := make([]int, 0, 2*match.GroupCount())
-	for _, group := range match.Groups() {
-		if len(group.Captures) == 0 {
-			groups = append(groups, -1, -1)
-			continue
-		}
-		start, length := group.ByteRange()
-		groups = append(groups, start, start+length)
+	if len(runes) < len(text) {
+		countInBytes(groups, text)
 	}
 	return groups, nil
+}
+
+// countInBytes rewrites places that are counted in runes.
+func countInBytes(places []int, text []byte) {
+	var offsets []int
+	for offset := range string(text) {
+		offsets = append(offsets, offset)
+	}
+	offsets = append(offsets, len(text))
+	for i, place := range places {
+		if place >= 0 {
+			places[i] = offsets[place]
+		}
+	}
 }

@@ -86,6 +86,15 @@ func TestOnlyWhatGoCannotRunIsSlow(t *testing.T) {
 	}
 }
 
+func TestBacktrackingFindsTheAddressBehindAnyBytes(t *testing.T) {
+	filter := filterOf(t, "failregex", `^user (?!root)\S+ from <ADDR>$`)
+	for _, user := range []string{"ann", "zoë€", "\xff\xe2\x82", "€\xff😀"} {
+		if m := filter.NewReader().MatchUndated([]byte("user " + user + " from 192.0.2.10")); m.Addr.String() != "192.0.2.10" {
+			t.Errorf("%q gives %+v", user, m)
+		}
+	}
+}
+
 func TestALineThatBacktracksWithoutEndIsGivenUp(t *testing.T) {
 	r := filterOf(t, "failregex", `^<ADDR> (?!x)(\w+\s?)+$`).NewReader()
 	if m := r.MatchUndated([]byte("192.0.2.1 " + strings.Repeat("a", 100) + "!")); !m.OutOfTime || m.Addr.IsValid() {
