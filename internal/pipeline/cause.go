@@ -139,7 +139,12 @@ func (l *Log) noteRequest() {
 	if at.IsZero() {
 		at = l.loaded
 	}
-	l.firstRequest = l.pipeline.newcomers.See(address, at)
+	l.firstRequest = false
+	if l.event.Nginx.IsRefusal(l.pipeline.settings.Nginx.RefusalStatuses) {
+		l.firstRequest = l.pipeline.newcomers.See(address, at)
+	} else {
+		l.pipeline.newcomers.SeeServed(address, at)
+	}
 }
 
 // mayForgeErrorLines reports whether the request can have put lines of its own into the error log, where that could excuse it.

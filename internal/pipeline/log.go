@@ -133,8 +133,9 @@ func (l *Log) Load(batch source.Batch, now time.Time) {
 
 // Next goes to the next loaded line that a jail cares about, and reports whether there is one.
 func (l *Log) Next() bool {
-	for l.current = l.advance(); l.current != nil; l.current = l.advance() {
-		if l.current.relevant() {
+	for stream := l.advance(); stream != nil; stream = l.advance() {
+		if stream.relevant() {
+			l.current = stream
 			return true
 		}
 	}

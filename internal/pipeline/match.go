@@ -41,14 +41,15 @@ func (l *Log) relevant() bool {
 }
 
 func (l *Log) match(jails []reader) {
-	for _, j := range jails {
+	for i := range jails {
+		j := &jails[i]
 		// No witness could confirm a line of an application's log.
 		if l.event.Kind == parse.Text && (!j.Filter.ReadsText() || len(j.Witnesses) > 0 && l.Kind() == parse.Text) {
 			continue
 		}
 		if mayMatch := j.Filter.MayMatchSlowly; mayMatch != nil && l.pipeline.options.Now != nil {
 			if mayMatch(&l.event) {
-				l.putOff = append(l.putOff, j)
+				l.putOff = append(l.putOff, *j)
 			}
 			continue
 		}

@@ -40,7 +40,7 @@ func ZoneOf(name []byte) Zone {
 // that, so many of them are the sign of a limit that others can use up. It is not safe for concurrent use.
 type Newcomers struct {
 	// lastSeen has Unix seconds, by the hash of an address.
-	lastSeen []uint32
+	lastSeen *[addressSlots]uint32
 	refused  map[client.ID]*newcomer
 	// These count the newcomers who look like people.
 	byStatus map[int]int
@@ -64,15 +64,22 @@ func (c *newcomer) looksHuman() bool {
 	return c.refusals <= fewTries || c.zone != 0 && c.repeats <= fewTries
 }
 
-// See takes every request, and reports whether it is the first from that address in ten minutes.
+// See takes a request that may have been refused, and reports whether it is the first from that address in ten minutes.
 func (n *Newcomers) See(address []byte, at time.Time) (first bool) {
-	if n.lastSeen == nil {
-		n.lastSeen = make([]uint32, addressSlots)
-	}
-	slot := &n.lastSeen[maphash.Bytes(seed, address)%addressSlots]
+	slot := n.slotOf(address)
 	first = at.Unix()-int64(*slot) > int64(newcomerTime/time.Second)
 	*slot = uint32(at.Unix())
 	return first
+}
+
+// SeeServed takes every other request. It only writes, so that the processor need not wait for the slot.
+func (n *Newcomers) SeeServed(address []byte, at time.Time) { *n.slotOf(address) = uint32(at.Unix()) }
+
+func (n *Newcomers) slotOf(address []byte) *uint32 {
+	if n.lastSeen == nil {
+		n.lastSeen = new([addressSlots]uint32)
+	}
+	return &n.lastSeen[maphash.Bytes(seed, address)%addressSlots]
 }
 
 // Refused takes every refusal. It calls path only for a newcomer.
