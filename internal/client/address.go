@@ -67,7 +67,10 @@ func Outermost(prefixes []netip.Prefix) (outermost []netip.Prefix) {
 }
 
 // WidestIPv4 and WidestIPv6 are the shortest prefixes that are banned without an operator's insisting.
-const WidestIPv4, WidestIPv6 = 16, 32
+const (
+	WidestIPv4 = 16
+	WidestIPv6 = 32
+)
 
 // IsWide reports whether a prefix is shorter than that.
 func IsWide(prefix netip.Prefix) bool {

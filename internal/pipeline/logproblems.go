@@ -61,10 +61,9 @@ func (p *logProblems) noteParseFailure(raw []byte) {
 	p.failedLine = append(p.failedLine[:0], raw[:min(len(raw), 4*safetext.ExcerptLength)]...)
 }
 
-func (l *Log) reportProblems(report reporter, now time.Time) {
+// reportMismatch says if the log as a whole is not what its jails expect.
+func (l *Log) reportMismatch(report reporter) {
 	switch {
-	case l.noReaders:
-		return
 	case l.isErrorStream: // which a jail for the other stream cannot leave out
 	case l.failedToUnwrap && l.failureBalance > 0:
 		report(health.LogUnparsed, l.path, fmt.Sprintf("most lines of %s are not wrapped as those of %s are: correct logwrapper. One of them: %s", l.path, l.unwrapper.Kind, safetext.Excerpt(l.failedLine)))
@@ -79,6 +78,13 @@ func (l *Log) reportProblems(report reporter, now time.Time) {
 		report(health.LogUnparsed, l.path, fmt.Sprintf("most lines of %s are not understood: %s. One of them: %s",
 			l.path, parse.Suggest(l.failedLine), safetext.Excerpt(l.failedLine)))
 	}
+}
+
+func (l *Log) reportProblems(report reporter, now time.Time) {
+	if l.noReaders {
+		return
+	}
+	l.reportMismatch(report)
 	l.reportLacking(report)
 	l.reportDates(report, now)
 	if l.lateBans.Current(now) {

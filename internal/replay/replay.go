@@ -58,7 +58,8 @@ func Run(ctx context.Context, settings pipeline.Settings, policy client.Policy, 
 		cursors[i].first, cursors[i].err = input.Next()
 		cursors[i].wrapper = wrapperOf(settings, input.Name, cursors[i].first.Data)
 	}
-	settings, zone, warnings := fitToInputs(settings, cursors)
+	hasError, hasAccess, zone := kindsOf(settings, cursors)
+	settings, warnings := fitToInputs(settings, hasError, hasAccess)
 
 	bans := map[string]int{}
 	rules := client.NewRules(policy, nil)
@@ -103,10 +104,9 @@ func Run(ctx context.Context, settings pipeline.Settings, policy client.Policy, 
 	return summary, errors.Join(failures...)
 }
 
-// fitToInputs fits the jails to the kinds of log at hand. It also finds the zone of the access logs,
+// kindsOf says which of nginx's logs are at hand. It also finds the zone of the access logs,
 // which is likelier than this machine's to be that of the error logs.
-func fitToInputs(settings pipeline.Settings, cursors []*cursor) (fitted pipeline.Settings, zone *time.Location, warnings []string) {
-	hasError, hasAccess := false, false
+func kindsOf(settings pipeline.Settings, cursors []*cursor) (hasError, hasAccess bool, zone *time.Location) {
 	formats := jail.FormatsFor(settings.Jails, "", settings.Patterns())
 	for _, c := range cursors {
 		mayBeText := slices.ContainsFunc(settings.Jails, func(j *jail.Settings) bool { return j.Filter != nil && j.ReadsOtherText(c.input.Name) })
@@ -128,6 +128,11 @@ func fitToInputs(settings pipeline.Settings, cursors []*cursor) (fitted pipeline
 			}
 		}
 	}
+	return hasError, hasAccess, zone
+}
+
+// fitToInputs fits the jails to the kinds of log at hand.
+func fitToInputs(settings pipeline.Settings, hasError, hasAccess bool) (fitted pipeline.Settings, warnings []string) {
 	if hasAccess && !hasError && len(settings.Nginx.SharedZones) > 0 {
 		warnings = append(warnings, "no error log was given, so refusals by the shared zones count here, although they do not in the daemon")
 	}
@@ -149,7 +154,7 @@ func fitToInputs(settings pipeline.Settings, cursors []*cursor) (fitted pipeline
 		}
 		fitted.Jails = append(fitted.Jails, &own)
 	}
-	return fitted, zone, slices.Compact(warnings)
+	return fitted, slices.Compact(warnings)
 }
 
 func (c *cursor) advance(ctx context.Context) bool {

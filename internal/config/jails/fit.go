@@ -39,11 +39,7 @@ func completeJail(s *reader.Section, j *jail.Settings, host *Host, unsupported [
 		return nil
 	}
 	j.Filter.LimitStatuses = host.Nginx.RefusalStatuses
-	// A pattern does not say which log it is for. Where this guess is wrong, status says so.
-	namedSo := slices.ContainsFunc(j.Logs, func(path string) bool {
-		return jail.NamedAsErrorLog(path) && host.Logs.For(path, nil).Kind != parse.Text
-	})
-	j.ReadsErrors = forNginxErrors(j) || j.Filter.ReadsText() && (s.Own.Value("witness") != nil || namedSo)
+	j.ReadsErrors = readsErrorLog(s, j, host)
 	if j.ReadsErrors {
 		checkWitness(s, j, host)
 	} else {
@@ -62,6 +58,14 @@ func completeJail(s *reader.Section, j *jail.Settings, host *Host, unsupported [
 		return checkFormats(s, j, j.Logs, j.Needs(), host)
 	}
 	return nil
+}
+
+// readsErrorLog guesses for a pattern, which does not say which log it is for. Where the guess is wrong, status says so.
+func readsErrorLog(s *reader.Section, j *jail.Settings, host *Host) bool {
+	namedSo := slices.ContainsFunc(j.Logs, func(path string) bool {
+		return jail.NamedAsErrorLog(path) && host.Logs.For(path, nil).Kind != parse.Text
+	})
+	return forNginxErrors(j) || j.Filter.ReadsText() && (s.Own.Value("witness") != nil || namedSo)
 }
 
 func forNginxErrors(j *jail.Settings) bool {

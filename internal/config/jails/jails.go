@@ -93,18 +93,14 @@ func readSection(l *reader.Loader, s *reader.Section, host *Host, only []string)
 	s.Tolerates = func(v *ini.Value) bool { return isVariable(l, s.Scope.Doc, v) }
 	s.RefuseUnknown()
 	s.Loader = l
-	for _, key := range []string{"maxretry", "findtime", "bantime"} {
-		beats := cmp.Or(s.Own.Value(key), s.Own.Value("lockout"))
-		if v := s.Defaults.Value(key); j.Enabled && v != nil && beats != nil && strings.HasPrefix(beats.File, reader.BuiltIn) && j.Name != jail.Limiter {
-			l.Warn(v.Position, fmt.Sprintf("the built-in [%s] has a rule of its own, which beats %s in [DEFAULT]: set it in that section", j.Name, key))
-		}
-	}
+	warnOfBeatenDefaults(s, j)
 
-	if strings.EqualFold(j.Name, jail.Limiter) {
+	switch {
+	case strings.EqualFold(j.Name, jail.Limiter):
 		completeLimiterJail(s, j, host)
-	} else if j.FilterName == "recidive" {
+	case j.FilterName == "recidive":
 		completeRecidive(s, j)
-	} else if j.Enabled {
+	case j.Enabled:
 		for _, f := range completeJail(s, j, host, unsupported) {
 			message := fmt.Sprintf("[%s] does not run: %s", j.Name, f.Message)
 			l.Warn(f.Position, message)
@@ -120,6 +116,15 @@ func readSection(l *reader.Loader, s *reader.Section, host *Host, only []string)
 		l.Warn(s.At("enforce"), "enforce = http does nothing without the gate or the proxy: add gate = 127.0.0.1:8430 to [listen], and its snippet to nginx")
 	}
 	return j, whySkipped
+}
+
+func warnOfBeatenDefaults(s *reader.Section, j *jail.Settings) {
+	for _, key := range []string{"maxretry", "findtime", "bantime"} {
+		beats := cmp.Or(s.Own.Value(key), s.Own.Value("lockout"))
+		if v := s.Defaults.Value(key); j.Enabled && v != nil && beats != nil && strings.HasPrefix(beats.File, reader.BuiltIn) && j.Name != jail.Limiter {
+			s.Warn(v.Position, fmt.Sprintf("the built-in [%s] has a rule of its own, which beats %s in [DEFAULT]: set it in that section", j.Name, key))
+		}
+	}
 }
 
 func readJail(s *reader.Section, j *jail.Settings) {

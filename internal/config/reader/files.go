@@ -20,7 +20,8 @@ const (
 	// BuiltIn begins the name of a file that is part of the program.
 	BuiltIn = "(built in) "
 	// These lie within the configuration folder.
-	FilterFolder, ActionFolder = "filter.d", "action.d"
+	FilterFolder = "filter.d"
+	ActionFolder = "action.d"
 )
 
 // AddLayers reads base.conf, base.d/*.conf, base.local and base.d/*.local, and reports whether any exists.

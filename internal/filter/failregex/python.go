@@ -55,7 +55,7 @@ func fromPythonEscape(token string) string {
 }
 
 func isFlags(token string) bool {
-	return strings.HasPrefix(token, "(?") && strings.Contains("aiLmsux", token[2:3])
+	return strings.HasPrefix(token, "(?") && strings.ContainsAny(token[2:3], "aiLmsux")
 }
 
 const (

@@ -26,14 +26,15 @@ func New(name string, probes bool) *filter.Filter {
 		Name: name, LogKind: parse.Text, FindStamp: findStamp, FollowsConnections: true,
 		NewMatcher: func() filter.Matcher {
 			connections, _ := simplelru.NewLRU[int, connection](maxConnections, nil) // which fails only for a size below one
-			return &matcher{probes: probes, connections: connections}
+			return &matcher{probes: probes, connections: connections, unwrapper: wrapper.Unwrapper{Kind: wrapper.Syslog}}
 		},
 	}
 }
 
 func findStamp(raw []byte) failregex.Stamp {
 	var line wrapper.Line
-	_ = wrapper.CutSyslog(raw, &line) // which leaves no date
+	unwrapper := wrapper.Unwrapper{Kind: wrapper.Syslog}
+	_ = unwrapper.Unwrap(raw, &line) // which leaves no date
 	return filter.StampOf(&line)
 }
 
@@ -42,6 +43,7 @@ type matcher struct {
 	probes bool
 	// connections has those that have earned a strike, by their process.
 	connections *simplelru.LRU[int, connection]
+	unwrapper   wrapper.Unwrapper
 	line        wrapper.Line
 	whyNot      string
 }
@@ -78,8 +80,7 @@ func (m *matcher) lineOf(event *parse.Event) *wrapper.Line {
 	line := event.Wrapped
 	if line == nil || line.Tagged == nil {
 		line = &m.line
-		*line = wrapper.Line{}
-		if !bytes.Contains(event.Raw, []byte("sshd")) || wrapper.CutSyslog(event.Raw, line) != nil {
+		if !bytes.Contains(event.Raw, []byte("sshd")) || m.unwrapper.Unwrap(event.Raw, line) != nil {
 			return nil
 		}
 	}

@@ -12,13 +12,13 @@ import (
 // rfc5424 takes what follows the priority: version, time, host, program, process, message id, structured data and text.
 var rfc5424 = regexp.MustCompile(`^1 (\S+) (\S+) (\S+) (\S+) \S+ (?:-|(?:\[(?:[^\]"]|"(?:\\.|[^"\\])*")*\])+)(?: \x{FEFF}?|$)`)
 
-// CutSyslog reads a datagram, or a line as syslog daemons write it to files: without the priority, and with either kind of date.
-func CutSyslog(raw []byte, line *Line) error {
+// cutSyslog reads a datagram, or a line as syslog daemons write it to files: without the priority, and with either kind of date.
+func (u *Unwrapper) cutSyslog(raw []byte, line *Line) error {
 	rest, hasPriority := cutPriority(raw)
 	if hasPriority && bytes.HasPrefix(rest, []byte("1 ")) {
 		return cutRFC5424(rest, line)
 	}
-	rest, dated := cutDate(rest, line)
+	rest, dated := u.cutDate(rest, line)
 	if !dated && !hasPriority {
 		return ErrMismatch
 	}
@@ -42,7 +42,7 @@ func cutPriority(raw []byte) (rest []byte, found bool) {
 	return raw[end+1:], true
 }
 
-func cutDate(raw []byte, line *Line) (rest []byte, found bool) {
+func (u *Unwrapper) cutDate(raw []byte, line *Line) (rest []byte, found bool) {
 	if len(raw) > 0 && raw[0] <= '9' {
 		stamp, rest, _ := bytes.Cut(raw, space)
 		at, err := time.Parse(time.RFC3339, string(stamp))
@@ -59,11 +59,14 @@ func cutDate(raw []byte, line *Line) (rest []byte, found bool) {
 	if len(raw) <= len(time.Stamp) {
 		return raw, false
 	}
-	at, err := time.Parse(time.Stamp, string(raw[:len(time.Stamp)]))
-	if err != nil {
-		return raw, false
+	if stamp := raw[:len(time.Stamp)]; string(stamp) != u.lastStamp {
+		at, err := time.Parse(time.Stamp, string(stamp))
+		if err != nil {
+			return raw, false
+		}
+		u.lastStamp, u.lastTime = string(stamp), at
 	}
-	line.Time = at
+	line.Time = u.lastTime
 	_, rest, _ = bytes.Cut(raw[len(time.Stamp):], space) // behind any fraction of a second
 	return rest, true
 }

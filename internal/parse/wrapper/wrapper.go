@@ -53,6 +53,9 @@ var (
 type Unwrapper struct {
 	Kind   Kind
 	pieces [2]pieces
+	// The lines of one second have their date parsed once.
+	lastStamp string
+	lastTime  time.Time
 }
 
 // pieces is a line that a container runtime has split.
@@ -75,7 +78,7 @@ func (u *Unwrapper) Unwrap(raw []byte, line *Line) error {
 	case Journal:
 		last, err = true, cutJournal(raw, line)
 	default:
-		last, err = true, CutSyslog(raw, line)
+		last, err = true, u.cutSyslog(raw, line)
 	}
 	if err != nil {
 		return err

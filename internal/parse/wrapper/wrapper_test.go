@@ -17,6 +17,7 @@ import (
 const stamp = "2026-03-04T05:06:07.5Z"
 
 func TestSyslogsLinesAreCutIntoTheirParts(t *testing.T) {
+	unwrapper := wrapper.Unwrapper{Kind: wrapper.Syslog}
 	for raw, want := range map[string]string{
 		"Mar  4 05:06:07 web sshd[12]: a: b":                                       "03-04 05:06:07 sshd 12 a: b",
 		"Mar  4 05:06:07.123456 web kernel: a":                                     "03-04 05:06:07 kernel  a",
@@ -31,7 +32,7 @@ func TestSyslogsLinesAreCutIntoTheirParts(t *testing.T) {
 	} {
 		var line wrapper.Line
 		got := ""
-		if wrapper.CutSyslog([]byte(raw), &line) == nil {
+		if unwrapper.Unwrap([]byte(raw), &line) == nil {
 			got = fmt.Sprintf("%s %s %s %s", line.Time.UTC().Format("01-02 "+time.TimeOnly), line.Program, line.PID, line.Text)
 		}
 		if got != want {
