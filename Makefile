@@ -77,9 +77,10 @@ fuzz:
 		go test -run '^$$' -fuzz "^$$target$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 20x "$$(dirname $$file)" || exit; done
 
 BENCH ?= .
+ROUNDS ?= 5
 bench: bin/crowdsec
 	@test/needs.sh nginx nftables iproute2 redis-server fail2ban python3-pyinotify wrk libnginx-mod-http-lua lua-nginx-redis
-	test/privileged.sh go test -run '^$$' -bench '$(BENCH)' -benchtime 5x -timeout 1h ./test/bench
+	test/privileged.sh go test -run '^$$' -bench '$(BENCH)' -benchtime $(ROUNDS)x -timeout 1h ./test/bench
 
 # Unpacked and not installed, since its installer registers with an outside service.
 bin/crowdsec:
