@@ -162,6 +162,33 @@ func TestIgnoreCommandSparesAndOneThatFailsBansNobody(t *testing.T) {
 	d.AwaitBanned(abuserAddr)
 }
 
+func TestAnIgnoreCommandThatCrashesBansNobodyAndRecidiveAsksItsOwn(t *testing.T) {
+	_, edge := newEdge(t)
+	d := edge.Install(lab.Files{"jail.local": userJail("app", "") + userJail("crash", "ignorecommand = echo Traceback >&2; exit 1") +
+		"[recidive]\nenabled = true\nmaxretry = 1\nignorecommand = test <ip> = " + thirdAddr})
+	startWithAppLog(t, d)("crash "+bystanderAddr+" ann", "app "+thirdAddr+" ann", "app "+abuserAddr+" ann")
+	contains(t, d.AwaitProblem(health.Action), "[crash] has not banned "+bystanderAddr, "Traceback")
+	lab.Eventually(t, "one is spared and one banned", func() bool {
+		return strings.Contains(d.Output(), "ignorecommand spares it") && len(d.Bans("--jail", "recidive")) > 0
+	})
+	equal(t, "the repeater", d.Bans("--jail", "recidive")[0].Client, abuserAddr)
+	d.AwaitBanned(thirdAddr, abuserAddr)
+}
+
+func TestTheEndOfAShortBanDoesNotLiftALongOneAtAnotherService(t *testing.T) {
+	_, edge := newEdge(t)
+	d := edge.Install(lab.Files{
+		"edgeban.conf": runActions, "action.d/note.conf": noteAction,
+		"jail.local": "[DEFAULT]\naction = nftables note\n" + userJail("long", "") + userJail("short", "bantime = 3"),
+	})
+	log := startWithAppLog(t, d)
+	log("long "+abuserAddr+" ann", "short "+abuserAddr+" ann")
+	both := strings.Repeat("+ "+abuserAddr+"\n", 2)
+	awaitFile(t, d.Path("notes"), both)
+	log("short " + thirdAddr + " ann")
+	awaitFile(t, d.Path("notes"), both+"+ "+thirdAddr+"\n- "+thirdAddr+"\n")
+}
+
 func TestANameInIgnoreIPKeepsItsLastAnswerOverARestart(t *testing.T) {
 	_, edge := newEdge(t)
 	edge = edge.WithOwnFiles()

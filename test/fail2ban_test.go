@@ -60,3 +60,18 @@ func TestAPatternFollowsTheRulesOfIdentityAndReadsOtherLogs(t *testing.T) {
 	contains(t, d.AwaitProblem(health.NoClient), "[header] found an address that is not the peer's")
 	equal(t, "other text is no problem", d.Problem(health.LogUnparsed), "")
 }
+
+func TestTheBuiltInJailComesBackBesideFail2bansJailConf(t *testing.T) {
+	h := newNginxHost(t)
+	h.serve("access_log DIR/access.log;" + limitedSite)
+	h.init()
+	lab.Must(t, os.CopyFS(h.Path("etc"), os.DirFS(fail2banDir)))
+	h.Configure(lab.Files{"jail.local": "[sshd]\nenabled = false\n"})
+	contains(t, strings.Join(h.check(), "\n"), "a jail.conf on disk has replaced the built-in jails")
+	_, example, _ := strings.Cut(lab.Read(t, "../docs/fail2ban.md"), "```ini\n")
+	example, _, _ = strings.Cut(example, "```")
+	h.Configure(lab.Files{"jail.d/nginx-429.conf": example})
+	h.Start()
+	h.network.Client(abuserAddr).Flood(40, site4+"/limited.html")
+	h.AwaitBanned(abuserAddr)
+}

@@ -70,12 +70,19 @@ func TestFail2banClientAnswersAsTheRealOne(t *testing.T) {
 
 	// With the database of a fail2ban that runs, as with that of one which is stopped.
 	second := network.Host("192.0.2.3").Edgeban(nil)
+	contains(t, second.Try("import", "fail2ban", "--database", d.Path("db")).Stderr, "the bans of [ftp] were left out")
+	second.Configure(lab.Files{"jail.local": "[ftp]\nenabled = false\naction = nftables[blocktype=RETURN]\n"})
+	second.Run("reload")
+	contains(t, second.Run("import", "fail2ban", "--database", d.Path("db")), "took over 0 of")
+	second.Configure(lab.Files{"jail.local": "[ftp]\nenabled = false\nport = ftp\n"})
+	second.Run("reload")
 	contains(t, second.Run("import", "fail2ban", "--database", d.Path("db")), "took over 2 of")
-	equal(t, "a ban without end, of a jail that is unknown here", second.Bans()[0].Until == nil && second.Bans()[0].Jail == "manual", true)
+	equal(t, "a ban without end, of a jail that is off here", second.Bans()[0].Until == nil && second.Bans()[0].Jail == "manual", true)
 	fails(t, second.Try("import", "fail2ban", "--database", d.Path("app.log")), 1, "as a database of fail2ban")
 
 	compare("unban "+thirdAddr, "unban "+thirdAddr, "set web banip "+abuserAddr, "unban --all", "banned")
 	fails(t, d.Try("fail2ban-client", "start", "web"), 255, "does not take that command", "get JAIL banip")
+	fails(t, d.Try("fail2ban-client", "-t"), 255, "run edgeban check", "get JAIL banip")
 	d.Stop()
 	fails(t, d.Try("fail2ban-client", "ping"), 255, "not running")
 }

@@ -101,6 +101,8 @@ func TestAHostLeavesFail2ban(t *testing.T) {
 	edge.Shell("rm -rf /etc/edgeban; ln -s " + d.Path("etc") + " /etc/edgeban")
 	prepare, takeOver := stepsOfMigration(t)
 	contains(t, edge.Shell(prepare), "3 jails enabled")
+	lab.Write(t, edge.Path("/etc/systemd/system/edgeban.service"), lab.Read(t, unitFile))
+	contains(t, edge.Shell("chmod 600 /etc/edgeban/jail.local; "+lab.Binary()+" check; chmod 644 /etc/edgeban/jail.local"), "jail.local: the daemon runs as edgeban, who cannot read this file")
 	d.AsService().Start()
 	contains(t, edge.Shell(takeOver), "took over 1 of fail2ban's 1 ban in force")
 	equal(t, "the answers after the move", edge.Shell(questions), theirs)

@@ -191,4 +191,8 @@ func TestSyslogsOwnFileServesNginxAndSSHDAtOnce(t *testing.T) {
 		strings.Repeat(modern+" web sshd[7]: Failed password for root from "+thirdAddr+" port 4242 ssh2\n"+modern+" web cron[8]: nothing\n", 50))
 	d.AwaitBanned(abuserAddr, thirdAddr)
 	equal(t, "problems", fmt.Sprint(d.Status().Problems), "[]")
+
+	lab.Append(t, d.Path("syslog"), strings.Repeat(old+" web shop[9]: "+lab.AccessLines(1, bystanderAddr, 429), 30))
+	contains(t, d.AwaitProblem(health.LogRefused), "30 lines of", "they come from shop")
+	d.AwaitBanned(abuserAddr, thirdAddr)
 }

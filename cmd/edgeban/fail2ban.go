@@ -26,6 +26,9 @@ func newFail2banClient() *cobra.Command {
 		Example: "  edgeban fail2ban-client status sshd\n  sudo ln -s /usr/bin/edgeban /usr/local/bin/fail2ban-client",
 		Args:    cobra.MinimumNArgs(1),
 	}
+	command.SetFlagErrorFunc(func(_ *cobra.Command, err error) error {
+		return fmt.Errorf("%w. To test the configuration, run edgeban check. Of fail2ban's commands, edgeban takes:\n%s", err, fail2ban.Usage)
+	})
 	flags := command.Flags()
 	flags.Bool("with-time", false, "with get JAIL banip: show when each ban began and ends")
 	flags.Bool("all", false, "with unban: lift every ban")

@@ -148,16 +148,16 @@ func (r *Runner) perform(d *duty, l *lane) {
 
 // renewLocked keeps a duty whose client was banned again while its unban ran.
 func (r *Runner) renewLocked(d *duty) {
-	if _, known := r.commandOf(d.Duty); known && d.Banned && !r.bannedUntil(d.Ban).IsZero() {
+	if _, known := r.commandOf(d.Jail, d.Action); known && d.Banned && !r.bannedUntil(d.Duty).IsZero() {
 		renewed := &duty{Duty: d.Duty}
 		renewed.Banned = false
 		r.duties[d.key()] = renewed
 	}
 }
 
-func (r *Runner) commandOf(d Duty) (_ Command, known bool) {
-	commands := r.settings.Load().Jails[d.Jail].Commands
-	i := slices.IndexFunc(commands, func(c Command) bool { return c.Name == d.Action })
+func (r *Runner) commandOf(jail, action string) (_ Command, known bool) {
+	commands := r.settings.Load().Jails[jail].Commands
+	i := slices.IndexFunc(commands, func(c Command) bool { return c.Name == action })
 	if i < 0 {
 		return Command{}, false
 	}
@@ -165,8 +165,8 @@ func (r *Runner) commandOf(d Duty) (_ Command, known bool) {
 }
 
 func (r *Runner) advance(d duty, l *lane) (next duty, done bool) {
-	command, known := r.commandOf(d.Duty)
-	until := r.bannedUntil(d.Ban)
+	command, known := r.commandOf(d.Jail, d.Action)
+	until := r.bannedUntil(d.Duty)
 	over := until.IsZero()
 	d.checkAt = until
 	switch {
@@ -219,14 +219,16 @@ func (r *Runner) runScript(command Command, d Duty, key string, script Script) e
 	return err
 }
 
-// bannedUntil is the end of the jail's last ban of the client, by any host, or zero if none is in force.
-func (r *Runner) bannedUntil(ban Ban) (until time.Time) {
+// bannedUntil is the end of the client's last ban, by any host, or zero if none is in force. Other jails with the same action count too:
+// a service such as Cloudflare has one rule for an address, which the end of a short ban must not lift.
+func (r *Runner) bannedUntil(d Duty) (until time.Time) {
 	now := r.Now()
-	if _, spared := r.Ledger.Spared(ban.Client, now); spared {
+	if _, spared := r.Ledger.Spared(d.Client, now); spared {
 		return until
 	}
-	for _, record := range r.Ledger.Covering(ban.Client) {
-		same := record.Kind == banner.Ban && record.Client == ban.Client && record.Jail == ban.Jail
+	for _, record := range r.Ledger.Covering(d.Client) {
+		_, hasAction := r.commandOf(record.Jail, d.Action)
+		same := record.Kind == banner.Ban && record.Client == d.Client && (record.Jail == d.Jail || hasAction)
 		if same && record.InForce(now) && record.Until.After(until) {
 			until = record.Until
 		}

@@ -16,7 +16,8 @@ const (
 )
 
 // Ask runs the jail's ignorecommand, if it has one, and never blocks. If it returns true, it later calls decided on another goroutine.
-// Only the status 1 means a ban: a command that fails cannot say who is to be spared, and a wrong ban is the worse fault.
+// Only the status 1 without a complaint means a ban, since a script that crashes has that status too:
+// a command that fails cannot say who is to be spared, and a wrong ban is the worse fault.
 func (r *Runner) Ask(ban Ban, decided func(spared bool)) (pending bool) {
 	script := r.settings.Load().Jails[ban.Jail].Ignore
 	if script.Empty() {
@@ -34,7 +35,8 @@ func (r *Runner) Ask(ban Ban, decided func(spared bool)) (pending bool) {
 		err := script.run(r.ctx, ban, ignoreTimeout)
 		<-r.askingSlots
 		exit, exited := errors.AsType[*exec.ExitError](err)
-		isBan := exited && exit.ExitCode() == 1
+		complained := errors.Unwrap(err) != nil
+		isBan := exited && exit.ExitCode() == 1 && !complained
 		if err == nil {
 			r.Log.Info("not banned, since ignorecommand spares it", "client", ban.address(), "jail", ban.Jail)
 		} else if !isBan {
@@ -47,5 +49,5 @@ func (r *Runner) Ask(ban Ban, decided func(spared bool)) (pending bool) {
 
 func (r *Runner) noteUnasked(ban Ban, err error) {
 	r.Notices.Note(health.Problem{Kind: health.Action, Subject: ban.Jail + " ignorecommand", Message: fmt.Sprintf(
-		"[%s] has not banned %s, since its ignorecommand failed (%v): it must exit with 0 to spare a client, and with 1 to have it banned", ban.Jail, ban.address(), err)})
+		"[%s] has not banned %s, since its ignorecommand failed (%v): it must exit with 0 to spare a client, and with 1 and nothing on standard error to have it banned", ban.Jail, ban.address(), err)})
 }

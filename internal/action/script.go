@@ -3,7 +3,6 @@ package action
 import (
 	"errors"
 	"fmt"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -21,6 +20,8 @@ var (
 	tagPattern = regexp.MustCompile(`<([a-z-]+|F-[A-Z0-9_-]+)>`)
 	// looksSecret matches what may be a token that stands in the script itself.
 	looksSecret = regexp.MustCompile(`[\w+=-]{16,}`)
+	// loginPattern finds a password in a URL, or behind curl's -u.
+	loginPattern = regexp.MustCompile(`(?:://|\s-u\s*|\s--user\s+)['"]?[^\s:/'"]+:([^\s/@'"]+)[\s@'"]`)
 )
 
 // Compile takes a command whose variables are filled in. Each tag for text from a log becomes a reference
@@ -30,7 +31,7 @@ func Compile(command string, secrets []string) (Script, error) {
 	// The shell would take a tag for two redirections, so it is shown a word of the same length.
 	masked := tagPattern.ReplaceAllStringFunc(command, func(tag string) string {
 		if IsTag(strings.Trim(tag, "<>")) {
-			return strings.Repeat("x", len(tag))
+			return maskOf(tag)
 		}
 		return tag
 	})
@@ -46,12 +47,26 @@ func Compile(command string, secrets []string) (Script, error) {
 			continue
 		}
 		reference, safe := referenceAt(tree, uint(at[0]), variable)
-		if !safe {
-			return Script{}, fmt.Errorf(`%s is text from a log, and stands where a shell would run it: pass it as an argument, or write \"\$%s\" there`, command[at[0]:at[1]], variable)
+		if !safe || mayRunText(tree) {
+			return Script{}, fmt.Errorf("%s is text from a log, and this command could run it as code: pass it as an argument to a script, or read the variable %s yourself", command[at[0]:at[1]], variable)
 		}
 		command = command[:at[0]] + reference + command[at[1]:]
 	}
-	return Script{command, slices.Concat(secrets, looksSecret.FindAllString(masked, -1))}, nil
+	secrets = slices.Concat(secrets, looksSecret.FindAllString(masked, -1))
+	for _, login := range loginPattern.FindAllStringSubmatch(masked+" ", -1) {
+		secrets = append(secrets, login[1])
+	}
+	return Script{command, secrets}, nil
+}
+
+// logText is what the mask for text from a log is made of.
+const logText = "Q"
+
+func maskOf(tag string) string {
+	if variableOf(strings.Trim(tag, "<>")) != "" {
+		return strings.Repeat(logText, len(tag))
+	}
+	return strings.Repeat("x", len(tag))
 }
 
 // referenceAt goes by the innermost quotes around a place.
@@ -65,7 +80,7 @@ func referenceAt(tree *syntax.File, offset uint, variable string) (reference str
 		if !contains(node, offset) {
 			continue
 		}
-		switch node := node.(type) {
+		switch node.(type) {
 		case *syntax.CmdSubst:
 			reference = `"` + expansion + `"`
 		case *syntax.DblQuoted:
@@ -74,8 +89,6 @@ func referenceAt(tree *syntax.File, offset uint, variable string) (reference str
 			reference = `'"` + expansion + `"'`
 		case *syntax.ArithmExp, *syntax.ArithmCmd:
 			safe = false
-		case *syntax.CallExpr:
-			safe = safe && !runsArgument(node, offset)
 		}
 	}
 	return reference, safe
@@ -83,29 +96,6 @@ func referenceAt(tree *syntax.File, offset uint, variable string) (reference str
 
 func contains(node syntax.Node, offset uint) bool {
 	return node.Pos().Offset() <= offset && offset < node.End().Offset()
-}
-
-var (
-	shells = []string{"sh", "bash", "dash", "zsh", "ksh", "su", "runuser", "flock"}
-	// commandFlag is -c, alone or with others.
-	commandFlag = regexp.MustCompile(`^-\w*c$`)
-)
-
-// runsArgument reports whether a call takes the word at a place for a command, or has a shell read it again.
-func runsArgument(call *syntax.CallExpr, offset uint) bool {
-	var before []string
-	for _, word := range call.Args {
-		if !contains(word, offset) {
-			before = append(before, filepath.Base(word.Lit()))
-			continue
-		}
-		if len(before) == 0 || slices.Contains(before, "eval") || slices.Contains(before, "ssh") {
-			return true
-		}
-		isShell := func(name string) bool { return slices.Contains(shells, name) }
-		return slices.ContainsFunc(before, isShell) && commandFlag.MatchString(before[len(before)-1])
-	}
-	return false
 }
 
 // Empty reports whether there is nothing to run.

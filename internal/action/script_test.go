@@ -49,8 +49,21 @@ func TestTextFromALogArrivesAsItIsWhereverItsTagStands(t *testing.T) {
 func TestTextFromALogIsRefusedWhereAShellWouldRunIt(t *testing.T) {
 	for _, command := range []string{
 		`<F-USER>`, `eval echo <matches>`, `sudo /bin/bash -ec "echo <matches>"`, `ssh central ban "<F-USER>"`, `echo $((<F-PORT> + 1))`, `echo "$(eval <F-USER>)"`,
+		`echo "echo <F-USER>" | sh`, `echo <F-USER> | bash -s x`, `echo <F-USER> | at now`, "sh <<END\necho <F-USER>\nEND", "ssh central <<END\necho <F-USER>\nEND",
+		`m="echo <F-USER>"; eval "$m"`, `m=<F-USER>; sh -c "echo $m"`, `m=<F-USER>; $m`, `sh -c -- "echo <F-USER>"`, `"/bin/sh" -c 'echo <F-USER>'`, `bash -o pipefail -c "echo <F-USER>"`,
+		`su --command "echo <F-USER>"`, `python3 -c "print('<F-USER>')"`, `timeout 5 perl -e "print '<F-USER>'"`, `flock /run/lock -c "echo <F-USER>"`, `awk "/<F-USER>/" file`,
 	} {
 		if _, err := Compile(command, nil); err == nil || !strings.Contains(err.Error(), "is text from a log") {
+			t.Errorf("%s: %v", command, err)
+		}
+	}
+}
+
+func TestTextFromALogMayBeAnArgument(t *testing.T) {
+	for _, command := range []string{
+		`python3 /opt/report.py --user <F-USER>`, `echo <matches> | sh /opt/report.sh`, `report ssh at <time> <matches>`, `timeout 5 curl -d <matches> example.com`, `ssh central ban <ip>`,
+	} {
+		if _, err := Compile(command, nil); err != nil {
 			t.Errorf("%s: %v", command, err)
 		}
 	}
@@ -69,11 +82,11 @@ func TestOwnTags(t *testing.T) {
 
 func TestNoSecretIsInAnError(t *testing.T) {
 	const token = "0123456789abcdefgh"
-	script, err := Compile("echo pw "+token+" denied >&2; exit 3", []string{"pw"})
+	script, err := Compile("echo pw "+token+" smtp://bob:hunter2@mx -u bob:hunter3 denied >&2; exit 3", []string{"pw"})
 	if err != nil {
 		t.Fatal(err)
 	}
-	if err := script.run(t.Context(), sampleBan, time.Minute); err == nil || err.Error() != "exit status 3: … … denied" {
+	if err := script.run(t.Context(), sampleBan, time.Minute); err == nil || err.Error() != "exit status 3: … … smtp://bob:…@mx -u bob:… denied" {
 		t.Error(err)
 	}
 	if _, err := Compile("cat <<"+token, nil); err == nil || strings.Contains(err.Error(), token) {

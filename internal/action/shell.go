@@ -16,7 +16,8 @@ import (
 // maxComplaint is how much of a command's standard error is looked at.
 const maxComplaint = 8 << 10
 
-// run ends the command, and all that it has started, at the timeout. Its error holds no secret.
+// run ends the command, and all that it has started, at the timeout. Its error holds no secret,
+// and wraps the exit status if the command wrote to standard error.
 func (s Script) run(ctx context.Context, ban Ban, timeout time.Duration) error {
 	if s.Empty() {
 		return nil

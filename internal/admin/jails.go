@@ -141,10 +141,10 @@ func (c *change) importBan(ban control.ImportedBan) {
 	r.At = ban.At.UTC()
 	r.Until = ban.Until.UTC()
 	r.Keep = r.Until.Add(endedMemory)
-	r = c.withTermsOf(ban.Jail, r)
+	r, isBan := c.withTermsOf(ban.Jail, r)
 	reason, spared := c.Ledger.Spared(prefix, c.now)
 	switch err := r.Validate(); {
-	case !r.InForce(c.now) || c.isBannedIn(r.Jail, prefix, r.Until.Add(-time.Second)):
+	case !isBan || !r.InForce(c.now) || c.isBannedIn(r.Jail, prefix, r.Until.Add(-time.Second)):
 	case err != nil:
 		c.Failures = append(c.Failures, fmt.Sprintf("the ban of %s was left out, since %v", client.Name(prefix), err))
 	case spared:
@@ -156,20 +156,21 @@ func (c *change) importBan(ban control.ImportedBan) {
 	}
 }
 
-// withTermsOf makes a ban by hand of one whose jail does not run here.
-func (c *change) withTermsOf(jailName string, r banner.Record) banner.Record {
+// withTermsOf makes a ban by hand of one whose jail does not run here, if that jail would drop the client. In others a ban may even mean access.
+func (c *change) withTermsOf(jailName string, r banner.Record) (_ banner.Record, isBan bool) {
 	if j := c.runningJail(jailName); j != nil {
-		return inJail(r, j)
+		return inJail(r, j), true
+	}
+	jails := c.Config().Jails
+	i := slices.IndexFunc(jails, func(j *jail.Settings) bool { return strings.EqualFold(j.Name, jailName) })
+	if i < 0 || jails[i].Enforce == banner.Observe {
+		c.Notes = append(c.Notes, fmt.Sprintf("the bans of [%s] were left out, since no jail of that name drops clients here: if one should, add it and import again", safetext.Excerpt([]byte(jailName))))
+		return r, false
 	}
 	r.Jail = jail.Manual
 	r.Enforce = banner.Drop
-	r.Ports = c.Config().Nginx.Ports
-	for _, j := range c.Config().Jails {
-		if strings.EqualFold(j.Name, jailName) {
-			r.Ports = j.Ports
-		}
-	}
-	r.Reason += "'s [" + safetext.Excerpt([]byte(jailName)) + "]"
-	c.Notes = append(c.Notes, fmt.Sprintf("[%s] does not run here, so its bans are in the jail manual, on ports %s", jailName, r.Ports))
-	return r
+	r.Ports = jails[i].Ports
+	r.Reason += "'s [" + jails[i].Name + "]"
+	c.Notes = append(c.Notes, fmt.Sprintf("[%s] does not run here, so its bans are in the jail manual, on ports %s", jails[i].Name, r.Ports))
+	return r, true
 }

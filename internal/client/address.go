@@ -31,7 +31,7 @@ func ParsePrefix(text string) (netip.Prefix, error) {
 	}
 	prefix, err := netip.ParsePrefix(text)
 	if err != nil {
-		return netip.Prefix{}, fmt.Errorf("%q is no address or prefix: write it as 203.0.113.9 or 2001:db8::/48 (names are never resolved)", text)
+		return netip.Prefix{}, fmt.Errorf("%q is no address or prefix: write it as 203.0.113.9 or 2001:db8::/48 (only ignoreip takes host names)", text)
 	}
 	if addr := Canonical(prefix.Addr()); addr != prefix.Addr() && prefix.Bits() >= nat64.Bits() {
 		prefix = netip.PrefixFrom(addr, prefix.Bits()-nat64.Bits())

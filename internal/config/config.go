@@ -67,6 +67,8 @@ type Config struct {
 	ProxyCertificates []tls.Certificate
 	// Warnings name what is valid but will not work as meant.
 	Warnings []reader.Finding
+	// Files are those that it was read from.
+	Files []string
 	// AwaitingRestart names the changed settings that a reload could not put in force.
 	AwaitingRestart []string
 	// UsesCredentials is true if a secret comes from systemd, which reads it only when the unit starts.
@@ -104,7 +106,9 @@ func load(dir string, withoutSecrets bool, only []string) (*Config, error) {
 	if !withoutSecrets {
 		c.Routes, c.Tiers = limits.Read(l, c.Listen.Proxy)
 	}
-	c.Warnings, c.UsesCredentials = l.Warnings, l.UsesCredentials
+	c.Warnings = l.Warnings
+	c.UsesCredentials = l.UsesCredentials
+	c.Files = l.Files
 	return c, l.Err()
 }
 

@@ -197,3 +197,29 @@ func TestAJailThatCanNeverCountIsWarnedOf(t *testing.T) {
 		}
 	}
 }
+
+func TestWhatAMoveFromFail2banGetsWrongIsNamed(t *testing.T) {
+	const filter = "[Definition]\nfailregex = ^no <ADDR>$\njournalmatch = _COMM=app\n"
+	for settings, want := range map[string]string{
+		"filter = dovecot": "[app] names no port",
+		"backend = systemd\nlogpath = /var/log/none/ap.log":             "/var/log/none/ap.log matches no file, so [app] reads the journal",
+		"action = nftables ufw-notify":                                  "the action ufw-notify stands for edgeban's own drop",
+		"action = nftables cloudflare(cfuser = ann, cftoken = s3cr3t )": "with square brackets",
+		`ignorecommand = sh -c "test <F-USER>"`:                         "[app] does not run: ignorecommand: <F-USER> is text from a log",
+	} {
+		cfg := mustLoad(t, files{"edgeban.conf": "[daemon]\nrun_actions = true", "filter.d/app.conf": filter, "filter.d/dovecot.conf": filter, "jail.local": "[app]\nenabled = true\n" + settings})
+		got := fmt.Sprint(cfg.Warnings)
+		wantAll(t, got, want)
+		if strings.Contains(got, "s3cr3t") {
+			t.Errorf("the token is in %s", got)
+		}
+	}
+}
+
+func TestUFWClosesAllPortsUnlessItNamesAnApplication(t *testing.T) {
+	for action, want := range map[string]string{"ufw": "all", `ufw[application="Nginx Full"]`: "80,443"} {
+		if got := mustLoad(t, files{"jail.local": "[nginx-429]\naction = " + action}).Jails[0].Ports; string(got) != want {
+			t.Errorf("%s closes %s", action, got)
+		}
+	}
+}

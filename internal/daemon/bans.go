@@ -16,7 +16,8 @@ import (
 
 // screen asks the jail's ignorecommand, and then whether the client is a search engine.
 func (d *daemon) screen(ban pipeline.Ban, decided func(spared bool)) (pending bool) {
-	checkCrawler := func() bool { return ban.Addr.IsValid() && d.crawlers.Check(ban.Addr, decided) }
+	// The proxy's refusals are a client's own doing, whoever it is.
+	checkCrawler := func() bool { return ban.FromLog && ban.Addr.IsValid() && d.crawlers.Check(ban.Addr, decided) }
 	asked := d.actions.Ask(forActions(ban), func(spared bool) {
 		if spared || !checkCrawler() {
 			decided(spared)

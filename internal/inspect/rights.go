@@ -21,7 +21,7 @@ import (
 
 const allowConnections = "setsebool -P httpd_can_network_connect 1"
 
-// Rights finds the logs that root can read, but the daemon's user cannot. Only root can find that out.
+// Rights finds the logs and settings that root can read, but the daemon's user cannot. Only root can find that out.
 func Rights(cfg *config.Config) (advice survey.AdviceList) {
 	if cfg.Listen.Gate+cfg.Listen.Proxy != "" && selinuxForbidsConnections() {
 		advice.Add(survey.Advice{Position: ini.Position{File: cfg.Dir}, Problem: "SELinux does not let nginx connect to the gate or the proxy", Fix: []string{allowConnections}})
@@ -32,6 +32,12 @@ func Rights(cfg *config.Config) (advice survey.AdviceList) {
 	}
 	// A configuration elsewhere, with logs that are root's, is likely one for a daemon that is started by hand.
 	isUnits := s.installed && cfg.Dir == config.DefaultDir
+	for _, path := range cfg.Files {
+		if isUnits && len(s.unreadable(path, []string{path})) > 0 {
+			advice.Add(survey.Advice{Position: ini.Position{File: path}, Problem: "the daemon runs as " + s.user + ", who cannot read this file, so it would not start",
+				Fix: []string{"chgrp " + s.user + " " + path + " && chmod g+r " + path + "    # the folders above it need g+rx"}})
+		}
+	}
 	for _, pattern := range catalog.Files(cfg.Pipeline().Patterns()) {
 		paths, _ := file.Expand(pattern) // reported by LogFiles
 		paths = slices.DeleteFunc(paths, func(path string) bool { return !isUnits && ownedByRoot(path) })

@@ -7,6 +7,7 @@ import (
 
 	"github.com/edgeban/edgeban/banner"
 	"github.com/edgeban/edgeban/internal/filter"
+	"github.com/edgeban/edgeban/internal/jail"
 	"github.com/edgeban/edgeban/internal/parse"
 	"github.com/edgeban/edgeban/internal/parse/nginxlog"
 	"github.com/edgeban/edgeban/internal/survey"
@@ -40,9 +41,13 @@ func (c *comparison) compareCoverage(server *survey.Server) (covered bool) {
 	if slices.ContainsFunc(c.jails, func(j reader) bool { return j.covers(server) }) {
 		return true
 	}
+	mend := update
+	if !slices.ContainsFunc(c.cfg.Jails, func(j *jail.Settings) bool { return j.Name == "nginx-429" }) {
+		mend = "a jail.conf on disk has replaced the built-in jails. Add [nginx-429] again, as fail2ban.md in the manual shows"
+	}
 	for _, site := range server.Sites {
 		if log := usableLog(site.Events()...); log != "" {
-			c.advice.Warn(server.Directive, fmt.Sprintf("no jail covers %s, since none reads %s: %s", survey.Label(server.Directive), log, update))
+			c.advice.Warn(server.Directive, fmt.Sprintf("no jail covers %s, since none reads %s: %s", survey.Label(server.Directive), log, mend))
 			break
 		}
 	}

@@ -36,7 +36,7 @@ func ParseServer(text string) (*Server, error) {
 	}
 	u, err := url.Parse(text)
 	if err != nil || u.Scheme != "smtp" && u.Scheme != "smtps" || u.Hostname() == "" || strings.Trim(u.Path, "/")+u.RawQuery+u.Fragment != "" {
-		return nil, errors.New("write smtp://localhost, smtp://user:password@host:587 or smtps://user:password@host, with %2F, %23 and %3F for a /, # or ? in the password")
+		return nil, errors.New("write smtp://localhost, smtp://host:587 or smtps://host. Put any user:password@ before the host, with %2F, %23 and %3F for a /, # or ? in the password")
 	}
 	s := &Server{Host: u.Hostname(), TLS: u.Scheme == "smtps", User: u.User.Username()}
 	s.Password, _ = u.User.Password()

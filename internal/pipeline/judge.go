@@ -195,7 +195,7 @@ func (p *Pipeline) banLocked(j *jail.Jail, last strike, verdict detector.Verdict
 	ban := Ban{
 		Record: j.Record(prefix, verdict, p.settings.Node), Addr: cmp.Or(j.Evidence.LastAddr(key), last.addr),
 		Evidence: j.Evidence.Lines(key, verdict.At.Add(-j.Policy.Window)), Strikes: j.Policy.Ladder[verdict.Rung-1].Strikes,
-		Captures: last.captures(), Route: last.place(), Read: now,
+		Captures: last.captures(), Route: last.place(), Read: now, FromLog: j.Filter != nil,
 	}
 	if prefix != p.rules.Prefix(last.addr) {
 		ban.Addr = netip.Addr{}
@@ -209,8 +209,7 @@ func (p *Pipeline) banLocked(j *jail.Jail, last strike, verdict detector.Verdict
 			p.enterLocked(ban, now)
 		}
 	}
-	// The proxy's refusals are a client's own doing, whoever it is.
-	if p.options.Screen == nil || j.Filter == nil || !p.options.Screen(ban, decided) {
+	if p.options.Screen == nil || !p.options.Screen(ban, decided) {
 		p.enterLocked(ban, now)
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/edgeban/edgeban/internal/parse"
 	"github.com/edgeban/edgeban/internal/parse/nginxlog"
 	"github.com/edgeban/edgeban/internal/parse/wrapper"
+	"github.com/edgeban/edgeban/internal/safetext"
 	"github.com/edgeban/edgeban/internal/source"
 )
 
@@ -186,6 +187,11 @@ func (l *Log) parse(raw []byte) bool {
 		return false
 	}
 	err := l.parser.Parse(raw, &l.event)
+	if err == nil && l.unwrapper.Kind == wrapper.Syslog && l.isOthersLine() { // whose text may be a client's
+		l.foreignLines.Note(l.loaded)
+		l.foreignLines.Detail = safetext.Excerpt(l.event.Wrapped.Program)
+		return false
+	}
 	if err == nil {
 		l.noteParsed()
 		if l.event.Kind == parse.Access {

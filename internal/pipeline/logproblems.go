@@ -41,6 +41,8 @@ type logProblems struct {
 	addressMismatches health.Notice
 	// wideSubnets is the lines whose subnet is not banned.
 	wideSubnets health.Notice
+	// foreignLines is those that another program has written as nginx would.
+	foreignLines health.Notice
 	// lateBans is those whose last line was long on its way.
 	lateBans health.Notice
 	// These are the old lines that did not count, for want of a date or since theirs lies ahead.
@@ -102,6 +104,10 @@ func (l *Log) reportProblems(report reporter, now time.Time) {
 	if l.wideSubnets.Current(now) {
 		report(health.NoClient, l.path+" (subnet)", fmt.Sprintf("in %d lines of %s the failregex of [%s] found a subnet that is wider than /%d (IPv6: /%d), or in a line of nginx's, so they are no strikes",
 			l.wideSubnets.Count, l.path, l.wideSubnets.Detail, client.WidestIPv4, client.WidestIPv6))
+	}
+	if l.foreignLines.Current(now) {
+		report(health.LogRefused, l.name(), fmt.Sprintf("%d lines of %s look like nginx's but are no strikes, since they come from %s: if that is your nginx, give it a tag with nginx in it",
+			l.foreignLines.Count, l.path, l.foreignLines.Detail))
 	}
 	l.skipping.Follow(l.skippedLines, now)
 	if l.skipping.Current(now) {

@@ -34,6 +34,8 @@ type Ban struct {
 	// Route is the route or the path of the last strike, if this host saw that, and Read is when it was counted.
 	Route string
 	Read  time.Time
+	// FromLog is false of a ban for the proxy's refusals, or for other bans.
+	FromLog bool
 }
 
 // Options say what a pipeline is for.

@@ -1,6 +1,7 @@
 package pipeline
 
 import (
+	"bytes"
 	"errors"
 	"slices"
 	"strings"
@@ -83,8 +84,8 @@ func (l *Log) name() string {
 	return l.path
 }
 
-// isOthersLine reports whether a line that is not understood is another program's, of which syslog has many. nginx sends no process id.
+// isOthersLine reports whether the current line is another program's, of which syslog has many. nginx sends no process id.
 func (l *Log) isOthersLine() bool {
 	line := l.event.Wrapped
-	return line != nil && len(line.PID) > 0 && string(line.Program) != "nginx"
+	return line != nil && len(line.PID) > 0 && !bytes.Contains(line.Program, []byte("nginx"))
 }

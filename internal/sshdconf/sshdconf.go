@@ -2,6 +2,7 @@
 package sshdconf
 
 import (
+	"net"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -13,22 +14,54 @@ import (
 // Folder is where sshd's configuration usually is.
 const Folder = "/etc/ssh"
 
-var portPattern = regexp.MustCompile(`(?im)^[ \t]*(?:Port[ \t=]+"?|ListenAddress[ \t=]+(?:[^\s:]+|\[\S+\]):)(\d+)`)
+// maxFiles ends a circle of includes.
+const maxFiles = 100
 
-// Ports reads sshd_config and the files in sshd_config.d. It reports false if there is none that can be read.
+var keyPattern = regexp.MustCompile(`(?im)^[ \t]*(Port|ListenAddress|Include)[ \t=]+([^#\n]+)`)
+
+// Ports reads sshd_config and what that includes. It reports false if there is none that can be read.
 func Ports(folder string) (_ banner.Ports, found bool) {
-	paths, _ := filepath.Glob(filepath.Join(folder, "sshd_config.d/*.conf")) // the pattern is valid
-	var numbers []string
-	for _, path := range append(paths, filepath.Join(folder, "sshd_config")) {
-		text, err := os.ReadFile(path)
+	var ports, listening []string
+	// The ports of Port hold for each ListenAddress that has none of its own, or if there is no such line.
+	someLackPort := false
+	paths := []string{filepath.Join(folder, "sshd_config")}
+	for i := 0; i < min(len(paths), maxFiles); i++ {
+		text, err := os.ReadFile(paths[i])
 		found = found || err == nil
-		for _, line := range portPattern.FindAllSubmatch(text, -1) {
-			numbers = append(numbers, string(line[1]))
+		for _, line := range keyPattern.FindAllStringSubmatch(string(text), -1) {
+			values := strings.Fields(strings.ReplaceAll(line[2], `"`, ""))
+			switch key := strings.ToLower(line[1]); {
+			case key == "include":
+				paths = append(paths, expand(folder, values)...)
+			case key == "port":
+				ports = append(ports, values...)
+			case len(values) > 0:
+				_, port, _ := net.SplitHostPort(values[0]) // which fails without one
+				listening = append(listening, port)
+				someLackPort = someLackPort || port == ""
+			}
 		}
 	}
-	ports, err := banner.ParsePorts(strings.Join(numbers, ","))
+	if len(ports) == 0 {
+		ports = []string{"22"}
+	}
+	if someLackPort || len(listening) == 0 {
+		listening = append(listening, ports...)
+	}
+	parsed, err := banner.ParsePorts(strings.Join(listening, " "))
 	if err != nil {
 		return "22", found
 	}
-	return ports, found
+	return parsed, found
+}
+
+func expand(folder string, patterns []string) (paths []string) {
+	for _, pattern := range patterns {
+		if !filepath.IsAbs(pattern) {
+			pattern = filepath.Join(folder, pattern)
+		}
+		matches, _ := filepath.Glob(pattern) // a broken one includes nothing
+		paths = append(paths, matches...)
+	}
+	return paths
 }

@@ -18,7 +18,9 @@ import (
 
 var (
 	firewallAction = regexp.MustCompile(`^(?i)(nftables|iptables|firewallcmd|ufw)`)
-	allPortsAction = regexp.MustCompile(`^(?i)(.*allports.*|ufw)$`)
+	// stockFirewallAction matches those of them that come with fail2ban.
+	stockFirewallAction = regexp.MustCompile(`^(?i)(ufw|(nftables|iptables|firewallcmd)(-(allports|multiport|ipset|new|rich|xt_recent).*)?)$`)
+	actionName          = regexp.MustCompile(`^[\w./+-]+$`)
 	// mailAction matches only fail2ban's own, since one of the operator's, such as mailgun, is a command.
 	mailAction = regexp.MustCompile(`^(?i)(smtp\.py|(send)?mail(-buffered|-lines|-geoip-lines|-whois(-lines|-\w*matches)?)?)$`)
 )
@@ -40,15 +42,23 @@ func readActions(s *reader.Section, j *jail.Settings, host *Host) (unsupported [
 	acts := j.Enabled && j.Enforce != banner.Observe && !s.WithoutSecrets
 	for _, a := range actions {
 		isFirewall := firewallAction.MatchString(a.Name)
+		// From here on a name may be a piece of a secret, so none is quoted.
+		if acts && !isFirewall && !actionName.MatchString(a.Name) {
+			s.Warn(s.At(key), "an action is not understood, so neither it nor those behind it run: write NAME[option=value], with square brackets")
+			acts = false
+		}
+		if acts && host.RunActions && isFirewall && !stockFirewallAction.MatchString(a.Name) {
+			s.Warn(s.At(key), fmt.Sprintf("the action %s stands for edgeban's own drop, because of how its name begins: if its commands are to run, rename it", a.Name))
+		}
 		switch {
 		case !isFirewall && !acts:
 		case mailAction.MatchString(a.Name):
 			addMail(s, key, a, j, host)
 		case !isFirewall:
 			addCommand(s, key, a, j, host)
-		case strings.EqualFold(a.Options["blocktype"], "RETURN") || strings.EqualFold(a.Options["blocktype"], "ACCEPT"):
+		case letsIn(a):
 			unsupported = append(unsupported, reader.Finding{Position: s.At(key), Message: "an action that lets clients in is not supported"})
-		case allPortsAction.MatchString(a.Name) || strings.EqualFold(a.Options["type"], "allports"):
+		case closesAllPorts(a):
 			ports = append(ports, string(banner.AllPorts))
 		default:
 			ports = append(ports, cmp.Or(a.Options["port"], string(j.Ports)))
@@ -56,6 +66,17 @@ func readActions(s *reader.Section, j *jail.Settings, host *Host) (unsupported [
 	}
 	setPorts(s, key, j, ports)
 	return unsupported
+}
+
+func letsIn(a reader.Invocation) bool {
+	return strings.EqualFold(a.Options["blocktype"], "RETURN") || strings.EqualFold(a.Options["blocktype"], "ACCEPT")
+}
+
+func closesAllPorts(a reader.Invocation) bool {
+	if strings.EqualFold(a.Name, "ufw") {
+		return a.Options["application"] == ""
+	}
+	return strings.Contains(strings.ToLower(a.Name), "allports") || strings.EqualFold(a.Options["type"], "allports")
 }
 
 func setPorts(s *reader.Section, key string, j *jail.Settings, ports []string) {
@@ -115,8 +136,6 @@ func addCommand(s *reader.Section, key string, a reader.Invocation, j *jail.Sett
 	}
 	j.Actions.Commands = append(j.Actions.Commands, command)
 }
-
-func parseIgnoreCommand(text string) (action.Script, error) { return action.Compile(text, nil) }
 
 // usesCaptures reports whether any of a jail's commands asks for what its filter takes from a line.
 func usesCaptures(actions action.Jail) bool {

@@ -22,6 +22,10 @@ import (
 // syslogFiles are those in /var/log that hold copies of the journal's entries, on hosts that have a syslog daemon.
 var syslogFiles = strings.Fields("auth.log secure mail.log mail.warn maillog syslog messages daemon.log user.log")
 
+func isOwnFile(path string) bool {
+	return filepath.Dir(path) != "/var/log" || !slices.Contains(syslogFiles, filepath.Base(path))
+}
+
 // chooseLogs puts the journal in the place of logpath, if the jail is to read that, and reports whether it is.
 func chooseLogs(s *reader.Section, j *jail.Settings) (isJournal bool) {
 	var backends []reader.Invocation
@@ -32,6 +36,9 @@ func chooseLogs(s *reader.Section, j *jail.Settings) (isJournal bool) {
 			s.Warn(s.At("backend"), fmt.Sprintf("[%s] reads its logpath, which comes before backend = systemd: leave logpath empty to read the journal, or set backend = auto", j.Name))
 		}
 		return false
+	}
+	if i := slices.IndexFunc(j.Logs, isOwnFile); i >= 0 {
+		s.Warn(j.LogsAt, fmt.Sprintf("%s matches no file, so [%s] reads the journal, as backend = systemd says: correct the path, or leave logpath empty if the program logs there", j.Logs[i], j.Name))
 	}
 	text := j.Filter.JournalMatch
 	for _, option := range journal.Options {
@@ -52,9 +59,6 @@ func chooseLogs(s *reader.Section, j *jail.Settings) (isJournal bool) {
 
 func readsJournal(j *jail.Settings, wanted bool) bool {
 	hasMatch := j.Filter.JournalMatch != ""
-	isOwnFile := func(path string) bool {
-		return filepath.Dir(path) != "/var/log" || !slices.Contains(syslogFiles, filepath.Base(path))
-	}
 	onlySyslog := !slices.ContainsFunc(j.Logs, isOwnFile)
 	switch {
 	case len(j.Logs) == 0:

@@ -37,5 +37,5 @@ func (r *filterReader) readBuiltIn() *filter.Filter {
 			r.unsupported = append(r.unsupported, reader.Finding{Position: v.Position, Message: "the built-in sshd filter takes no " + key + ": " + usePatterns})
 		}
 	}
-	return sshd.New(r.Name, mode != "normal")
+	return sshd.New(r.Name, mode == "ddos" || mode == "aggressive")
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/edgeban/edgeban/banner"
 	"github.com/edgeban/edgeban/detector"
+	"github.com/edgeban/edgeban/internal/action"
 	"github.com/edgeban/edgeban/internal/config/reader"
 	"github.com/edgeban/edgeban/internal/duration"
 	"github.com/edgeban/edgeban/internal/hostnames"
@@ -62,7 +63,11 @@ func readFail2banKeys(s *reader.Section, j *jail.Settings, host *Host) (unsuppor
 		}
 		return ""
 	}
-	reader.Key(s, "ignorecommand", &j.Actions.Ignore, parseIgnoreCommand)
+	var err error
+	j.Actions.Ignore, err = action.Compile(text("ignorecommand"), nil)
+	if err != nil { // without it the wrong clients would be banned
+		unsupported = append(unsupported, reader.Finding{Position: s.At("ignorecommand"), Message: "ignorecommand: " + err.Error()})
+	}
 	if encoding := strings.ToLower(text("logencoding")); !slices.Contains([]string{"", "auto", "utf-8", "utf8", "ascii"}, encoding) {
 		s.Warn(s.At("logencoding"), "logencoding is not supported: logs are read as UTF-8")
 	}
@@ -72,7 +77,7 @@ func readFail2banKeys(s *reader.Section, j *jail.Settings, host *Host) (unsuppor
 	if overall, _ := value.Bool(text("bantime.overalljails")); overall {
 		s.Warn(s.At("bantime.overalljails"), "bantime.overalljails is not supported: each jail remembers only its own offences")
 	}
-	return readActions(s, j, host)
+	return append(unsupported, readActions(s, j, host)...)
 }
 
 // completeRecidive sets up fail2ban's jail for repeaters, which reads fail2ban's own log. Here it counts the bans themselves.

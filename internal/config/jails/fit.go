@@ -1,11 +1,14 @@
 package jails
 
 import (
+	"cmp"
 	"fmt"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/edgeban/edgeban/banner"
 	"github.com/edgeban/edgeban/internal/config/reader"
 	"github.com/edgeban/edgeban/internal/jail"
 	"github.com/edgeban/edgeban/internal/parse"
@@ -32,7 +35,7 @@ func completeJail(s *reader.Section, j *jail.Settings, host *Host, unsupported [
 		wants.journal = true
 		j.Filter, found = readFilter(s.Loader, named, s.At("filter"), wants)
 	}
-	if v := s.Raw("logpath"); len(j.Logs) == 0 && (v == nil || v.Text == "") && (j.Filter != nil || s.Raw("backend") == nil) {
+	if v := s.Raw("logpath"); len(j.Logs) == 0 && (v == nil || v.Text == "") && (j.Filter != nil || cmp.Or(s.Raw("backend"), s.Raw("journalmatch")) == nil) {
 		s.Mistake(j.LogsAt, fmt.Sprintf("[%s] reads no log: add logpath = %s", j.Name, defaultAccessLog))
 	}
 	if j.Filter == nil {
@@ -48,6 +51,7 @@ func completeJail(s *reader.Section, j *jail.Settings, host *Host, unsupported [
 	for _, risk := range found.risks {
 		s.Warn(risk.Position, risk.Message)
 	}
+	checkPorts(s, j, host)
 	if host.Proxy != "" {
 		checkForOwnAnswers(s, j)
 	}
@@ -58,6 +62,15 @@ func completeJail(s *reader.Section, j *jail.Settings, host *Host, unsupported [
 		return checkFormats(s, j, j.Logs, j.Needs(), host)
 	}
 	return nil
+}
+
+// otherService matches fail2ban's filters for what is no web site. Their ports stand in its jail.conf, which may not have been copied.
+var otherService = regexp.MustCompile(`^(postfix|dovecot|exim|sendmail|courier|cyrus|sieve|sshd|dropbear|pam-|mysqld|mongodb|named|asterisk)|ftpd$`)
+
+func checkPorts(s *reader.Section, j *jail.Settings, host *Host) {
+	if s.Raw("port") == nil && j.Ports == host.Nginx.Ports && j.Enforce == banner.Drop && otherService.MatchString(j.FilterName) {
+		s.Warn(s.Own.Position, fmt.Sprintf("[%s] names no port, so it bans on the web ports and leaves its own service open: add its ports, as in port = smtp,submission,imaps", j.Name))
+	}
 }
 
 // readsErrorLog guesses for a pattern, which does not say which log it is for. Where the guess is wrong, status says so.

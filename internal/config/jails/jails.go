@@ -101,16 +101,19 @@ func readSection(l *reader.Loader, s *reader.Section, host *Host, only []string)
 	case j.FilterName == "recidive":
 		completeRecidive(s, j)
 	case j.Enabled:
-		for _, f := range completeJail(s, j, host, unsupported) {
+		unsupported = completeJail(s, j, host, unsupported)
+	}
+	if j.Enabled {
+		for _, f := range unsupported {
 			message := fmt.Sprintf("[%s] does not run: %s", j.Name, f.Message)
 			l.Warn(f.Position, message)
 			if len(only) > 0 {
 				l.Mistake(f.Position, message)
 			}
-			j.Enabled = false
 			whySkipped = cmp.Or(whySkipped, f.Message)
 		}
-		j.Enabled = j.Enabled && j.Filter != nil // after a mistake, so that check can go on
+		// After a mistake there is no filter, and check must go on.
+		j.Enabled = whySkipped == "" && (j.Filter != nil || j.CountsBans || j.Name == jail.Limiter)
 	}
 	if j.Enabled && j.Enforce == banner.HTTP && !host.HasGate && host.Proxy == "" {
 		l.Warn(s.At("enforce"), "enforce = http does nothing without the gate or the proxy: add gate = 127.0.0.1:8430 to [listen], and its snippet to nginx")

@@ -57,6 +57,8 @@ func (l *Loader) AddFile(doc *ini.Document, name string, including ...string) (f
 			return false
 		}
 		path = BuiltIn + name
+	} else if !slices.Contains(l.Files, path) {
+		l.Files = append(l.Files, path)
 	}
 	if err != nil {
 		l.Mistake(ini.Position{File: path}, err.Error())

@@ -35,8 +35,10 @@ type Loader struct {
 	WithoutSecrets  bool
 	UsesCredentials bool
 	Included        []string
-	Mistakes        Mistakes
-	Warnings        []Finding
+	// Files are those that were read from disk.
+	Files    []string
+	Mistakes Mistakes
+	Warnings []Finding
 }
 
 // Mistake and Warn drop repeats, which arise when several jails inherit one default.
