@@ -25,7 +25,7 @@ func Ports(folder string) (_ banner.Ports, found bool) {
 	// The ports of Port hold for each ListenAddress that has none of its own, or if there is no such line.
 	someLackPort := false
 	paths := []string{filepath.Join(folder, "sshd_config")}
-	for i := 0; i < min(len(paths), maxFiles); i++ {
+	for i := 0; i < len(paths) && i < maxFiles; i++ {
 		text, err := os.ReadFile(paths[i])
 		found = found || err == nil
 		for _, line := range keyPattern.FindAllStringSubmatch(string(text), -1) {

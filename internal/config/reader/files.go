@@ -19,7 +19,10 @@ const (
 	maxIncluded = 10_000
 	// BuiltIn begins the name of a file that is part of the program.
 	BuiltIn = "(built in) "
-	// These lie within the configuration folder.
+)
+
+// These lie within the configuration folder.
+const (
 	FilterFolder = "filter.d"
 	ActionFolder = "action.d"
 )
