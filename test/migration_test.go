@@ -105,7 +105,12 @@ func TestAHostLeavesFail2ban(t *testing.T) {
 	contains(t, edge.Shell("chmod 600 /etc/edgeban/jail.local; "+lab.Binary()+" check; chmod 644 /etc/edgeban/jail.local"), "jail.local: the daemon runs as edgeban, who cannot read this file")
 	d.AsService().Start()
 	contains(t, edge.Shell(takeOver), "took over 1 of fail2ban's 1 ban in force")
-	equal(t, "the answers after the move", edge.Shell(questions), theirs)
+	// fail2ban's database rounds a time to the second, and its client cuts the fraction off.
+	ours, clock := edge.Shell(questions), regexp.MustCompile(`\d{4}-\d\d-\d\d \d\d:\d\d:\d\d`)
+	equal(t, "the answers after the move", clock.ReplaceAllString(ours, "TIME"), clock.ReplaceAllString(theirs, "TIME"))
+	theirEnd, err := time.ParseInLocation(time.DateTime, clock.FindAllString(theirs, -1)[1], time.Local)
+	lab.Must(t, err)
+	equal(t, "the ban keeps its end", d.Bans()[0].Until.Sub(theirEnd).Abs() <= time.Second, true)
 	network.Client(earlierAddr).AwaitDrop(ssh4)
 	rules.await(t, "ip "+earlierAddr+" Fail2Ban sshd")
 	contains(t, d.Run("import", "fail2ban"), "took over 0 of")

@@ -54,6 +54,8 @@ func newNamespace(t testing.TB) (ns netns.NsHandle, links *netlink.Handle) {
 			return err
 		}
 		links, err = netlink.NewHandle(unix.NETLINK_ROUTE)
+		// As systemd sets it. With the kernel's 10, nginx drops what it sends to syslog. Older kernels hide it in a user namespace.
+		_ = os.WriteFile("/proc/sys/net/unix/max_dgram_qlen", []byte("512"), 0)
 		return errors.Join(err, os.WriteFile("/proc/sys/net/ipv6/conf/default/accept_dad", []byte("0"), 0))
 	}))
 	t.Cleanup(func() { links.Close(); Must(t, ns.Close()) })
