@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path"
+	"slices"
 	"strings"
 	"testing"
 
@@ -107,8 +108,9 @@ func TestBuiltInFiltersMatchTheirSamplesAndWhatNginxLogsToday(t *testing.T) {
 	nginx := edge.Nginx(lab.Dir(t), lab.NginxOptions{Main: "load_module /usr/lib/nginx/modules/ngx_http_modsecurity_module.so;", HTTP: filteredSite})
 	visitor := network.Host(abuserAddr)
 	lab.Write(t, path.Join(nginx.Dir, "passwords"), "sam:{PLAIN}right\n")
-	files, err := fs.Glob(filters.FS, "filter.d/nginx-*.conf")
+	files, err := fs.Glob(filters.FS, "filter.d/*.conf")
 	lab.Must(t, err)
+	files = slices.DeleteFunc(files, func(file string) bool { return file == "filter.d/sshd.conf" }) // which is tried on a real sshd
 	equal(t, "filters with cases", len(filterCases), len(files))
 	for name, c := range filterCases {
 		for kind, requests := range map[string][]string{"match": c.match, "miss": c.miss} {

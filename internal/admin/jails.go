@@ -23,8 +23,9 @@ import (
 // This file has what is asked of one jail, as fail2ban's users do.
 
 // runningJail returns nil if none has that name.
-func (a *Admin) runningJail(name string) *jail.Settings {
-	jails := a.Config().Enabled()
+func (a *Admin) runningJail(name string) *jail.Settings { return jailNamed(a.Config().Enabled(), name) }
+
+func jailNamed(jails []*jail.Settings, name string) *jail.Settings {
 	if i := slices.IndexFunc(jails, func(j *jail.Settings) bool { return strings.EqualFold(j.Name, name) }); i >= 0 {
 		return jails[i]
 	}
@@ -142,9 +143,12 @@ func (c *change) importBan(ban control.ImportedBan) {
 	r.Until = ban.Until.UTC()
 	r.Keep = r.Until.Add(endedMemory)
 	r, isBan := c.withTermsOf(ban.Jail, r)
+	if !isBan {
+		return
+	}
 	reason, spared := c.Ledger.Spared(prefix, c.now)
 	switch err := r.Validate(); {
-	case !isBan || !r.InForce(c.now) || c.isBannedIn(r.Jail, prefix, r.Until.Add(-time.Second)):
+	case !r.InForce(c.now) || c.isBannedIn(r.Jail, prefix, r.Until.Add(-time.Second)):
 	case err != nil:
 		c.Failures = append(c.Failures, fmt.Sprintf("the ban of %s was left out, since %v", client.Name(prefix), err))
 	case spared:
@@ -161,16 +165,15 @@ func (c *change) withTermsOf(jailName string, r banner.Record) (_ banner.Record,
 	if j := c.runningJail(jailName); j != nil {
 		return inJail(r, j), true
 	}
-	jails := c.Config().Jails
-	i := slices.IndexFunc(jails, func(j *jail.Settings) bool { return strings.EqualFold(j.Name, jailName) })
-	if i < 0 || jails[i].Enforce == banner.Observe {
+	j := jailNamed(c.Config().Jails, jailName)
+	if j == nil || j.Enforce == banner.Observe {
 		c.Notes = append(c.Notes, fmt.Sprintf("the bans of [%s] were left out, since no jail of that name drops clients here: if one should, add it and import again", safetext.Excerpt([]byte(jailName))))
 		return r, false
 	}
 	r.Jail = jail.Manual
 	r.Enforce = banner.Drop
-	r.Ports = jails[i].Ports
-	r.Reason += "'s [" + jails[i].Name + "]"
-	c.Notes = append(c.Notes, fmt.Sprintf("[%s] does not run here, so its bans are in the jail manual, on ports %s", jails[i].Name, r.Ports))
+	r.Ports = j.Ports
+	r.Reason += "'s [" + j.Name + "]"
+	c.Notes = append(c.Notes, fmt.Sprintf("[%s] does not run here, so its bans are in the jail manual, on ports %s", j.Name, r.Ports))
 	return r, true
 }

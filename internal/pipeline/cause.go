@@ -128,7 +128,8 @@ func (p *Pipeline) keyOf(addr netip.Addr) client.ID { return client.IDOf(p.rules
 
 // noteRequest is called for every access line, so it finds the client only where that is not the logged address.
 func (l *Log) noteRequest() {
-	l.showsServed = l.showsServed || l.event.Nginx.Status < http.StatusBadRequest
+	served := l.event.Nginx.Status < http.StatusBadRequest
+	l.showsServed = l.showsServed || served
 	address := l.event.Nginx.AddrText()
 	if rules := l.pipeline.rules; len(rules.TrustedProxies) > 0 {
 		addr, _ := l.client(rules)
@@ -139,12 +140,11 @@ func (l *Log) noteRequest() {
 	if at.IsZero() {
 		at = l.loaded
 	}
-	l.firstRequest = false
-	if l.event.Nginx.IsRefusal(l.pipeline.settings.Nginx.RefusalStatuses) {
-		l.firstRequest = l.pipeline.newcomers.See(address, at)
-	} else {
+	if served {
 		l.pipeline.newcomers.SeeServed(address, at)
+		return
 	}
+	l.firstRequest = l.pipeline.newcomers.See(address, at)
 }
 
 // mayForgeErrorLines reports whether the request can have put lines of its own into the error log, where that could excuse it.

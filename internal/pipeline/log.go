@@ -63,7 +63,8 @@ type Log struct {
 	found     filter.Match
 	cause     cause
 	causeLine uint64
-	// firstRequest is true if the line's address is new, and showsServed once the log has shown more than errors.
+	// firstRequest is true if the address of the last line with an error status was new,
+	// and showsServed once the log has shown more than errors.
 	firstRequest, showsServed bool
 	addrBytes                 [16]byte
 

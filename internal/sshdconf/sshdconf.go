@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/edgeban/edgeban/banner"
@@ -22,8 +23,6 @@ var keyPattern = regexp.MustCompile(`(?im)^[ \t]*(Port|ListenAddress|Include)[ \
 // Ports reads sshd_config and what that includes. It reports false if there is none that can be read.
 func Ports(folder string) (_ banner.Ports, found bool) {
 	var ports, listening []string
-	// The ports of Port hold for each ListenAddress that has none of its own, or if there is no such line.
-	someLackPort := false
 	paths := []string{filepath.Join(folder, "sshd_config")}
 	for i := 0; i < len(paths) && i < maxFiles; i++ {
 		text, err := os.ReadFile(paths[i])
@@ -38,14 +37,14 @@ func Ports(folder string) (_ banner.Ports, found bool) {
 			case len(values) > 0:
 				_, port, _ := net.SplitHostPort(values[0]) // which fails without one
 				listening = append(listening, port)
-				someLackPort = someLackPort || port == ""
 			}
 		}
 	}
 	if len(ports) == 0 {
 		ports = []string{"22"}
 	}
-	if someLackPort || len(listening) == 0 {
+	// The ports of Port hold for each ListenAddress that has none of its own, or if there is no such line.
+	if slices.Contains(listening, "") || len(listening) == 0 {
 		listening = append(listening, ports...)
 	}
 	parsed, err := banner.ParsePorts(strings.Join(listening, " "))

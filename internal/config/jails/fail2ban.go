@@ -43,16 +43,16 @@ func fallbacksIn(dir string) map[string]string {
 var (
 	// idleKeys change nothing here: they are for actions, or ask for what edgeban always or never does.
 	idleKeys = strings.Fields(`usedns ignoreself ignorecache maxmatches logtype mode protocol chain blocktype returntype
-		destemail sender sendername mta fail2ban_agent cfemail cfapikey cfuser cftoken fail2ban_confpath`)
+		destemail sender sendername mta fail2ban_agent cfemail cfapikey cfuser cftoken`)
 )
 
 // isVariable tells a key that is there to be referred to from one that is mistyped.
-func isVariable(l *reader.Loader, doc *ini.Document, v *ini.Value) bool {
-	if _, fallsBack := jailFallbacks[v.Key]; fallsBack || slices.Contains(idleKeys, v.Key) || strings.HasPrefix(v.Key, "action_") || slices.Contains(l.Included, v.File) {
+func isVariable(l *reader.Loader, scope *reader.Scope, v *ini.Value) bool {
+	if _, fallsBack := scope.Fallbacks[v.Key]; fallsBack || slices.Contains(idleKeys, v.Key) || strings.HasPrefix(v.Key, "action_") || slices.Contains(l.Included, v.File) {
 		return true
 	}
 	refers := func(other *ini.Value) bool { return strings.Contains(strings.ToLower(other.Text), "("+v.Key+")s") }
-	return slices.ContainsFunc(doc.Sections, func(s *ini.Section) bool { return slices.ContainsFunc(s.Values, refers) })
+	return slices.ContainsFunc(scope.Doc.Sections, func(s *ini.Section) bool { return slices.ContainsFunc(s.Values, refers) })
 }
 
 // readFail2banKeys returns what keeps a jail from running here.

@@ -90,7 +90,7 @@ func readSection(l *reader.Loader, s *reader.Section, host *Host, only []string)
 	readJail(s, j)
 	unsupported := readFail2banKeys(s, j, host)
 	s.Known = slices.Concat(s.Known, failregex.Keys, []string{"backend", "journalmatch", "witness_status"})
-	s.Tolerates = func(v *ini.Value) bool { return isVariable(l, s.Scope.Doc, v) }
+	s.Tolerates = func(v *ini.Value) bool { return isVariable(l, s.Scope, v) }
 	s.RefuseUnknown()
 	s.Loader = l
 	warnOfBeatenDefaults(s, j)

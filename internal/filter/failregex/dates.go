@@ -130,9 +130,6 @@ func compileDate(pattern string) (_ *regexp.Regexp, err error) {
 	if err != nil {
 		return nil, err
 	}
-	compiled, err := CompilePlain(pattern)
-	if err != nil {
-		return nil, err
-	}
-	return compiled.Regexp, nil
+	compiled, _, err := compileLinear(pattern)
+	return compiled, err
 }

@@ -34,34 +34,43 @@ type Regexp struct {
 
 // CompilePlain reads a pattern that has none of fail2ban's tags, and needs no backtracking.
 func CompilePlain(pattern string) (*Regexp, error) {
+	compiled, tree, err := compileLinear(pattern)
+	if err != nil {
+		return nil, err
+	}
+	return &Regexp{compiled, newPrefilter(tree)}, nil
+}
+
+func compileLinear(pattern string) (*regexp.Regexp, *syntax.Regexp, error) {
 	pattern, needs := fromPython(pattern)
 	if needs != "" {
-		return nil, needs
+		return nil, nil, needs
 	}
 	tree, err := syntax.Parse(pattern, syntax.Perl)
 	if wrong, is := errors.AsType[*syntax.Error](err); is && wrong.Code == syntax.ErrInvalidRepeatSize {
-		return nil, Unsupported("a repeat count over 1,000")
+		return nil, nil, Unsupported("a repeat count over 1,000")
 	} else if is {
-		return nil, fmt.Errorf("the pattern has an error: %s", wrong.Code) // its text is long, and not as it was written
+		return nil, nil, fmt.Errorf("the pattern has an error: %s", wrong.Code) // its text is long, and not as it was written
 	}
 	compiled, err := regexp.Compile(pattern)
-	return &Regexp{compiled, newPrefilter(tree)}, err
+	return compiled, tree, err
 }
 
 // Matches reports whether the pattern matches anywhere in text.
 func (r *Regexp) Matches(text []byte) bool { return r.prefilter.admits(text) && r.Match(text) }
 
-func (r *Regexp) find(text []byte) ([]int, error) { return r.FindSubmatchIndex(text), nil }
+type linear struct{ *regexp.Regexp }
+
+func (l linear) find(text []byte) ([]int, error) { return l.FindSubmatchIndex(text), nil }
 
 // A backtracker runs what Go's regexp cannot. A line can make it take any time, up to the limit.
 type backtracker struct{ compiled *regexp2.Regexp }
 
 // compile takes Go's regexp wherever that serves. The tree matches all that the pattern does, and maybe more.
 func compile(pattern string) (engine, *syntax.Regexp, error) {
-	plain, err := CompilePlain(pattern)
+	plain, tree, err := compileLinear(pattern)
 	if err == nil {
-		tree, err := syntax.Parse(plain.String(), syntax.Perl)
-		return plain, tree, err
+		return linear{plain}, tree, nil
 	}
 	if !errors.As(err, new(Unsupported)) {
 		return nil, nil, err
@@ -74,7 +83,7 @@ func compile(pattern string) (engine, *syntax.Regexp, error) {
 		return nil, nil, err
 	}
 	compiled.MatchTimeout = TimeLimit
-	tree, err := syntax.Parse(loosen(pattern), syntax.Perl)
+	tree, err = syntax.Parse(loosen(pattern), syntax.Perl)
 	if err != nil { // as with the flag x, under which a space means nothing
 		tree = &syntax.Regexp{Op: syntax.OpEmptyMatch}
 	}
@@ -93,13 +102,13 @@ func (b backtracker) find(text []byte) (groups []int, _ error) {
 				groups[2*g], groups[2*g+1] = start, start+length
 			}
 		}
+		if len(runes) < len(text) {
+			countInBytes(groups, text)
+		}
 		return false
 	})
 	if err != nil {
 		return nil, errOutOfTime
-	}
-	if len(runes) < len(text) {
-		countInBytes(groups, text)
 	}
 	return groups, nil
 }

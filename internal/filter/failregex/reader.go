@@ -14,7 +14,8 @@ type Reader struct {
 	filter      *Filter
 	connections connections
 	window      window
-	likely      []*tagged
+	// likely has the failregexes, with those first that this log's lines pass most often.
+	likely []*tagged
 	// undated is the current line without its date.
 	undated []byte
 	// lastStamp dates the further lines of an entry that has several.
