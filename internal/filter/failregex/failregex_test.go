@@ -207,3 +207,12 @@ func FuzzALineHasTheSameDateWhateverCameBefore(f *testing.F) {
 		}
 	})
 }
+
+func TestTheContentIsCapturedWhole(t *testing.T) {
+	filter := filterOf(t, "prefregex", `^app: <F-CONTENT>.+</F-CONTENT>$`, "failregex", `^no <ADDR>$`)
+	filter.KeepCaptures = true
+	m := filter.NewReader().MatchUndated([]byte("app: no 192.0.2.1"))
+	if !slices.Contains(m.Captures, failregex.Capture{Name: "content", Text: "no 192.0.2.1"}) {
+		t.Errorf("%+v", m)
+	}
+}

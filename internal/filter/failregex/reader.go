@@ -117,9 +117,6 @@ func (r *Reader) search(whole []byte) (found finding, _ error) {
 			return found, cmp.Or(err, errNoPrefix)
 		}
 		if from, to, has := first(f.prefix.contents, groups); has && from < to {
-			if f.prefix.contentEndsLine {
-				to = len(whole)
-			}
 			content = whole[from:to]
 		}
 		f.prefix.read(whole, groups, f.KeepCaptures, &found)

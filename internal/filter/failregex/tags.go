@@ -88,6 +88,20 @@ func compileTagged(source string, severalLines bool) (t *tagged, err error) {
 	return t, nil
 }
 
+// find extends the content to the end of the line, if the engine found only its start.
+func (t *tagged) find(text []byte) ([]int, error) {
+	groups, err := t.engine.find(text)
+	if !t.contentEndsLine || groups == nil {
+		return groups, err
+	}
+	for _, content := range t.contents {
+		if groups[2*content] >= 0 {
+			groups[2*content+1] = len(text)
+		}
+	}
+	return groups, nil
+}
+
 func expandTag(tag string) string {
 	inner := strings.Trim(tag, "<>")
 	name := strings.TrimPrefix(strings.Trim(inner, "/"), "F-")
