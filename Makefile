@@ -19,14 +19,14 @@ bin/edgeban:
 ROOT = $(DESTDIR)$(PREFIX)
 install: bin/edgeban
 	install -D -m 755 bin/edgeban $(ROOT)/bin/edgeban
-	install -D -m 644 -t $(ROOT)/share/edgeban systemd/edgeban.conf
+	install -D -m 644 -t $(ROOT)/share/edgeban systemd/edgeban.conf internal/guard/page/page.html
 	install -D -m 644 -t $(ROOT)/share/edgeban/nginx systemd/nginx/*
 	install -D -m 755 -t $(ROOT)/share/edgeban systemd/package/fit-snippets.sh
 	$(if $(DESTDIR),,systemd/package/fit-snippets.sh $(ROOT)/share/edgeban/nginx)
 	install -D -m 644 -t $(ROOT)/share/edgeban/limit.d systemd/limit.d/*
 	install -D -m 644 -t $(ROOT)/share/edgeban/prometheus systemd/prometheus/alerts.yml systemd/prometheus/dashboard.json
 	install -D -m 644 -t $(ROOT)/share/doc/edgeban docs/*.md
-	install -D -m 644 internal/guard/challenge/altcha/LICENSE.txt $(ROOT)/share/doc/edgeban/altcha-license.txt
+	install -D -m 644 internal/guard/page/sha256/LICENSE.txt $(ROOT)/share/doc/edgeban/js-sha256-license.txt
 	gzip -9n < systemd/edgeban.8 | install -D -m 644 /dev/stdin $(ROOT)/share/man/man8/edgeban.8.gz
 	sed 's|/usr/bin/edgeban|$(PREFIX)/bin/edgeban|' systemd/edgeban.service | install -D -m 644 /dev/stdin $(ROOT)/lib/systemd/system/edgeban.service
 	bin/edgeban completion bash | install -D -m 644 /dev/stdin $(ROOT)/share/bash-completion/completions/edgeban

@@ -16,6 +16,7 @@ const (
 	TokenRequired     Code = "TOKEN_REQUIRED"
 	ClaimRequired     Code = "CLAIM_REQUIRED"
 	ChallengeRequired Code = "CHALLENGE_REQUIRED"
+	FormExpired       Code = "FORM_EXPIRED"
 
 	AmbiguousRequest Code = "AMBIGUOUS_REQUEST"
 	MalformedRequest Code = "MALFORMED_REQUEST"

@@ -80,7 +80,7 @@ func (r Route) internal() route.Settings {
 		Name: r.Name, Match: each(r.Match, Match.internal), Zones: each(r.Zones, Zone.internal), Lockout: r.Lockout.internal(),
 		APIKey: r.APIKey.internal(), Signed: r.Signed, Token: r.Token.internal(), AnonymousZones: each(r.AnonymousZones, Zone.internal),
 		Bots: r.Bots.internal(), Challenge: r.Challenge.internal(), LatencyTarget: r.LatencyTarget,
-		DryRun: r.DryRun, OnError: counter.OnError(r.OnError), Docs: r.Docs, Handler: r.Handler,
+		DryRun: r.DryRun, OnError: counter.OnError(r.OnError), Docs: r.Docs, Origins: r.Origins, Handler: r.Handler,
 	}
 }
 

@@ -109,7 +109,10 @@ type Status struct {
 }
 
 // Status never waits for Redis.
-func (l *Limiter) Status() Status { return Status(l.router.Status()) }
+func (l *Limiter) Status() Status {
+	status := l.router.Status()
+	return Status{Redis: status.Redis, Full: status.Full, Verifiers: status.Verifiers}
+}
 
 // Close ends the goroutine that looks for a lost Redis, and leaves the Redis client open. A request that
 // comes later is treated as while Redis is out of reach. Close may be called twice, and never fails.

@@ -31,6 +31,8 @@ type Route struct {
 	OnError OnError
 	// Docs is an address that refusals name.
 	Docs string
+	// Origins, such as https://app.example.com, are those whose scripts may send requests to the route and read its refusals.
+	Origins []string
 	// Handler serves the route in place of the wrapped handler, if it is set.
 	Handler http.Handler
 }

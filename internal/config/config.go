@@ -21,6 +21,7 @@ import (
 	"github.com/edgeban/edgeban/internal/config/reader"
 	"github.com/edgeban/edgeban/internal/crawler"
 	"github.com/edgeban/edgeban/internal/guard/apikey"
+	"github.com/edgeban/edgeban/internal/guard/page"
 	"github.com/edgeban/edgeban/internal/hostnames"
 	"github.com/edgeban/edgeban/internal/ini"
 	"github.com/edgeban/edgeban/internal/jail"
@@ -51,7 +52,8 @@ type Config struct {
 	Clients   client.Policy
 	Crawlers  crawler.Settings
 	Alerts    alert.Settings
-	Page      statuspage.Settings
+	Status    statuspage.Settings
+	Page      page.Settings
 	// Redis is nil on a host that stands alone.
 	Redis *redisconn.Settings
 	// Jails holds the disabled ones too, whose Filter is nil unless they were asked for.
@@ -104,7 +106,7 @@ func load(dir string, withoutSecrets bool, only []string) (*Config, error) {
 	}
 	c.Jails, c.Skipped = jails.Read(l, host, only)
 	if !withoutSecrets {
-		c.Routes, c.Tiers = limits.Read(l, c.Listen.Proxy)
+		c.Routes, c.Tiers = limits.Read(l, c.Listen.Proxy, c.Page)
 	}
 	c.Warnings = l.Warnings
 	c.UsesCredentials = l.UsesCredentials

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/edgeban/edgeban/internal/client"
+	"github.com/edgeban/edgeban/internal/config/limits"
 	"github.com/edgeban/edgeban/internal/config/reader"
 	"github.com/edgeban/edgeban/internal/crawler"
 	"github.com/edgeban/edgeban/internal/duration"
@@ -27,7 +28,7 @@ func readSettings(l *reader.Loader) *Config {
 	doc := &ini.Document{Comment: ini.HashComment}
 	l.AddLayers(doc, "edgeban")
 	logs := readLogs(l, doc)
-	l.RefuseUnknownSections(doc, "daemon", "listen", "clients", "nginx", "redis", "alerts", "status")
+	l.RefuseUnknownSections(doc, "daemon", "listen", "clients", "nginx", "redis", "alerts", "status", "page")
 
 	c := &Config{
 		Logs:     logs,
@@ -68,9 +69,13 @@ func readSettings(l *reader.Loader) *Config {
 	c.Redis = readRedis(&reader.Section{Loader: l, Own: doc.Section("redis")})
 	c.Alerts = readAlerts(&reader.Section{Loader: l, Own: doc.Section("alerts")})
 
-	page := &reader.Section{Loader: l, Own: doc.Section("status")}
-	reader.Key(page, "password_file", &c.Page.Password, reader.SecretFile(l, reader.Password))
-	reader.Key(page, "geoip_file", &c.Page.GeoIP, value.Path)
+	status := &reader.Section{Loader: l, Own: doc.Section("status")}
+	reader.Key(status, "password_file", &c.Status.Password, reader.SecretFile(l, reader.Password))
+	reader.Key(status, "geoip_file", &c.Status.GeoIP, value.Path)
+	status.RefuseUnknown()
+
+	page := &reader.Section{Loader: l, Own: doc.Section("page")}
+	c.Page = limits.ReadPage(page)
 	page.RefuseUnknown()
 	return c
 }

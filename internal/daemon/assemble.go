@@ -127,7 +127,7 @@ func (d *daemon) makePipeline() {
 }
 
 func (d *daemon) makeProxy(usage []apikey.Usage) {
-	guards := route.Options{Observe: d.monitor.CountRequest, Consumer: d.admin.FindConsumer, Usage: usage, Clock: clock.Now}
+	guards := route.Options{Observe: d.monitor.CountRequest, Consumer: d.admin.FindConsumer, Usage: usage, Clock: clock.Now, Page: d.page}
 	if d.redis != nil {
 		guards.Redis = d.redis
 		guards.Prefix = d.config().Redis.Prefix

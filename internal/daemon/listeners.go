@@ -39,7 +39,7 @@ func (d *daemon) listen(cfg *config.Config) (*servers, error) {
 	}{
 		{"control", cfg.Listen.Control, control.Listen, control.NewServer(d.admin.Handler())},
 		{"metrics", cfg.Listen.Metrics, listenPublicly, httpserver.New(d.monitor.Handler(d.statusPage()))},
-		{"gate", cfg.Listen.Gate, listenPublicly, httpserver.New(gate.New(gate.Options{Clients: d.clients, Notices: &d.notices, Observe: d.monitor.CountGate}))},
+		{"gate", cfg.Listen.Gate, listenPublicly, httpserver.New(d.gate())},
 		{"proxy", cfg.Listen.Proxy, d.listenAsProxy, httpserver.New(d.proxy.Handler())},
 	} {
 		if wanted.address == "" {
@@ -85,9 +85,13 @@ func (d *daemon) listenAsProxy(address string) (net.Listener, error) {
 	return tls.NewListener(listener, &tls.Config{MinVersion: tls.VersionTLS12, GetCertificate: current}), nil
 }
 
+func (d *daemon) gate() http.Handler {
+	return gate.New(gate.Options{Clients: d.clients, Notices: &d.notices, Observe: d.monitor.CountGate, Page: d.page})
+}
+
 func (d *daemon) statusPage() http.Handler {
 	return statuspage.New(statuspage.Inputs{
-		Now: clock.Now, Settings: func() statuspage.Settings { return d.config().Page },
+		Now: clock.Now, Settings: func() statuspage.Settings { return d.config().Status },
 		Status: d.monitor.Status, Explain: d.admin.Explain, Bans: d.admin.BansSince,
 	})
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/edgeban/edgeban/internal/clock"
 	"github.com/edgeban/edgeban/internal/config"
 	"github.com/edgeban/edgeban/internal/control"
+	"github.com/edgeban/edgeban/internal/guard/page"
 	"github.com/edgeban/edgeban/internal/health"
 	"github.com/edgeban/edgeban/internal/registry"
 )
@@ -24,6 +25,8 @@ type settings struct {
 }
 
 func (d *daemon) config() *config.Config { return d.settings.Load().Config }
+
+func (d *daemon) page() page.Settings { return d.config().Page }
 
 // reload builds the whole new configuration before it touches the old one.
 func (d *daemon) reload() (control.Outcome, error) {

@@ -4,9 +4,11 @@ package gate
 import (
 	"net/http"
 	"strconv"
+	"time"
 
 	"github.com/edgeban/edgeban/internal/client"
 	"github.com/edgeban/edgeban/internal/guard"
+	"github.com/edgeban/edgeban/internal/guard/page"
 	"github.com/edgeban/edgeban/internal/health"
 	"github.com/edgeban/edgeban/internal/identify"
 )
@@ -23,12 +25,14 @@ type Options struct {
 	Notices *health.Notices
 	// Observe is told of each answer.
 	Observe func(refused bool)
+	Page    func() page.Settings
 }
 
 // New returns the gate's routes.
 func New(options Options) http.Handler {
 	mux := http.NewServeMux()
 	mux.Handle("/check", gate{options})
+	mux.HandleFunc("/refusal", gate{options}.explain)
 	return mux
 }
 
@@ -54,4 +58,12 @@ func (g gate) check(w http.ResponseWriter, r *http.Request) *guard.Refusal {
 		return nil
 	}
 	return guard.Pass(&guard.Request{HTTP: r, Writer: w, Client: g.Clients.Addr(addr), Route: noRoute}, guards)
+}
+
+// explain is the answer that nginx passes on to a browser which it has refused, since auth_request drops all bodies.
+func (g gate) explain(w http.ResponseWriter, r *http.Request) {
+	addr, _ := client.RealIP(r)
+	request := &guard.Request{HTTP: r, Writer: w, Client: g.Clients.Addr(addr), Route: &guard.Route{Page: g.Page()}}
+	request.Client.BannedFor = max(request.Client.BannedFor, time.Second) // the ban may just have ended
+	request.Refuse(guard.NotBanned(request))
 }

@@ -25,7 +25,7 @@ func (r *Request) Body() ([]byte, *Refusal) {
 	var err error
 	if request.ContentLength <= MaxBody {
 		b.text, err = io.ReadAll(io.LimitReader(request.Body, MaxBody+1))
-		request.Body = readCloser{io.MultiReader(bytes.NewReader(b.text), request.Body), request.Body}
+		request.Body = ReadCloser{io.MultiReader(bytes.NewReader(b.text), request.Body), request.Body}
 	}
 	switch {
 	case request.ContentLength > MaxBody || len(b.text) > MaxBody:
@@ -38,7 +38,8 @@ func (r *Request) Body() ([]byte, *Refusal) {
 	return b.text, b.refused
 }
 
-type readCloser struct {
+// A ReadCloser is a body whose start has been read, and put back.
+type ReadCloser struct {
 	io.Reader
 	io.Closer
 }

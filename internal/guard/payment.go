@@ -49,7 +49,7 @@ func (r *Request) PayAddressCharges() *Refusal {
 
 // PayOwnCharges is for a request that a guard has refused.
 func (r *Request) PayOwnCharges() *Refusal {
-	r.Bill.Charges = slices.DeleteFunc(r.Bill.Charges, func(c counter.Charge) bool { return !c.ClientsOwn })
+	r.Bill.KeepClientsOwn()
 	return r.Pay()
 }
 
@@ -76,6 +76,9 @@ func (r *Request) Pay() *Refusal {
 	}
 	return Pass(r, r.afterDelay)
 }
+
+// NextWait is how long the charges so far would refuse the same request, were it sent again.
+func (r *Request) NextWait() time.Duration { return r.Bill.Forecast(r.Client.Prefix.Addr().As16()) }
 
 // KnownRefusal refuses a request that Redis is known to, without asking it.
 func (r *Request) KnownRefusal() *Refusal {

@@ -7,6 +7,8 @@ import (
 	"net/http"
 	"strconv"
 	"time"
+
+	"github.com/edgeban/edgeban/internal/guard/page"
 )
 
 // A Code tells a program why edgeban answered in place of the application.
@@ -25,6 +27,7 @@ const (
 	TokenRequired     Code = "TOKEN_REQUIRED"
 	ClaimRequired     Code = "CLAIM_REQUIRED"
 	ChallengeRequired Code = "CHALLENGE_REQUIRED"
+	FormExpired       Code = "FORM_EXPIRED"
 
 	AmbiguousRequest Code = "AMBIGUOUS_REQUEST"
 	MalformedRequest Code = "MALFORMED_REQUEST"
@@ -59,8 +62,10 @@ type Refusal struct {
 
 // A Challenge says how a client can get past a refusal. Its JSON form is for programs.
 type Challenge interface {
-	// WritePage puts it to a browser.
-	WritePage(w http.ResponseWriter, r *http.Request)
+	// Postpone says that the answer must not come sooner.
+	Postpone(delay time.Duration)
+	// ForBrowser may set cookies.
+	ForBrowser(r *Request) *page.Challenge
 }
 
 // BadRequest refuses a request that cannot be read safely.
@@ -87,20 +92,24 @@ type refusalBody struct {
 	Challenge  Challenge `json:"challenge,omitempty"`
 }
 
-// Write answers in JSON.
-func (r *Refusal) Write(w http.ResponseWriter, docs string) {
-	body := refusalBody{Error: http.StatusText(r.Status), Message: r.Message, Code: r.Code, RetryAfter: r.RetryAfter(), Docs: docs, Challenge: r.Challenge}
-	header := w.Header()
+// writeHeaders returns the Retry-After that it has drawn.
+func (r *Refusal) writeHeaders(header http.Header) (retryAfter int64) {
+	retryAfter = r.RetryAfter()
 	// One allocation serves all three, which a flood of refusals notices.
-	values := []string{"application/json", "no-store", strconv.FormatInt(body.RetryAfter, 10)}
+	values := []string{"application/json", "no-store", strconv.FormatInt(retryAfter, 10)}
 	header["Content-Type"] = values[0:1:1]
 	header["Cache-Control"] = values[1:2:2]
-	if body.RetryAfter > 0 {
+	if retryAfter > 0 {
 		header["Retry-After"] = values[2:3:3]
 	}
 	if scheme := schemes[r.Code]; scheme != "" {
 		header.Set("WWW-Authenticate", scheme+` realm="api"`)
 	}
+	return retryAfter
+}
+
+func (r *Refusal) writeJSON(w http.ResponseWriter, retryAfter int64, docs string) {
+	body := refusalBody{Error: http.StatusText(r.Status), Message: r.Message, Code: r.Code, RetryAfter: retryAfter, Docs: docs, Challenge: r.Challenge}
 	w.WriteHeader(r.Status)
 	_ = json.NewEncoder(w).Encode(body) // fails only if the client has gone
 }

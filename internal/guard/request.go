@@ -4,10 +4,10 @@ import (
 	"context"
 	"net/http"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/edgeban/edgeban/internal/guard/counter"
+	"github.com/edgeban/edgeban/internal/guard/page"
 )
 
 // A Route is what guards may need to know of a request's route.
@@ -16,7 +16,9 @@ type Route struct {
 	DryRun  bool
 	OnError counter.OnError
 	// Docs is an address that refusals name.
-	Docs string
+	Docs    string
+	Page    page.Settings
+	Origins Origins
 	// IgnoreClientAbort is true if a client must not end its request early by hanging up.
 	IgnoreClientAbort bool
 }
@@ -29,6 +31,11 @@ type Request struct {
 	Route  *Route
 	// CanonicalPath is true if the request spells its route in the ordinary way.
 	CanonicalPath bool
+	// ServesScript is true if the page's script can be had at the request's address.
+	ServesScript bool
+
+	// A form that comes back from a challenge's page brings these.
+	ChallengeAnswer, FormCookie string
 
 	// Guards leave these for those that come later.
 	Consumer string
@@ -92,11 +99,17 @@ func (r *Request) Refuse(refused *Refusal) {
 		r.rate.remaining = 0
 		r.rate.reset = max(r.rate.reset, refused.Wait)
 	}
-	if refused.Challenge != nil && strings.Contains(r.HTTP.Header.Get("Accept"), "text/html") {
-		refused.Challenge.WritePage(r.Writer, r.HTTP)
-	} else {
-		refused.Write(r.Writer, r.Route.Docs)
+	r.Route.Origins.allow(r.Writer.Header(), r.HTTP)
+	retryAfter := refused.writeHeaders(r.Writer.Header())
+	if !page.IsWanted(r.HTTP) {
+		refused.writeJSON(r.Writer, retryAfter, r.Route.Docs)
+		return
 	}
+	shown := page.Refusal{Status: refused.Status, Code: string(refused.Code), Wait: refused.Wait, Client: r.Client.Addr, At: time.Now(), ServesScript: r.ServesScript}
+	if refused.Challenge != nil {
+		shown.Challenge = refused.Challenge.ForBrowser(r)
+	}
+	r.Route.Page.Write(r.Writer, r.HTTP, shown)
 }
 
 // Answer is called just before the answer's header is sent, so that the client's next request finds this one counted.

@@ -41,6 +41,7 @@ const (
 	Unresolved    Kind = "name_unresolved"
 	Action        Kind = "action"
 	Mail          Kind = "mail"
+	Template      Kind = "template"
 )
 
 // Kinds lists them all, so that a metric exists before its first problem.
@@ -48,6 +49,7 @@ var Kinds = []Kind{
 	LogMissing, LogUnreadable, LogUnparsed, LogMismatch, LogGap, NoWitness, NoClient, BanLeak,
 	TableFull, Firewall, Repaired, Store, Reload, Host, Alone, Refused, DuplicateName, Clock, Upstream, JailSkipped,
 	Verifier, Suspended, Alert, LogLate, SharedLimit, NoRoute, Eviction, FilterSlow, LogRefused, Unresolved, Action, Mail,
+	Template,
 }
 
 // A Problem is one thing that is wrong now. Its message says what to do.

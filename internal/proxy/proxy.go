@@ -95,6 +95,9 @@ func (p *Proxy) Problems() (problems []health.Problem) {
 	for _, err := range status.Verifiers {
 		problems = append(problems, health.Problem{Kind: health.Verifier, Message: "tokens or answers to challenges cannot be verified: " + safetext.Excerpt([]byte(err.Error()))})
 	}
+	if status.Template != nil {
+		problems = append(problems, health.Problem{Kind: health.Template, Message: "a template_file fails, so visitors get the built-in page: " + safetext.Excerpt([]byte(status.Template.Error()))})
+	}
 	for _, name := range status.Full {
 		problems = append(problems, health.Problem{Kind: health.TableFull, Subject: "zone " + name, Message: fmt.Sprintf(
 			"[zone %s] holds its limit of keys, and forgets those that have used the least", name)})

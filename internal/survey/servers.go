@@ -66,7 +66,7 @@ func siteBlocks(server *nginxconf.Directive) (blocks []*nginxconf.Directive) {
 		blocks = append(blocks, server)
 	}
 	for _, location := range server.Within("location") {
-		if _, pattern := location.Pattern(); strings.HasPrefix(pattern, "edgeban_") || pattern == GatePath {
+		if _, pattern := location.Pattern(); strings.HasPrefix(pattern, "edgeban_") || pattern == gatePath || pattern == pagePath {
 			continue
 		}
 		blocks = append(blocks, location)
@@ -79,8 +79,8 @@ func siteBlocks(server *nginxconf.Directive) (blocks []*nginxconf.Directive) {
 	return blocks
 }
 
-// GatePath is where nginx asks the gate.
-const GatePath = "/.edgeban-gate"
+// gatePath is where nginx asks the gate, and pagePath where it fetches the page for a banned browser.
+const gatePath, pagePath = "/.edgeban-gate", "/.edgeban-page"
 
 func (s *Survey) readSite(block *nginxconf.Directive) *Site {
 	site := &Site{Directive: block}

@@ -109,11 +109,10 @@ func (u Settings) fail(w http.ResponseWriter, r *http.Request, err error) {
 		refused = &guard.Refusal{Status: http.StatusBadGateway, Code: guard.UpstreamFailed, Message: "The server behind this proxy does not answer."}
 		u.report(err)
 	}
-	if guarded != nil {
-		guarded.Refuse(refused)
-	} else {
-		refused.Write(w, "")
+	if guarded == nil {
+		guarded = &guard.Request{HTTP: r, Writer: w, Client: guard.Peer(r), Route: &guard.Route{}}
 	}
+	guarded.Refuse(refused)
 }
 
 func (u Settings) report(err error) {

@@ -16,10 +16,12 @@ import (
 	"github.com/edgeban/edgeban/internal/config/reader"
 	"github.com/edgeban/edgeban/internal/duration"
 	"github.com/edgeban/edgeban/internal/filter"
+	"github.com/edgeban/edgeban/internal/guard"
 	"github.com/edgeban/edgeban/internal/guard/apikey"
 	"github.com/edgeban/edgeban/internal/guard/counter"
 	"github.com/edgeban/edgeban/internal/guard/key"
 	"github.com/edgeban/edgeban/internal/guard/lockout"
+	"github.com/edgeban/edgeban/internal/guard/page"
 	"github.com/edgeban/edgeban/internal/guard/route"
 	"github.com/edgeban/edgeban/internal/guard/zone"
 	"github.com/edgeban/edgeban/internal/ini"
@@ -37,7 +39,7 @@ type sections struct {
 }
 
 // Read names tiers in lower case. The address is that of the proxy, or empty.
-func Read(l *reader.Loader, proxyAddress string) (routes []proxy.Route, tiers map[string]apikey.Tier) {
+func Read(l *reader.Loader, proxyAddress string, defaultPage page.Settings) (routes []proxy.Route, tiers map[string]apikey.Tier) {
 	doc := &ini.Document{Comment: ini.HashComment}
 	l.AddLayers(doc, "limit")
 	all := sections{l, doc.Section("DEFAULT"), map[string]zone.Settings{}, map[string]bool{}}
@@ -55,6 +57,9 @@ func Read(l *reader.Loader, proxyAddress string) (routes []proxy.Route, tiers ma
 		r := all.readRoute(s)
 		if isOwnAddress(r.Upstream.URL, proxyAddress) {
 			l.Mistake(s.At("upstream"), "upstream: this is the proxy itself: name your application")
+		}
+		if r.MayChallenge() {
+			warnOfTemplate(s.Section, r.Page.Or(defaultPage).Template)
 		}
 		routes = append(routes, r)
 		if len(l.Mistakes) > 0 {
@@ -139,6 +144,8 @@ func (l sections) readRoute(s namedSection) proxy.Route {
 	reader.Key(s.Section, "on_error", &r.OnError, value.OneOf(counter.Local, counter.Open, counter.Closed))
 	reader.Key(s.Section, "docs", &r.Docs, value.URL)
 	reader.Key(s.Section, "dry_run", &r.DryRun, value.Bool)
+	reader.Key(s.Section, "cors_origins", (*[]string)(&r.Origins), value.ListOf(guard.ParseOrigin))
+	r.Page = ReadPage(s.Section)
 	r.Lockout = readLockout(s.Section)
 	l.readCallers(s.Section, &r.Settings)
 	s.RefuseUnknown()

@@ -101,6 +101,16 @@ func (l *Loader) addIncluded(doc *ini.Document, names *ini.Value, including []st
 	}
 }
 
+// Text reads a file that a key names, by its path or within the folder.
+func (l *Loader) Text(name string) (string, error) {
+	path := l.path(name)
+	text, err := readFile(path)
+	if err == nil && !slices.Contains(l.Files, path) {
+		l.Files = append(l.Files, path)
+	}
+	return strings.TrimPrefix(string(text), "\uFEFF"), err
+}
+
 func readFile(path string) ([]byte, error) {
 	file, err := os.Open(path)
 	if err != nil {

@@ -45,12 +45,12 @@ func (c *Challenge) Check(r *guard.Request) *guard.Refusal {
 	if !r.NeedsChallenge && hasPass(r.HTTP, secret, now) {
 		return nil
 	}
-	answer := r.HTTP.Header.Get(answerHeader)
-	if answer == "" {
+	answer := cmp.Or(r.ChallengeAnswer, r.HTTP.Header.Get(answerHeader))
+	if answer == "" && r.FormCookie == "" {
 		answer = takeAnswerCookies(r)
 	}
 	if answer == "" {
-		return c.ask(secret, now, "Answer this challenge, and send the request again.")
+		return c.ask(secret, now, firstAsking)
 	}
 	if c.isOutsourced() {
 		if refused := r.PayAddressCharges(); refused != nil {
@@ -85,26 +85,4 @@ func (c *Challenge) verify(r *guard.Request, answer, secret string, now time.Tim
 	}
 	solved, right := verifyWork(answer, secret, now)
 	return counter.Hash(solved), right, nil
-}
-
-// A task is the part of a refusal that says how to answer.
-type task struct {
-	Provider Provider `json:"provider"`
-	Header   string   `json:"header"`
-	How      string   `json:"how"`
-	SiteKey  string   `json:"siteKey,omitempty"`
-	Altcha   *puzzle  `json:"altcha,omitempty"`
-}
-
-func (c *Challenge) ask(secret string, now time.Time, message string) *guard.Refusal {
-	t := &task{Provider: cmp.Or(c.Provider, Altcha), Header: answerHeader, SiteKey: c.SiteKey, How: "Send the token from the provider's widget in the header."}
-	if t.Provider == Altcha {
-		var err error
-		if t.Altcha, err = setWork(secret, cmp.Or(c.Difficulty, defaultDifficulty), now); err != nil {
-			return guard.CannotCheck()
-		}
-		t.How = "Find the number up to maxnumber for which the SHA-256 of salt and number, in hex, is challenge. " +
-			"Send base64 of a JSON object with algorithm, challenge, salt, signature and that number in the header."
-	}
-	return &guard.Refusal{Status: http.StatusForbidden, Code: guard.ChallengeRequired, Message: message, Challenge: t}
 }

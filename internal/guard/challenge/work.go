@@ -9,7 +9,7 @@ import (
 	"github.com/altcha-org/altcha-lib-go"
 )
 
-// A puzzle is a proof of work as ALTCHA's widget takes it.
+// A puzzle is a proof of work in ALTCHA's format.
 type puzzle struct {
 	Algorithm string `json:"algorithm"`
 	Challenge string `json:"challenge"`

@@ -1,5 +1,6 @@
 -- Settles the charges of one request, all or none. It is the twin of algorithms.go.
--- Each key has five arguments: kind, size, span, whether it is a dry run, and a word that its kind may need.
+-- Each key has five arguments: kind, size, span, mode, and a word that its kind may need.
+-- The mode is pay; or dry, which refuses nothing; or look, which pays nothing.
 -- The reply has three numbers for each: wait, remaining and reset. Times are in microseconds.
 local time = redis.call('TIME')
 local now = time[1] * 1000000 + time[2]
@@ -92,11 +93,11 @@ end
 local takes = { takeToken, takeFromWindow, takeFromLog, takeFromWindow, takeLease, takeFromQuota, takeToken, takeTime }
 local reply, charges, passes = {}, {}, true
 for i, key in ipairs(KEYS) do
-  local kind, size, span, dry, word = unpack(ARGV, 5 * i - 4, 5 * i)
+  local kind, size, span, mode, word = unpack(ARGV, 5 * i - 4, 5 * i)
   local charge
   reply[3 * i - 2], reply[3 * i - 1], reply[3 * i], charge = takes[tonumber(kind)](key, tonumber(size), tonumber(span), word, kind)
   charges[#charges + 1] = charge
-  passes = passes and (charge or dry == '1')
+  passes = passes and mode ~= 'look' and (charge or mode == 'dry')
 end
 if passes then
   for _, charge in ipairs(charges) do charge() end

@@ -27,6 +27,10 @@ type Bill struct {
 	room [3]Charge
 	// paidEarly has the charges that were paid before the rest.
 	paidEarly []Charge
+	// setAside has those that will not be paid.
+	setAside []Charge
+	// onlyLooks is true of a bill that is judged and never paid.
+	onlyLooks bool
 	lease     string
 	releases  []func()
 }
@@ -74,6 +78,19 @@ func (b *Bill) Pay(onError OnError) error {
 }
 
 func everyCharge(*Charge) bool { return true }
+
+// KeepClientsOwn sets aside the charges that others share.
+func (b *Bill) KeepClientsOwn() {
+	all := b.Charges
+	b.Charges = all[:0]
+	for _, c := range all {
+		if c.ClientsOwn {
+			b.Add(c)
+		} else {
+			b.setAside = append(b.setAside, c)
+		}
+	}
+}
 
 // Postpone takes all but the first n charges off the bill, so that those can be paid early. Resume puts the others back.
 func (b *Bill) Postpone(n int) (later []Charge) {
@@ -132,15 +149,11 @@ func (b *Bill) payInMemory(chosen func(*Charge) bool) {
 	next := make([]count, 0, len(b.room))
 	for i := range b.Charges {
 		c := &b.Charges[i]
-		var held count
-		if bucket := c.Table.buckets[c.ID]; bucket != nil {
-			held = bucket.count
-		}
+		held := c.held()
 		if chosen(c) && c.Kind == Once && !c.Shared && held.n == 0 && c.Table.hasNoRoom(now) {
 			c.Verdict = Verdict{Wait: 1, Remaining: -1}
 			return
 		}
-		held.n = max(held.n, c.Floor)
 		if chosen(c) && c.Wait == 0 {
 			held, c.Verdict = c.take(held, now)
 			c.Judged = true

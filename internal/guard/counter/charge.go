@@ -31,6 +31,15 @@ func (c *Charge) Unrecorded() bool { return c.Remaining < 0 }
 // so that a key which has used them all up here costs Redis nothing, and what holds once is, in case Redis is emptied.
 func (c *Charge) inMemory() bool { return !c.Shared || c.Kind == Connections || c.Kind == Once }
 
+// held is this host's count of the key.
+func (c *Charge) held() (held count) {
+	if b := c.Table.buckets[c.ID]; b != nil {
+		held = b.count
+	}
+	held.n = max(held.n, c.Floor)
+	return held
+}
+
 // record notes in the charge's bucket how much its verdict makes that worth keeping.
 func (c *Charge) record(now int64) *bucket {
 	b := c.Table.bucket(c.ID, now)

@@ -25,7 +25,7 @@ func (b *Bill) payInRedis() error {
 		if c := &b.Charges[i]; c.Shared && c.Wait == 0 {
 			shared = append(shared, c)
 			keys = append(keys, c.Table.redisKey(c.ID))
-			args = append(args, int(c.Kind), c.Size, c.Span, c.DryRun, b.lastArgument(c))
+			args = append(args, int(c.Kind), c.Size, c.Span, b.modeOf(c), b.lastArgument(c))
 		}
 	}
 	if len(shared) == 0 {
@@ -53,6 +53,16 @@ func (b *Bill) payInRedis() error {
 		b.holdLeases(shared)
 	}
 	return nil
+}
+
+func (b *Bill) modeOf(c *Charge) string {
+	switch {
+	case b.onlyLooks:
+		return "look"
+	case c.DryRun:
+		return "dry"
+	}
+	return "pay"
 }
 
 // lastArgument is the lease of a connection, or else the floor.

@@ -36,12 +36,16 @@ type Store struct {
 	// now is in Unix microseconds.
 	now    func() int64
 	tables keep.Map[*Table]
+	// forecasts limits those of each client.
+	forecasts *Table
 	// mu guards the contents of all tables.
 	mu sync.Mutex
 }
 
 // NewStore takes a clock in Unix microseconds that never goes back. The link may be nil.
-func NewStore(link *redislink.Link, now func() int64) *Store { return &Store{redis: link, now: now} }
+func NewStore(link *redislink.Link, now func() int64) *Store {
+	return &Store{redis: link, now: now, forecasts: newTable("(forecasts)")}
+}
 
 // Now is the time by which counts run out.
 func (s *Store) Now() time.Time { return time.UnixMicro(s.now()) }
@@ -50,7 +54,7 @@ func (s *Store) Now() time.Time { return time.UnixMicro(s.now()) }
 func (s *Store) Table(name string, kind Kind) *Table {
 	fullName := name + ":" + kind.String()
 	return s.tables.Get(fullName, func() *Table {
-		t := &Table{Name: name, buckets: map[ID]*bucket{}, sweepAt: minSweep}
+		t := newTable(name)
 		if s.redis != nil {
 			t.redisPrefix = s.redis.Key("limit:" + fullName + ":")
 		}

@@ -24,6 +24,10 @@ type Table struct {
 	full    health.Notice
 }
 
+func newTable(name string) *Table {
+	return &Table{Name: name, buckets: map[ID]*bucket{}, sweepAt: minSweep}
+}
+
 type bucket struct {
 	count
 	// expires is when the bucket no longer differs from a new one.

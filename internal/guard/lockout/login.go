@@ -56,6 +56,27 @@ func (l *Lockout) Check(r *guard.Request) *guard.Refusal {
 	return in.check(r)
 }
 
+// Wait is how long the locks that this host knows of would refuse a request.
+func (l *Lockout) Wait(r *guard.Request) time.Duration {
+	var attempts []attempt
+	for _, rule := range l.rules {
+		if id, _, refused := rule.key.Of(r); refused == nil {
+			attempts = append(attempts, attempt{rule: rule, id: id})
+		}
+	}
+	return l.store.longestLock(attempts)
+}
+
+func (s *Store) longestLock(attempts []attempt) (longest time.Duration) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	now := s.env.Counts.Now()
+	for _, a := range attempts {
+		longest = max(longest, a.detector.Standing(a.id, now).Until.Sub(now))
+	}
+	return longest
+}
+
 // check asks Redis last, so that a flood which is being refused costs it nothing.
 func (in *login) check(r *guard.Request) *guard.Refusal {
 	if in.store.env.Redis == nil {
@@ -65,6 +86,7 @@ func (in *login) check(r *guard.Request) *guard.Refusal {
 		return refused
 	}
 	if refused := r.KnownRefusal(); refused != nil {
+		refused.Wait = max(refused.Wait, in.store.longestLock(in.attempts))
 		return refused
 	}
 	switch err := in.store.fetch(in.attempts, false); {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"net/http"
 	"slices"
+	"time"
 
 	"github.com/edgeban/edgeban/internal/guard"
 	"github.com/edgeban/edgeban/internal/guard/lockout"
@@ -20,16 +21,14 @@ type chain struct {
 	// unconditionalZones is all its zones that depend on no token or user agent.
 	unconditionalZones []guard.Guard
 	lockout            *lockout.Lockout // nil without one
+	challenges         bool
 	// smallestZone is its size, for answers that are given before any zone was asked.
 	smallestZone int64
 }
 
-// unrouted stands for no route.
-var unrouted = &chain{}
-
 // newChain is the one place where a guard joins a route.
 func (t *Router) newChain(s Settings) *chain {
-	c := &chain{Route: guard.Route{Name: s.Name, DryRun: s.DryRun, OnError: s.OnError, Docs: s.Docs}, settings: s}
+	c := &chain{Route: guard.Route{Name: s.Name, DryRun: s.DryRun, OnError: s.OnError, Docs: s.Docs, Origins: s.Origins, Page: s.Page.Or(t.options.Page())}, settings: s}
 	if s.APIKey != "" {
 		c.credentials = append(c.credentials, t.Keys.New(s.APIKey, s.Signed).Check)
 	}
@@ -42,7 +41,8 @@ func (t *Router) newChain(s Settings) *chain {
 		c.limits = append(c.limits, c.lockout.Check)
 		c.IgnoreClientAbort = true
 	}
-	if !s.DryRun && s.mayChallenge() {
+	if !s.DryRun && s.MayChallenge() {
+		c.challenges = true
 		c.limits = append(c.limits, t.challenges.New(s.Challenge, s.Bots.challenged()).Check)
 	}
 	if !s.DryRun && s.LatencyTarget > 0 {
@@ -96,7 +96,32 @@ func onlyIf(applies func(*guard.Request) bool, check guard.Guard) guard.Guard {
 }
 
 // check leads a request past the guards, and past further zones between its credentials and limits. Then it pays.
+// A refusal's wait is the longest of all that would refuse the next try.
 func (c *chain) check(r *guard.Request, furtherZones []guard.Guard) *guard.Refusal {
+	refused := c.passAndPay(r, furtherZones)
+	switch {
+	case refused == nil:
+	case refused.Challenge != nil:
+		refused.Challenge.Postpone(r.NextWait())
+	case refused.Status == http.StatusTooManyRequests:
+		refused.Wait = max(refused.Wait, r.NextWait())
+	}
+	return refused
+}
+
+// waitBesidesBan is how long the route would still refuse a banned client. It counts nothing.
+func (c *chain) waitBesidesBan(r *guard.Request) time.Duration {
+	if r.Route.DryRun {
+		return 0
+	}
+	_ = guard.Pass(r, c.unconditionalZones) // a request that one cannot read waits for the rest
+	if c.lockout == nil {
+		return r.NextWait()
+	}
+	return max(r.NextWait(), c.lockout.Wait(r))
+}
+
+func (c *chain) passAndPay(r *guard.Request, furtherZones []guard.Guard) *guard.Refusal {
 	refused := c.passGuards(r, furtherZones)
 	if refused == nil {
 		return r.Pay()

@@ -17,6 +17,7 @@ import (
 	"github.com/edgeban/edgeban/internal/guard/counter"
 	"github.com/edgeban/edgeban/internal/guard/keep"
 	"github.com/edgeban/edgeban/internal/guard/lockout"
+	"github.com/edgeban/edgeban/internal/guard/page"
 	"github.com/edgeban/edgeban/internal/guard/redislink"
 	"github.com/edgeban/edgeban/internal/guard/shed"
 	"github.com/edgeban/edgeban/internal/guard/token"
@@ -37,6 +38,8 @@ type Options struct {
 	Clock func() time.Time
 	// ClockDrivesCounts makes counts and locks go by Clock too. Otherwise they follow no step of it.
 	ClockDrivesCounts bool
+	// Page is what browsers are shown. Configure asks for it.
+	Page func() page.Settings
 	// Observe is told of each request just before its answer begins. It must not block.
 	Observe func(Event)
 }
@@ -86,6 +89,9 @@ func New(options Options) *Router {
 	if options.Clock == nil {
 		options.Clock = time.Now
 	}
+	if options.Page == nil {
+		options.Page = func() page.Settings { return page.Settings{} }
+	}
 	env := &guard.Env{Clock: options.Clock, Started: options.Clock()}
 	if options.Redis != nil {
 		env.Redis = redislink.New(options.Redis, cmp.Or(options.Prefix, "edgeban"))
@@ -101,7 +107,7 @@ func New(options Options) *Router {
 		t.headerClock = options.Clock
 	}
 	env.Counts = counter.NewStore(env.Redis, countClock)
-	t.table.Store(&table{})
+	t.table.Store(newTable(nil, &chain{}))
 	return t
 }
 
@@ -117,7 +123,7 @@ func (t *Router) Configure(routes []Settings) error {
 	for _, settings := range routes {
 		chains = append(chains, t.newChain(settings))
 	}
-	t.table.Store(newTable(chains))
+	t.table.Store(newTable(chains, t.newChain(Settings{})))
 	t.env.Counts.Prune()
 	t.lockouts.Prune()
 	t.tokens.Prune()
@@ -128,10 +134,18 @@ func (t *Router) Configure(routes []Settings) error {
 // Wrap guards next, which also gets the requests that match no route. If it is nil, those get 404.
 func (t *Router) Wrap(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
+		if page.AsksForScript(request) {
+			page.ServeScript(w, request)
+			return
+		}
+		if method := guard.PreflightMethod(request); method != "" && t.table.Load().originsFor(method, request).AnswerPreflight(w, request) {
+			return
+		}
 		x := &exchange{ResponseWriter: w, router: t}
 		r := &x.request
 		r.HTTP = request
 		r.Writer = x
+		r.ServesScript = true
 		r.Client = t.options.Identify(request)
 		r.Begin(t.env.Counts)
 		defer r.End()
@@ -150,6 +164,11 @@ func (x *exchange) check(next http.Handler) (http.Handler, *guard.Refusal) {
 	r := &x.request
 	delete(r.HTTP.Header, guard.ConsumerHeader)
 	routes := x.router.table.Load()
+	// This comes before the choice of a route, which a form's _method decides.
+	var unrestored *guard.Refusal
+	if routes.challenges && r.Client.BannedFor <= 0 {
+		unrestored = x.router.challenges.RestoreForm(r)
+	}
 	chosen := routes.choose(r)
 	x.chain = chosen.chain
 	r.Route = &x.chain.Route
@@ -160,9 +179,12 @@ func (x *exchange) check(next http.Handler) (http.Handler, *guard.Refusal) {
 	}
 
 	if refused := guard.NotBanned(r); refused != nil {
+		refused.Wait = max(refused.Wait, x.chain.waitBesidesBan(r))
 		return nil, refused
 	}
 	switch {
+	case unrestored != nil:
+		return nil, unrestored
 	case chosen.ambiguous:
 		return nil, guard.BadRequest(guard.AmbiguousRequest, "The path or method can be read in two ways.")
 	case next == nil:
@@ -193,6 +215,8 @@ type Status struct {
 	Full []string
 	// Verifiers is why a JWKS or a provider of challenges has lately failed.
 	Verifiers []error
+	// Template is why the built-in page has lately stood in for another.
+	Template error
 }
 
 // Status never waits for Redis.
@@ -203,6 +227,12 @@ func (t *Router) Status() Status {
 	}
 	if err := t.challenges.Failure(); err != nil {
 		status.Verifiers = append(status.Verifiers, err)
+	}
+	routes := t.table.Load()
+	for _, c := range append([]*chain{routes.unrouted}, routes.chains...) {
+		if c.Page.Template != nil {
+			status.Template = cmp.Or(status.Template, c.Page.Template.Failure())
+		}
 	}
 	return status
 }

@@ -9,11 +9,13 @@ import (
 	"slices"
 	"time"
 
+	"github.com/edgeban/edgeban/internal/guard"
 	"github.com/edgeban/edgeban/internal/guard/apikey"
 	"github.com/edgeban/edgeban/internal/guard/challenge"
 	"github.com/edgeban/edgeban/internal/guard/counter"
 	"github.com/edgeban/edgeban/internal/guard/key"
 	"github.com/edgeban/edgeban/internal/guard/lockout"
+	"github.com/edgeban/edgeban/internal/guard/page"
 	"github.com/edgeban/edgeban/internal/guard/token"
 	"github.com/edgeban/edgeban/internal/guard/zone"
 )
@@ -42,6 +44,10 @@ type Settings struct {
 	OnError counter.OnError
 	// Docs is an address that refusals name.
 	Docs string
+	// Origins are spelled as guard.ParseOrigin returns them.
+	Origins guard.Origins
+	// Page changes, for this route, the page that Options.Page describes.
+	Page page.Settings
 	// Handler serves the route in place of the wrapped handler, if it is set.
 	Handler http.Handler
 }
@@ -72,7 +78,8 @@ func (b *Bots) challenged() func(*http.Request) bool {
 	return b.suspects
 }
 
-func (r Settings) mayChallenge() bool {
+// MayChallenge reports whether any request to the route can meet a challenge.
+func (r Settings) MayChallenge() bool {
 	afterFailures := r.Lockout != nil && r.Lockout.ChallengeAfter+r.Lockout.ChallengeAllAfter > 0
 	return afterFailures || r.Bots.challenged() != nil
 }
@@ -103,6 +110,11 @@ func (r Settings) validate() error {
 	errs := []error{r.Challenge.Validate(), r.validateZones()}
 	for _, m := range r.Match {
 		errs = append(errs, m.Validate())
+	}
+	for _, origin := range r.Origins {
+		if spelled, err := guard.ParseOrigin(origin); spelled != origin {
+			errs = append(errs, cmp.Or(err, fmt.Errorf("browsers spell the origin %s as %s", origin, spelled)))
+		}
 	}
 	if r.Lockout != nil {
 		errs = append(errs, r.Lockout.Validate())

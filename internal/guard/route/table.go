@@ -17,6 +17,10 @@ type table struct {
 	chains   []*chain
 	entries  []entry // the narrowest first
 	fallback *chain
+	// unrouted stands for no route.
+	unrouted *chain
+	// challenges is true if some route does.
+	challenges bool
 }
 
 type entry struct {
@@ -24,9 +28,10 @@ type entry struct {
 	chain *chain
 }
 
-func newTable(chains []*chain) *table {
-	t := &table{chains: chains}
+func newTable(chains []*chain, unrouted *chain) *table {
+	t := &table{chains: chains, unrouted: unrouted}
 	for _, c := range chains {
+		t.challenges = t.challenges || c.challenges
 		if len(c.settings.Match) == 0 {
 			t.fallback = c
 			continue
@@ -78,10 +83,10 @@ func (t *table) choose(request *guard.Request) choice {
 	}
 	methods := t.appendOverrides(append(make([]string, 0, 2), r.Method), request, host, paths[0])
 	if len(methods) > maxMethods {
-		return choice{chain: unrouted, ambiguous: true}
+		return choice{chain: t.unrouted, ambiguous: true}
 	}
 
-	chosen := choice{chain: unrouted}
+	chosen := choice{chain: t.unrouted}
 	oneReading := len(methods) == 1 && len(paths) == 1
 	for _, method := range methods {
 		for _, path := range paths {
@@ -128,7 +133,13 @@ func (t *table) lookup(method, host string, path []byte) (_ *chain, written stri
 			return e.chain, e.written
 		}
 	}
-	return cmp.Or(t.fallback, unrouted), ""
+	return cmp.Or(t.fallback, t.unrouted), ""
+}
+
+// originsFor is for a preflight, which asks about another method than its own.
+func (t *table) originsFor(method string, r *http.Request) guard.Origins {
+	c, _ := t.lookup(method, guard.NormalHost(r.Host), pathmatch.AppendNormal(nil, []byte(r.URL.RequestURI())))
+	return c.Origins
 }
 
 // strictness ranks the routes that one request can be read as.
@@ -143,7 +154,7 @@ const (
 
 func (c *chain) strictness() strictness {
 	switch {
-	case c == unrouted:
+	case c.Name == "":
 		return noRoute
 	case len(c.addressZones)+len(c.credentials)+len(c.limits) == 0:
 		return unguarded
@@ -159,6 +170,6 @@ func Find(routes []Settings, method, host, path string) int {
 	for i, settings := range routes {
 		chains[i] = &chain{settings: settings}
 	}
-	found, _ := newTable(chains).lookup(method, guard.NormalHost(host), pathmatch.AppendNormal(nil, []byte(path)))
+	found, _ := newTable(chains, nil).lookup(method, guard.NormalHost(host), pathmatch.AppendNormal(nil, []byte(path)))
 	return slices.Index(chains, found)
 }

@@ -1,0 +1,54 @@
+package page
+
+import (
+	"crypto/sha256"
+	_ "embed"
+	"fmt"
+	"html/template"
+	"io"
+	"net/http"
+	"strings"
+)
+
+var (
+	//go:embed sha256/sha256.min.js
+	hashSource string
+	//go:embed script.js
+	scriptSource string
+
+	// The names in the wrapper make the library export itself to the script alone, whatever else the page has loaded.
+	script = "(function (module, exports) {\n" + hashSource + "\nconst sha256 = module.exports;\n" + scriptSource + "})({}, {});\n"
+	// currentQuery changes with the script, which may therefore be cached for good.
+	currentQuery = fmt.Sprintf("%s=%.6x", scriptQuery, sha256.Sum256([]byte(script)))
+)
+
+// scriptQuery asks for the script on any path, so that nginx needs no location for it.
+const scriptQuery = "edgeban-script"
+
+// AsksForScript reports whether a request is one for ServeScript.
+func AsksForScript(r *http.Request) bool {
+	name, _, _ := strings.Cut(r.URL.RawQuery, "=")
+	return name == scriptQuery && r.Method == http.MethodGet
+}
+
+// ServeScript answers with the script.
+func ServeScript(w http.ResponseWriter, r *http.Request) {
+	w.Header().Set("Content-Type", "text/javascript; charset=utf-8")
+	w.Header().Set("Cache-Control", "max-age=3600")
+	if r.URL.RawQuery == currentQuery {
+		w.Header().Set("Cache-Control", "max-age=31536000, immutable")
+	}
+	_, _ = io.WriteString(w, script) // fails only if the client has gone
+}
+
+// scriptMarkup has the script fetched only under a Content-Security-Policy that forbids inline scripts and styles, since one
+// more request may be one too many for nginx's limit_req. The inline script removes the element that would fetch it.
+// The shadow root keeps Firefox from fetching it ahead of that, and the math element does the same for Chromium.
+func scriptMarkup(challenges bool) template.HTML {
+	inline := "document.currentScript.parentNode.remove();\n"
+	if challenges {
+		inline += script
+	}
+	return template.HTML(`<div hidden><script>` + inline + `</script><template shadowrootmode="open"><math><mi>` +
+		`<script src="?` + currentQuery + `"></script></mi></math></template></div>`)
+}
