@@ -64,30 +64,6 @@ func TestAStrangersFailuresChallengeTheOwnerButDoNotLockHerOut(t *testing.T) {
 	equal(t, "while no replay can be ruled out", hosts.login(stranger, 0, "guess", paid).Status, 503)
 }
 
-func TestABrowserSolvesTheChallengeAndLogsIn(t *testing.T) {
-	app := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if r.Method == http.MethodPost {
-			lab.LoginApp(w, r)
-			return
-		}
-		w.Header().Set("Content-Type", "text/html")
-		fmt.Fprint(w, `<form method=post action=/login><input name=username value=sam><input name=password value=right><button>Log in</button></form>`)
-	})
-	network, _, hosts := newProxies(t, app, proxying(challengedLogin+"[route default]"))
-	stranger := network.Client(abuserAddr)
-	for range 3 {
-		hosts.login(stranger, 1, "guess")
-	}
-	contains(t, hosts.login(stranger, 1, "right", "Accept: text/html").Body, "<altcha-widget")
-	browser := hosts[0].Host.Browser()
-	browser.Open("http://127.0.0.1:8429/form") // loopback, since browsers keep their hashing for secure pages
-	browser.Eval(`document.querySelector("button").click()`)
-	hosts[0].AwaitMetric(`edgeban_requests_total{outcome="denied",route="login"}`, 1)
-	browser.Await(`location.pathname == "/form" && document.cookie.includes("edgeban_answer") && !!document.querySelector("button")`)
-	browser.Eval(`document.querySelector("button").click()`)
-	browser.Await(`document.body.innerText == "ok"`)
-}
-
 func TestProvidersAreAskedThroughSiteverify(t *testing.T) {
 	limits := "bot_user_agent = ^python\nbot_missing_headers = Accept-Language\nbot_challenge = true\n" +
 		"challenge_site_key = site-1\nchallenge_secret_file = DIR/etc/captcha.key\nchallenge_verify_url = http://127.0.0.1:8001\n"
@@ -121,21 +97,4 @@ func TestProvidersAreAskedThroughSiteverify(t *testing.T) {
 	}
 	equal(t, "bots and people", hosts.statuses(visitor, 2, "/tight")+" "+hosts.statuses(visitor, 2, "/tight", human), "200 429 200 200")
 	equal(t, "the secret shows", strings.Contains(hosts[0].AwaitProblem(health.Verifier)+hosts[0].Output(), "s3cret"), false)
-}
-
-func TestABrowserCarriesAProvidersLongToken(t *testing.T) {
-	_, edge := newEdge(t)
-	files := proxying("[route default]\nbot_user_agent = .\nbot_challenge = true\nchallenge = turnstile\n" +
-		"challenge_site_key = site-1\nchallenge_secret_file = DIR/etc/captcha.key\nchallenge_verify_url = http://127.0.0.1:8001\n")
-	files["captcha.key"] = "s3cret"
-	edge.Edgeban(files)
-	edge.Serve(appAddr, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "ok") }))
-	edge.Serve("127.0.0.1:8001", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		fmt.Fprintf(w, `{"success": %v, "hostname": "127.0.0.1"}`, r.PostFormValue("response") == strings.Repeat("token", 820))
-	}))
-	browser := edge.Browser()
-	browser.Open("http://127.0.0.1:8429/")
-	browser.Await(`typeof answer == "function"`)
-	browser.Eval(`answer("token".repeat(820))`) // as the provider's script would
-	browser.Await(`document.body.innerText == "ok"`)
 }

@@ -59,7 +59,7 @@ func TestTheStatusPageInABrowser(t *testing.T) {
 	aDayOfAbuse(d)
 	hosts[:1].statuses(visitor, 17, "/login")
 	hosts[:1].statuses(visitor, 40, "/api")
-	browser := d.Host.Browser()
+	browser := d.Host.Chromium()
 	browser.Open(pageURL)
 	text := func(id string) string {
 		return browser.Eval(`document.getElementById("` + id + `").innerText.replace(/\s+/g, " ")`)
@@ -77,12 +77,11 @@ func TestTheStatusPageInABrowser(t *testing.T) {
 		scheme string
 		width  int
 	}{{"light", 1100}, {"dark", 1100}, {"light", 375}} {
-		browser.Call("Emulation.setEmulatedMedia", fmt.Sprintf(`{"features": [{"name": "prefers-color-scheme", "value": %q}]}`, look.scheme))
-		browser.Call("Emulation.setDeviceMetricsOverride", fmt.Sprintf(`{"width": %d, "height": 890, "deviceScaleFactor": 1, "mobile": false}`, look.width))
+		browser.Look(look.scheme, look.width)
 		equal(t, "what scrolls sideways", browser.Eval(`[...document.querySelectorAll("html, section")].filter(e => e.scrollWidth > e.clientWidth).map(e => e.id)`), "[]")
 		backgrounds[browser.Eval("getComputedStyle(document.body).backgroundColor")] = true
 		if *screenshots != "" {
-			lab.Write(t, filepath.Join(*screenshots, fmt.Sprint(look.scheme, look.width, ".png")), string(browser.Call("Page.captureScreenshot", "{}").Data))
+			lab.Write(t, filepath.Join(*screenshots, fmt.Sprint(look.scheme, look.width, ".png")), string(browser.Screenshot()))
 		}
 	}
 	equal(t, "backgrounds", len(backgrounds), 2)

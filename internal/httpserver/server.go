@@ -18,6 +18,8 @@ const (
 	// So no pause is longer than 10 s, and no body is slower than 1,000 bytes a second.
 	maxBodyPause = 10 * time.Second
 	timePerByte  = time.Millisecond
+	// lingerTime is how long the rest of a body that nobody wants is waited for.
+	lingerTime = 500 * time.Millisecond
 )
 
 // ErrSlowBody is what reading a body gives once its client was too slow.
@@ -35,6 +37,9 @@ func New(handler http.Handler) *http.Server {
 			if r.Body != http.NoBody {
 				body := &pacedBody{ReadCloser: r.Body, connection: http.NewResponseController(w), timeLeft: maxBodyPause}
 				defer body.letGo()
+				if r.Close && r.Header.Get("Expect") == "" {
+					defer body.discardRest()
+				}
 				paced := *r // the server looks at the original's body to see whether it was asked for
 				paced.Body, r = body, &paced
 			}
@@ -69,6 +74,18 @@ func (b *pacedBody) Read(buffer []byte) (int, error) {
 		err = ErrSlowBody
 	}
 	return n, err
+}
+
+// discardRest comes before a connection closes, as nginx's do by default. With bytes unread the kernel
+// would reset it, and nginx would turn an early answer into a 502.
+func (b *pacedBody) discardRest() {
+	b.mu.Lock()
+	connection := b.connection
+	b.connection = nil
+	b.mu.Unlock()
+	if connection != nil && connection.SetReadDeadline(time.Now().Add(lingerTime)) == nil {
+		_, _ = io.Copy(io.Discard, b.ReadCloser) // it ends at the deadline, if not before
+	}
 }
 
 func (b *pacedBody) letGo() {

@@ -1,100 +1,102 @@
 package lab
 
 import (
-	"bufio"
-	"encoding/json"
-	"errors"
-	"fmt"
 	"os"
 	"os/exec"
 	"syscall"
 	"testing"
-	"time"
 )
 
-// A Browser is one tab of a headless Chromium. It is driven through a pipe, since the usual
-// libraries dial a port, which lies in another network namespace than the test.
+// A Browser is one tab of a headless browser, which trusts any certificate.
 type Browser struct {
-	t                 testing.TB
-	commands, answers *os.File
-	reader            *bufio.Reader
-	session           string
-	sent              int
+	t testing.TB
+	driver
 }
 
-// Browser starts Chromium on the host.
-func (h *Host) Browser() *Browser {
+// A driver speaks one browser's protocol. The usual libraries dial a port themselves, and so cannot reach into a host's namespace.
+type driver interface {
+	navigate(url string)
+	// eval returns nothing while a page is being replaced.
+	eval(expression string) (json string)
+	press(key rune)
+	tabs() []string
+	switchTo(tab string)
+}
+
+// Browsers has a way to start each on a host.
+var Browsers = map[string]func(*Host) *Browser{
+	"chromium": func(h *Host) *Browser { return h.Chromium().Browser },
+	"firefox":  (*Host).Firefox,
+}
+
+// startBrowser runs it in a folder of its own until the test ends.
+func (h *Host) startBrowser(browser *exec.Cmd, dir string) {
 	h.t.Helper()
-	theirInput, commands, err := os.Pipe()
-	Must(h.t, err)
-	answers, theirOutput, err := os.Pipe()
-	Must(h.t, err)
-	dir := Dir(h.t)
-	// The sandbox cannot start as root, which tests are within the lab.
-	chromium := exec.Command("chromium", "--headless", "--no-sandbox", "--disable-gpu", "--disable-quic", "--no-first-run", "--no-proxy-server", "--hide-scrollbars",
-		"--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-breakpad", "--remote-debugging-pipe", "--user-data-dir="+dir)
-	chromium.Env = append(os.Environ(), "HOME="+dir, "TMPDIR="+dir)
-	chromium.ExtraFiles = []*os.File{theirInput, theirOutput}
-	chromium.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
-	Must(h.t, errors.Join(h.Do(chromium.Start), theirInput.Close(), theirOutput.Close()))
+	browser.Env = append(os.Environ(), "HOME="+dir, "TMPDIR="+dir)
+	browser.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	Must(h.t, h.Do(browser.Start))
 	h.t.Cleanup(func() {
-		_ = syscall.Kill(-chromium.Process.Pid, syscall.SIGKILL) // it may have ended
-		_ = chromium.Wait()
-		_ = commands.Close()
-		_ = answers.Close()
-		Eventually(h.t, "Chromium has stopped writing", func() bool { return os.RemoveAll(dir) == nil })
+		_ = syscall.Kill(-browser.Process.Pid, syscall.SIGKILL) // it may have ended
+		_ = browser.Wait()
+		Eventually(h.t, "the browser has stopped writing", func() bool { return os.RemoveAll(dir) == nil })
 	})
-
-	b := &Browser{t: h.t, commands: commands, answers: answers, reader: bufio.NewReader(answers)}
-	tab := b.Call("Target.createTarget", `{"url": "about:blank"}`)
-	b.session = b.Call("Target.attachToTarget", fmt.Sprintf(`{"targetId": %q, "flatten": true}`, tab.TargetID)).SessionID
-	return b
-}
-
-// An Answer has the parts of the DevTools protocol's results that tests use.
-type Answer struct {
-	TargetID, SessionID string
-	Data                []byte
-	Result              struct{ Value json.RawMessage }
-}
-
-// Call sends a command of the DevTools protocol. The answer is empty if it failed.
-func (b *Browser) Call(method, params string) Answer {
-	b.t.Helper()
-	b.sent++
-	_, err := fmt.Fprintf(b.commands, `{"id": %d, "method": %q, "params": %s, "sessionId": %q}`+"\x00", b.sent, method, params, b.session)
-	Must(b.t, errors.Join(err, b.answers.SetReadDeadline(time.Now().Add(2*Timeout))))
-	for {
-		var reply struct {
-			ID     int
-			Result Answer
-		}
-		text, err := b.reader.ReadBytes(0)
-		Must(b.t, err)
-		Must(b.t, json.Unmarshal(text[:len(text)-1], &reply))
-		if reply.ID == b.sent {
-			return reply.Result
-		}
-	}
 }
 
 // Open goes to a page, and waits until it has loaded.
 func (b *Browser) Open(url string) {
 	b.t.Helper()
-	b.Call("Page.navigate", fmt.Sprintf(`{"url": %q}`, url))
-	b.Await(`location.protocol != "about:" && document.readyState == "complete"`)
+	b.AwaitNextPage(func() { b.navigate(url) })
 }
 
-// Eval returns the value of a JavaScript expression, as JSON.
+// AwaitNextPage waits until the page to which an action leads has loaded.
+func (b *Browser) AwaitNextPage(action func()) {
+	b.t.Helper()
+	b.Eval("window.labLeft = true")
+	action()
+	b.Await(`!window.labLeft && document.readyState == "complete"`)
+}
+
+// Eval returns the value of a JavaScript expression, as JSON. In Firefox that must be a text, a number or a truth.
 func (b *Browser) Eval(expression string) string {
 	b.t.Helper()
-	quoted, err := json.Marshal(expression)
-	Must(b.t, err)
-	return string(b.Call("Runtime.evaluate", fmt.Sprintf(`{"expression": %s, "returnByValue": true, "userGesture": true}`, quoted)).Result.Value)
+	return b.eval(expression)
 }
 
 // Await waits until an expression is true.
 func (b *Browser) Await(expression string) {
 	b.t.Helper()
-	Eventually(b.t, expression, func() bool { return b.Eval(expression) == "true" })
+	holds := false
+	defer func() {
+		if !holds {
+			b.t.Log("the browser shows", b.Eval(`location + " " + document.body.innerText`))
+		}
+	}()
+	Eventually(b.t, expression, func() bool { holds = b.Eval(expression) == "true"; return holds })
+}
+
+// Type presses keys. A tab is the Tab key, and a newline is Enter.
+func (b *Browser) Type(keys string) {
+	b.t.Helper()
+	for _, key := range keys {
+		b.press(key)
+	}
+}
+
+// FollowNewTab moves to the tab that an action opens.
+func (b *Browser) FollowNewTab(action func()) {
+	b.t.Helper()
+	known := map[string]bool{}
+	for _, tab := range b.tabs() {
+		known[tab] = true
+	}
+	action()
+	Eventually(b.t, "a tab opens", func() bool {
+		for _, tab := range b.tabs() {
+			if !known[tab] {
+				b.switchTo(tab)
+				return true
+			}
+		}
+		return false
+	})
 }

@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"cmp"
 	"net/http"
+	"strconv"
 	"strings"
 
 	"github.com/munnerz/goautoneg"
@@ -61,6 +62,7 @@ func (s Settings) Write(w http.ResponseWriter, r *http.Request, refusal Refusal)
 	}
 	w.Header().Set("Content-Type", "text/html; charset=utf-8")
 	w.Header().Set("Cache-Control", "no-store")
+	w.Header().Set("Content-Length", strconv.Itoa(text.Len()))
 	w.WriteHeader(refusal.Status)
 	_, _ = text.WriteTo(w) // fails only if the client has gone
 }

@@ -49,6 +49,6 @@ func scriptMarkup(challenges bool) template.HTML {
 	if challenges {
 		inline += script
 	}
-	return template.HTML(`<div hidden><script>` + inline + `</script><template shadowrootmode="open"><math><mi>` +
-		`<script src="?` + currentQuery + `"></script></mi></math></template></div>`)
+	return template.HTML(`<div hidden><script>` + inline + `</script><math><mi><section><template shadowrootmode="open">` +
+		`<script src="?` + currentQuery + `"></script></template></section></mi></math></div>`)
 }
