@@ -60,6 +60,7 @@ linters:
             - github.com/edgeban/edgeban/internal/httpserver
             - github.com/edgeban/edgeban/internal/duration
             - github.com/edgeban/edgeban/internal/evict
+            - github.com/edgeban/edgeban/internal/fairlock
             - github.com/edgeban/edgeban/internal/health
             - github.com/edgeban/edgeban/internal/percent
           deny:

@@ -41,12 +41,17 @@ func (t *Tier) internal() *apikey.Tier {
 	return &apikey.Tier{Rate: zone.Rate(t.Rate), Burst: t.Burst, Quota: t.Quota, Monthly: t.Monthly}
 }
 
+func (p Patterns) internal() lockout.Patterns {
+	return lockout.Patterns{Headers: each(p.Headers, func(h HeaderPattern) lockout.HeaderPattern { return lockout.HeaderPattern(h) }), Body: p.Body}
+}
+
 func (l *Lockout) internal() *lockout.Settings {
 	if l == nil {
 		return nil
 	}
 	return &lockout.Settings{
 		Keys: each(l.Keys, Key.internal), Policy: l.Policy, Failure: l.Failure, Success: l.Success,
+		FailurePatterns: l.FailurePatterns.internal(), SuccessPatterns: l.SuccessPatterns.internal(),
 		ChallengeKeys: each(l.ChallengeKeys, Key.internal), ChallengeAfter: l.ChallengeAfter, ChallengeAllAfter: l.ChallengeAllAfter,
 	}
 }

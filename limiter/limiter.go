@@ -13,6 +13,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/edgeban/edgeban/internal/guard/apikey"
+	"github.com/edgeban/edgeban/internal/guard/lockout"
 	"github.com/edgeban/edgeban/internal/guard/route"
 )
 
@@ -65,7 +66,7 @@ type Event struct {
 	DryRuns []string
 	// Earned marks a refusal that nobody but this client can have caused.
 	Earned bool
-	// FailedLogin marks an answer with one of the route's failure statuses.
+	// FailedLogin marks an answer that the route's lockout takes for a failure.
 	FailedLogin bool
 }
 
@@ -87,7 +88,8 @@ func (l *Limiter) Wrap(next http.Handler) http.Handler { return l.router.Wrap(ne
 // Unlock lifts the locks on one key, clears its failures and offences, and returns the routes
 // on which it was locked. The values are those of the key's parts, with Client.Prefix for ip.
 func (l *Limiter) Unlock(values ...string) (routes []string, err error) {
-	return l.router.Unlock(values...)
+	lifted, err := l.router.Lockouts.Unlock(values...)
+	return lockout.RoutesOf(lifted), err
 }
 
 // Usage has no requests if the consumer has made none in this period.

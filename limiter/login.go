@@ -20,6 +20,22 @@ type Lockout struct {
 	// Failure is the statuses of a failed login, and Success those that clear the count of an account.
 	// Without the latter, any other 2xx, 302 or 303 to a POST does.
 	Failure, Success []int
+	// These tell the two apart where an application gives both the same status. With only those for
+	// a success, any other 2xx, 302 or 303 to a form is a failure.
+	FailurePatterns, SuccessPatterns Patterns
+}
+
+// Patterns are looked for in the answer to a login. Any one of them is enough.
+type Patterns struct {
+	Headers []HeaderPattern
+	// Body is looked for in the first 256 KiB.
+	Body *regexp.Regexp
+}
+
+// A HeaderPattern fits if any header of its name matches.
+type HeaderPattern struct {
+	Name    string
+	Pattern *regexp.Regexp
 }
 
 // A Challenge is what a route asks of a client after failed logins, or of one that looks like a bot.

@@ -2,25 +2,26 @@ package main
 
 import (
 	"fmt"
-	"strings"
+	"slices"
 
 	"github.com/spf13/cobra"
 
 	"github.com/edgeban/edgeban/banner"
 	"github.com/edgeban/edgeban/internal/client"
 	"github.com/edgeban/edgeban/internal/control"
+	"github.com/edgeban/edgeban/internal/guard/key"
 )
 
 func newExplain() *cobra.Command {
 	command := &cobra.Command{
-		Use:     "explain ADDR",
-		Short:   "Say why a client is banned, or is not",
-		Example: "  edgeban explain 203.0.113.9\n  edgeban explain 2001:db8:1:2::7",
+		Use:     "explain ADDR|ACCOUNT",
+		Short:   "Say why a client is banned or locked out, or is not",
+		Example: "  edgeban explain 203.0.113.9\n  edgeban explain 2001:db8:1:2::7\n  edgeban explain alice@example.com",
 		Args:    cobra.ExactArgs(1),
 	}
 	return action(command, true, func(in invocation) error {
 		if _, err := client.ParsePrefix(in.args[0]); err != nil {
-			return usageError{err}
+			return explainAccount(in, err)
 		}
 		explanation, err := ask(in, control.Explain, in.args[0])
 		if err != nil {
@@ -35,15 +36,35 @@ func newExplain() *cobra.Command {
 	})
 }
 
+// explainAccount takes a value that no lock has for a mistyped address.
+func explainAccount(in invocation, notAnAddress error) error {
+	list, err := ask(in, control.Locks, in.args)
+	switch {
+	case err != nil || list.Doubt != "" && len(list.Locks) == 0:
+		return usageError{notAnAddress}
+	case len(list.Locks) == 0:
+		return usageError{fmt.Errorf("%w; nor is an account of that name locked out", notAnAddress)}
+	case in.asJSON:
+		printJSON(in.printer, control.Explanation{Client: in.args[0], Current: []control.Entry{}, Past: []control.Entry{}, LockList: list})
+	default:
+		in.linef("%s is locked out of a login.", in.args[0])
+		printLocks(in.printer, in.args[0], list)
+	}
+	return nil
+}
+
 func printExplanation(p *printer, e control.Explanation) {
 	switch {
 	case e.Banned:
 		p.linef("%s is banned.", e.Client)
 	case e.Spared != "":
 		p.linef("%s is not banned, and cannot be: it is %s.", e.Client, e.Spared)
+	case len(e.Locks) > 0:
+		p.linef("%s is not banned, but locked out of a login.", e.Client)
 	default:
 		p.linef("%s is not banned.", e.Client)
 	}
+	printLocks(p, e.Client, e.LockList)
 	printEntries(p, "In force:", e.Current)
 	printEntries(p, "Earlier:", e.Past)
 	if len(e.Counts) > 0 {
@@ -58,8 +79,9 @@ func printExplanation(p *printer, e control.Explanation) {
 		p.linef("  %s: %d of %d strikes in %s, %s remembered", c.Jail, c.Strikes, c.Needed, c.Window, plural(c.Offences, "offence"))
 		printLines(p, c.Lines)
 	}
-	if len(e.LockoutKeys) > 0 && !e.Banned {
-		p.remarkf("The proxy's lockouts by %s are not shown: see edgeban unlock --help.", strings.Join(e.LockoutKeys, " and "))
+	lacksAddress := func(spec string) bool { return !key.Spec(spec).MustParse().HasAddress() }
+	if slices.ContainsFunc(e.LockoutKeys, lacksAddress) && !e.Banned {
+		p.remarkf("An account can be locked out whatever its address: see edgeban locks ACCOUNT.")
 	}
 }
 

@@ -18,8 +18,8 @@ func newHistory() *cobra.Command {
 	var request control.HistoryRequest
 	var since string
 	command := &cobra.Command{
-		Use:     "history [ADDR]",
-		Short:   "Show who banned, unbanned, exempted or changed what, and why",
+		Use:     "history [ADDR|ACCOUNT]",
+		Short:   "Show who banned, unbanned, locked, exempted or changed what, and why",
 		Example: "  edgeban history 203.0.113.9\n  edgeban history --since 2h --json",
 		Args:    cobra.MaximumNArgs(1),
 	}
@@ -33,13 +33,15 @@ func newHistory() *cobra.Command {
 		} else if request.Most < 1 {
 			return usageError{errors.New("--limit must be at least 1")}
 		}
+		var notAnAddress error
 		if len(in.args) > 0 {
 			request.Client = in.args[0]
-			if _, err := client.ParsePrefix(request.Client); err != nil {
-				return usageError{err}
-			}
+			_, notAnAddress = client.ParsePrefix(request.Client)
 		}
 		events, err := ask(in, control.History, request)
+		if notAnAddress != nil && (err != nil || len(events) == 0 || request.Client == "") {
+			return usageError{fmt.Errorf("%w; nor was a lock on an account of that name found", notAnAddress)}
+		}
 		if err != nil {
 			return err
 		}
@@ -48,7 +50,11 @@ func newHistory() *cobra.Command {
 			if !e.Until.IsZero() {
 				length = duration.Format(e.Until.Sub(e.At))
 			}
-			return []string{showTime(e.At), e.Action, e.Client + e.Subject, length, cmp.Or(e.User, "jail "+e.Jail), e.Node, e.Reason}
+			by := "jail " + e.Jail
+			if e.Action == "lock" {
+				by = "route " + e.Route
+			}
+			return []string{showTime(e.At), e.Action, e.Client + e.Subject, length, cmp.Or(e.User, by), e.Node, e.Reason}
 		})
 		if len(events) == request.Most {
 			in.remarkf("there may be earlier ones: raise --limit")

@@ -65,7 +65,7 @@ func newRoot() *cobra.Command {
 	root.PersistentFlags().StringP("config", "c", config.DefaultDir, "the configuration `folder`")
 	root.AddCommand(
 		newRun(), newInit(), newReplay(), newTestFilter(), newCheck(), newStatus(), newList(), newExplain(),
-		newBan(), newUnban(), newAllow(), newUnlock(), newHistory(), newMode(), newKey(), newTier(), newAlert(), newReload(), newVersion(),
+		newBan(), newUnban(), newAllow(), newLocks(), newUnlock(), newHistory(), newMode(), newKey(), newTier(), newAlert(), newReload(), newVersion(),
 		newFail2banClient(), newImport(),
 	)
 	return root

@@ -72,6 +72,8 @@ func (a *Admin) Handler() http.Handler {
 	control.GetJail.Handle(mux, a.describeJail)
 	control.Import.Handle(mux, a.importBans)
 	control.Unlock.Handle(mux, a.unlock)
+	control.UnlockAny.Handle(mux, a.unlockAny)
+	control.Locks.Handle(mux, a.locks)
 	control.AddKeys.Handle(mux, a.addKeys)
 	control.ChangeKey.Handle(mux, a.changeKey)
 	control.ListKeys.Handle(mux, a.listKeys)

@@ -7,6 +7,7 @@ import (
 	"github.com/edgeban/edgeban/internal/client"
 	"github.com/edgeban/edgeban/internal/clock"
 	"github.com/edgeban/edgeban/internal/control"
+	"github.com/edgeban/edgeban/internal/guard/key"
 	"github.com/edgeban/edgeban/internal/store"
 )
 
@@ -16,19 +17,25 @@ func (a *Admin) HistoryStart() time.Time { return clock.Now().Add(-a.Config().Hi
 func (a *Admin) history(_ string, request control.HistoryRequest) ([]store.Event, error) {
 	wanted := func(store.Event) bool { return true }
 	if request.Client != "" {
-		asked, err := client.ParsePrefix(request.Client)
-		if err != nil {
-			return nil, err
-		}
-		wanted = func(e store.Event) bool {
-			concerned, err := client.ParsePrefix(e.Client)
-			return err == nil && concerned.Overlaps(asked)
-		}
+		wanted = a.concerning(request.Client)
 	}
 	if oldest := a.HistoryStart(); request.Since.Before(oldest) {
 		request.Since = oldest
 	}
 	return a.Saver.History(request.Since, request.Most, wanted)
+}
+
+// concerning picks the events of an address, a prefix or an account.
+func (a *Admin) concerning(typed string) func(store.Event) bool {
+	part, _ := a.readLockPart(typed) // a wide prefix has bans, but no locks
+	asked, askedErr := client.ParsePrefix(typed)
+	return func(e store.Event) bool {
+		if askedErr != nil || e.Client == "" {
+			return key.ShareAny(e.Tags, part.tags)
+		}
+		concerned, err := client.ParsePrefix(e.Client)
+		return err == nil && concerned.Overlaps(asked)
+	}
 }
 
 // maxCharted bounds the events that the status page reads.

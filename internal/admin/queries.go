@@ -9,6 +9,7 @@ import (
 	"github.com/edgeban/edgeban/internal/client"
 	"github.com/edgeban/edgeban/internal/clock"
 	"github.com/edgeban/edgeban/internal/control"
+	"github.com/edgeban/edgeban/internal/guard/key"
 	"github.com/edgeban/edgeban/internal/store"
 )
 
@@ -47,9 +48,11 @@ func (a *Admin) Explain(text string) (control.Explanation, error) {
 	now := clock.Now()
 	counted := a.Rules().Prefix(asked.Addr())
 	e := control.Explanation{Client: client.Name(asked), Current: []control.Entry{}, Past: []control.Entry{}, LockoutKeys: a.lockoutKeys()}
+	e.Locks = []control.Lock{}
 	if asked.Bits() >= counted.Bits() {
 		e.Client = client.Name(counted)
 		e.Counts = a.Pipeline.Counts(asked.Addr(), now)
+		e.LockList = a.locksWith(key.TagsOfClient(counted))
 	}
 	e.Spared, _ = a.Ledger.Spared(asked, now)
 

@@ -1,11 +1,8 @@
 package audit
 
 import (
-	"cmp"
 	"fmt"
-	"strings"
 
-	"github.com/edgeban/edgeban/internal/clock"
 	"github.com/edgeban/edgeban/internal/registry"
 	"github.com/edgeban/edgeban/internal/store"
 )
@@ -50,11 +47,4 @@ func describeOverride(o *registry.Override) string {
 		return o.Name + " as configured"
 	}
 	return fmt.Sprintf("%s with rate %s, burst %d, quota %s", o.Name, o.Numbers.Rate, o.Numbers.Burst, o.Numbers.QuotaText())
-}
-
-// AddUnlock names no values: they are accounts and phone numbers.
-func (t *Trail) AddUnlock(routes []string, node, user string) {
-	names := strings.Join(routes, " ")
-	t.Saver.AddEvents(store.Event{At: clock.Now().UTC(), Action: "unlock", Subject: "a key on " + cmp.Or(names, "no route"), Node: node, User: user})
-	t.Log.Info("unlocked", "routes", names, "user", user)
 }

@@ -23,6 +23,8 @@ const (
 	Unban     Endpoint[BanRequest, Outcome]    = "/unban"
 	Allow     Endpoint[BanRequest, Outcome]    = "/allow"
 	Unlock    Endpoint[[]string, Unlocked]     = "/unlock"
+	UnlockAny Endpoint[string, Unlocked]       = "/unlock-any"
+	Locks     Endpoint[[]string, LockList]     = "/locks"
 	Reload    Endpoint[None, Outcome]          = "/reload"
 	GetJail   Endpoint[string, JailDetail]     = "/jail"
 	Import    Endpoint[[]ImportedBan, Outcome] = "/import"
@@ -143,6 +145,7 @@ type Explanation struct {
 	Current []Entry      `json:"current"`
 	Past    []Entry      `json:"past"`
 	Counts  []jail.Count `json:"counts"`
+	LockList
 	// LockoutKeys are those by which the proxy may refuse the client without a ban.
 	LockoutKeys []string `json:"lockout_keys,omitempty"`
 }
@@ -170,18 +173,11 @@ type ModeChange struct {
 	Reason string            `json:"reason"`
 }
 
-// A HistoryRequest chooses events of the audit trail. Client may be empty.
+// A HistoryRequest chooses events of the audit trail. Client may be empty, or an account.
 type HistoryRequest struct {
 	Client string    `json:"client"`
 	Since  time.Time `json:"since"`
 	Most   int       `json:"most"`
-}
-
-// Unlocked names the routes on which a lock was lifted.
-type Unlocked struct {
-	Routes []string `json:"routes"`
-	// Keys has each lockout_key in use.
-	Keys []string `json:"keys,omitempty"`
 }
 
 // An Outcome says what became of an operator's change. It is a failure if there are any Failures.

@@ -16,6 +16,7 @@ import (
 	"github.com/edgeban/edgeban/internal/cluster"
 	"github.com/edgeban/edgeban/internal/crawler"
 	"github.com/edgeban/edgeban/internal/guard/apikey"
+	"github.com/edgeban/edgeban/internal/guard/lockout"
 	"github.com/edgeban/edgeban/internal/guard/route"
 	"github.com/edgeban/edgeban/internal/health"
 	"github.com/edgeban/edgeban/internal/hostnames"
@@ -47,7 +48,7 @@ func (d *daemon) assemble(ctx context.Context, state *store.Store, contents stor
 	d.makePipeline()
 	d.names = hostnames.NewKeeper(contents.Names, d.pipeline.SetResolved)
 	d.sources = catalog.Open(d.config().Sources(), d.pipeline.Sink(clock.Now), catalog.Cursors{Files: contents.Positions, Journal: contents.Journal})
-	d.makeProxy(contents.Usage)
+	d.makeProxy(contents)
 	d.makeWatcher(contents.Alerts)
 
 	d.monitor.Parts = monitor.Parts{
@@ -78,10 +79,14 @@ func (d *daemon) restoreLedger(state *store.Store, contents store.Contents, now 
 		Positions:    func() file.State { return d.sources.FilePositions() },
 		Entries:      d.registry.TakeUnsaved,
 		Usage:        func() []apikey.Usage { return d.proxy.Router.Keys.TakeUsage() },
+		Locks:        func(all bool) lockout.Changes { return d.proxy.Router.Lockouts.TakeChanges(all) },
 		Registry:     d.admin.WholeRegistry,
 		HistoryStart: d.admin.HistoryStart,
 		Memos: func() store.Memos {
-			return store.Memos{Alerts: d.watcher.Active(), Journal: d.sources.JournalCursors(), Names: d.names.Answers(), Duties: d.actions.Duties()}
+			return store.Memos{
+				Alerts: d.watcher.Active(), Journal: d.sources.JournalCursors(), Names: d.names.Answers(), Duties: d.actions.Duties(),
+				Logins: d.proxy.Router.Lockouts.Proven(),
+			}
 		},
 	})
 	// Unbans come once the saver hears of what they void.
@@ -126,8 +131,9 @@ func (d *daemon) makePipeline() {
 	d.pipeline = pipeline.New(d.settings.Load().rules, d.ledger, options)
 }
 
-func (d *daemon) makeProxy(usage []apikey.Usage) {
-	guards := route.Options{Observe: d.monitor.CountRequest, Consumer: d.admin.FindConsumer, Usage: usage, Clock: clock.Now, Page: d.page}
+func (d *daemon) makeProxy(saved store.Contents) {
+	guards := route.Options{Observe: d.monitor.CountRequest, Consumer: d.admin.FindConsumer, Usage: saved.Usage, Clock: clock.Now, Page: d.page}
+	guards.Lockouts = lockout.Options{Proven: saved.Logins, OnLock: func(lock lockout.Lock) { d.trail.AddLock(lock, d.config().Node) }}
 	if d.redis != nil {
 		guards.Redis = d.redis
 		guards.Prefix = d.config().Redis.Prefix

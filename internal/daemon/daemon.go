@@ -114,6 +114,7 @@ func Run(ctx context.Context, cfg *config.Config, options Options) error {
 	defer d.proxy.Router.Close()
 	d.applyLocked(*d.settings.Load()) // nothing else runs yet
 	d.recallBans(started)
+	d.proxy.Router.Lockouts.Restore(contents.Locks)
 	d.damage = contents.Damage
 	if contents.Incomplete && !d.DryRun {
 		d.damage += d.admin.RecoverFromKernel()

@@ -9,6 +9,15 @@ import (
 // MaxBody is the most of a body that guards read.
 const MaxBody = 64 << 10
 
+// MaxAnswerBody is the most of an answer that guards wait for.
+const MaxAnswerBody = 256 << 10
+
+// ReadAnswer has AnswerBody filled before OnAnswer, and asks the application not to compress it.
+func (r *Request) ReadAnswer() {
+	r.ReadsAnswer = true
+	r.HTTP.Header.Set("Accept-Encoding", "identity")
+}
+
 type body struct {
 	text    []byte
 	read    bool

@@ -50,6 +50,10 @@ type Request struct {
 	// Status is zero until the answer begins, and Refused is nil unless that is edgeban's own.
 	Status  int
 	Refused *Refusal
+	// AnswerBody is the start of the application's answer, if ReadsAnswer.
+	ReadsAnswer bool
+	AnswerBody  []byte
+	FailedLogin bool
 	// DryRuns names the zones that would have refused the request, were they not dry runs.
 	DryRuns []string
 	// HoldsConnection is true if a zone counts the request's connection.

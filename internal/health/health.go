@@ -42,6 +42,7 @@ const (
 	Action        Kind = "action"
 	Mail          Kind = "mail"
 	Template      Kind = "template"
+	LoginSigns    Kind = "login_unrecognised"
 )
 
 // Kinds lists them all, so that a metric exists before its first problem.
@@ -49,7 +50,7 @@ var Kinds = []Kind{
 	LogMissing, LogUnreadable, LogUnparsed, LogMismatch, LogGap, NoWitness, NoClient, BanLeak,
 	TableFull, Firewall, Repaired, Store, Reload, Host, Alone, Refused, DuplicateName, Clock, Upstream, JailSkipped,
 	Verifier, Suspended, Alert, LogLate, SharedLimit, NoRoute, Eviction, FilterSlow, LogRefused, Unresolved, Action, Mail,
-	Template,
+	Template, LoginSigns,
 }
 
 // A Problem is one thing that is wrong now. Its message says what to do.

@@ -11,6 +11,7 @@ import (
 
 	"go.etcd.io/bbolt"
 
+	"github.com/edgeban/edgeban/internal/guard/key"
 	"github.com/edgeban/edgeban/internal/health"
 	"github.com/edgeban/edgeban/internal/store/boltfile"
 )
@@ -28,7 +29,7 @@ const (
 // An Event is one line of the audit trail.
 type Event struct {
 	At time.Time `json:"at"`
-	// Action is ban, observe, unban, allow, unlock, key, tier or mode.
+	// Action is ban, observe, unban, allow, lock, unlock, key, tier or mode.
 	Action string `json:"action"`
 	// Client is set for the first four of those, and Subject for the others.
 	Client  string    `json:"client,omitempty"`
@@ -38,8 +39,10 @@ type Event struct {
 	Node    string    `json:"node,omitempty"`
 	User    string    `json:"user,omitempty"`
 	Reason  string    `json:"reason,omitempty"`
-	// Route is the route or path of a ban's last strike, if this host saw that.
+	// Route is that of a lock, or the route or path of a ban's last strike, if this host saw that.
 	Route string `json:"route,omitempty"`
+	// Tags are the hashes of what was locked or unlocked.
+	Tags []key.Tag `json:"tags,omitempty"`
 }
 
 // A value's key is the number of its last event and the latest of their Unix seconds, so trimming decodes nothing.

@@ -72,13 +72,15 @@ type decoder func(key, value []byte) error
 func (l *loader) read(pages *boltfile.Contents) {
 	l.Faults = pages.Faults
 	l.Records = make([]banner.Record, 0, len(pages.Buckets[string(ledgerBucket)]))
-	decoders := []decoder{l.readMeta, l.readRecords, l.readEvidence, l.readEntry, l.readUsage, l.readEvents, l.readPosition}
-	strays, missing := pages.Strays, false
+	decoders := []decoder{l.readMeta, l.readRecords, l.readEvidence, l.readEntry, l.readUsage, l.readEvents, l.readLock, l.readPosition}
+	strays := pages.Strays
+	var missing, lacksOptional bool
 	for i, name := range buckets {
 		items, found := pages.Buckets[string(name)]
 		delete(pages.Buckets, string(name))
-		// The release had no bucket for logs.
-		missing = missing || !found && (!bytes.Equal(name, logsBucket) || len(pages.Buckets) > 0)
+		isOptional := bytes.Equal(name, logsBucket) || bytes.Equal(name, locksBucket)
+		missing = missing || !found && !isOptional
+		lacksOptional = lacksOptional || !found
 		for _, it := range items {
 			if err := l.decode(it, decoders[i]); err != nil {
 				l.Note(err)
@@ -86,7 +88,8 @@ func (l *loader) read(pages *boltfile.Contents) {
 			}
 		}
 	}
-	if missing || l.version == 0 {
+	// One that is left over may be an optional one, under a damaged name.
+	if missing || l.version == 0 || lacksOptional && len(pages.Buckets) > 0 {
 		l.Lose(errors.New("a part of it is missing"))
 		for _, items := range pages.Buckets {
 			strays = append(strays, items...)

@@ -18,11 +18,13 @@ type Memos struct {
 	Journal journal.Cursors
 	Names   hostnames.Answers
 	Duties  []action.Duty
+	// Logins names the routes whose signs of a failed login are proven.
+	Logins []string
 }
 
 // byKey points to each memo.
 func (m *Memos) byKey() map[string]any {
-	return map[string]any{"alerts": &m.Alerts, "journal": &m.Journal, "names": &m.Names, "duties": &m.Duties}
+	return map[string]any{"alerts": &m.Alerts, "journal": &m.Journal, "names": &m.Names, "duties": &m.Duties, "logins": &m.Logins}
 }
 
 // A MemoChange is the memos, and what the store holds of them.

@@ -13,6 +13,7 @@ import (
 
 	"github.com/edgeban/edgeban/banner"
 	"github.com/edgeban/edgeban/internal/guard/apikey"
+	"github.com/edgeban/edgeban/internal/guard/lockout"
 	"github.com/edgeban/edgeban/internal/registry"
 	"github.com/edgeban/edgeban/internal/source/file"
 )
@@ -22,6 +23,7 @@ type Contents struct {
 	Records   []banner.Record
 	Entries   []registry.Entry
 	Usage     []apikey.Usage
+	Locks     []lockout.Lock
 	Positions file.State
 	Memos
 	// Damage says what was wrong with the file and where it is now. Incomplete is true if that may have cost anything.
@@ -141,6 +143,9 @@ func writeDraft(path string, u Update) error {
 func (l *loader) update() Update {
 	u := Update{Entries: l.Entries, Memos: &MemoChange{Now: l.Memos}, Events: l.events, Evidence: l.evidence}
 	u.addUsage(l.Usage)
+	for _, lock := range l.Locks {
+		u.addLocks(lockout.Changes{lock.Name(): &lock})
+	}
 	byClient := map[netip.Prefix][]banner.Record{}
 	for _, r := range l.Records {
 		byClient[r.Client] = append(byClient[r.Client], r)

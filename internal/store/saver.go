@@ -10,6 +10,7 @@ import (
 
 	"github.com/edgeban/edgeban/banner"
 	"github.com/edgeban/edgeban/internal/guard/apikey"
+	"github.com/edgeban/edgeban/internal/guard/lockout"
 	"github.com/edgeban/edgeban/internal/health"
 	"github.com/edgeban/edgeban/internal/registry"
 	"github.com/edgeban/edgeban/internal/source/file"
@@ -34,6 +35,8 @@ type Inputs struct {
 	// These return what has changed since they were last called.
 	Entries func() []registry.Entry
 	Usage   func() []apikey.Usage
+	// Locks returns their changes likewise, or all of them again.
+	Locks func(all bool) lockout.Changes
 	// Registry returns all entries, and what each key has used.
 	Registry func() ([]registry.Entry, []apikey.Usage)
 	// HistoryStart is the time before which history is dropped.
@@ -218,11 +221,12 @@ func (s *Saver) collectLocked(u *Update) {
 	s.behind.Store(more)
 
 	u.addUsage(s.Usage())
+	u.addLocks(s.Locks(false))
 	u.Entries = append(u.Entries, s.Entries()...)
 	u.HistoryStart = s.HistoryStart()
 }
 
-// everythingLocked leaves the places in the logs and the memos to the next write.
+// everythingLocked leaves the places in the logs, the memos and the locks to the next write.
 func (s *Saver) everythingLocked() Update {
 	s.savedPositions = savedPositions{}
 	s.savedMemos = Memos{}
@@ -230,5 +234,6 @@ func (s *Saver) everythingLocked() Update {
 	entries, usage := s.Registry()
 	u := Update{Changes: s.Ledger.Restart(), Entries: entries}
 	u.addUsage(usage)
+	s.unsaved.addLocks(s.Locks(true))
 	return u
 }

@@ -1,5 +1,5 @@
 // Package store keeps on disk what must outlive the process: the ledger, the lines that earned
-// each ban, the registry, quotas, the audit trail, and where reading the logs stands.
+// each ban, the registry, quotas, locks, the audit trail, and where reading the logs stands.
 package store
 
 import (
@@ -20,19 +20,21 @@ import (
 
 	"github.com/edgeban/edgeban/banner"
 	"github.com/edgeban/edgeban/internal/guard/apikey"
+	"github.com/edgeban/edgeban/internal/guard/lockout"
 	"github.com/edgeban/edgeban/internal/health"
 	"github.com/edgeban/edgeban/internal/registry"
 )
 
 // version is that of the format. Each value stands behind its CRC-32, and is JSON apart from the ledger's:
 //
-//	meta      "version": a number; "alerts", "journal", "names", "duties": the Memos
+//	meta      "version": a number; "alerts", "journal", "names", "duties", "logins": the Memos
 //	ledger    client: its banner.Records, packed
 //	evidence  client, "/", jail: the lines of its latest ban there
 //	registry  an entry's ID: the registry.Entry
 //	usage     consumer: its apikey.Usage
 //	history   a number and a time: some Events
 //	logs      "patterns": those of a file.State; an ID: its file.Position
+//	locks     a lock's name: the lockout.Lock. The bucket may be missing
 //
 // A file without logs has the whole file.State as "tail" in meta. Either kind opens in any edgeban of this version.
 const version = 1
@@ -45,7 +47,8 @@ var (
 	usageBucket    = []byte("usage")
 	historyBucket  = []byte("history")
 	logsBucket     = []byte("logs")
-	buckets        = [][]byte{metaBucket, ledgerBucket, evidenceBucket, registryBucket, usageBucket, historyBucket, logsBucket}
+	locksBucket    = []byte("locks")
+	buckets        = [][]byte{metaBucket, ledgerBucket, evidenceBucket, registryBucket, usageBucket, historyBucket, locksBucket, logsBucket}
 
 	versionKey     = []byte("version")
 	format1TailKey = []byte("tail")
@@ -79,6 +82,7 @@ type Update struct {
 	Evidence map[BanKey][]string
 	Entries  []registry.Entry
 	Usage    map[string]apikey.Usage
+	Locks    lockout.Changes
 	// Events are in batches, so that many are never copied.
 	Events [][]Event
 	// HistoryStart is the time before which events are dropped.
@@ -98,7 +102,7 @@ func (u *Update) addUsage(all []apikey.Usage) {
 }
 
 func (u *Update) isEmpty() bool {
-	return len(u.Changes)+len(u.Evidence)+len(u.Events)+len(u.Entries)+len(u.Usage) == 0 && u.Positions == nil && u.Memos == nil
+	return len(u.Changes)+len(u.Evidence)+len(u.Events)+len(u.Entries)+len(u.Usage)+len(u.Locks) == 0 && u.Positions == nil && u.Memos == nil
 }
 
 // Write returns once the update is on disk. It is one transaction, so that after a crash the bans, their
@@ -169,6 +173,9 @@ func writeRest(tx *bbolt.Tx, u Update) error {
 		if err := put(tx.Bucket(usageBucket), []byte(consumer), u.Usage[consumer]); err != nil {
 			return err
 		}
+	}
+	if err := writeLocks(tx, u.Locks); err != nil {
+		return err
 	}
 	if u.Memos != nil {
 		if err := writeMemos(tx.Bucket(metaBucket), u.Memos); err != nil {

@@ -75,6 +75,10 @@ func NewProxy(upstream Settings) (http.Handler, error) {
 			ctx, cancel := context.WithCancel(context.WithoutCancel(r.Context()))
 			defer cancel()
 			guarded.OnAnswer(func() { context.AfterFunc(guarded.HTTP.Context(), cancel) })
+			if guarded.ReadsAnswer { // OnAnswer then waits for the body, which has no timeout of its own
+				stop := context.AfterFunc(guarded.HTTP.Context(), func() { time.AfterFunc(transport.ResponseHeaderTimeout, cancel) })
+				defer stop()
+			}
 			r = r.WithContext(ctx)
 		}
 		proxy.ServeHTTP(w, r)

@@ -9,18 +9,13 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"time"
 
-	"github.com/edgeban/edgeban/detector"
-	"github.com/edgeban/edgeban/internal/config/policy"
 	"github.com/edgeban/edgeban/internal/config/reader"
 	"github.com/edgeban/edgeban/internal/duration"
-	"github.com/edgeban/edgeban/internal/filter"
 	"github.com/edgeban/edgeban/internal/guard"
 	"github.com/edgeban/edgeban/internal/guard/apikey"
 	"github.com/edgeban/edgeban/internal/guard/counter"
 	"github.com/edgeban/edgeban/internal/guard/key"
-	"github.com/edgeban/edgeban/internal/guard/lockout"
 	"github.com/edgeban/edgeban/internal/guard/page"
 	"github.com/edgeban/edgeban/internal/guard/route"
 	"github.com/edgeban/edgeban/internal/guard/zone"
@@ -150,6 +145,7 @@ func (l sections) readRoute(s namedSection) proxy.Route {
 	l.readCallers(s.Section, &r.Settings)
 	s.RefuseUnknown()
 
+	warnOfCountedPageViews(s.Section, r.Settings)
 	if s.Value("upstream") == nil {
 		s.Mistake(s.Own.Position, fmt.Sprintf("[%s] leads nowhere: add upstream = http://127.0.0.1:8000", s.Own.Name))
 	}
@@ -166,37 +162,6 @@ func (l sections) zone(name string) (zone.Settings, error) {
 		return z, fmt.Errorf("there is no [zone %s]: %s", name, value.Suggest(name, slices.Collect(maps.Keys(l.zones))))
 	}
 	return z, nil
-}
-
-func readLockout(s *reader.Section) *lockout.Settings {
-	lockout := &lockout.Settings{Keys: []key.Spec{"ip"}, Failure: []int{401, 403}, Policy: detector.Policy{Window: time.Hour, Decay: duration.Day}}
-	reader.Key(s, "lockout", &lockout.Policy.Ladder, policy.ParseLadder)
-	reader.Key(s, "findtime", &lockout.Policy.Window, duration.ParseWindow)
-	reader.Key(s, "lockout_key", &lockout.Keys, parseKeys)
-	reader.Key(s, "challenge_after", &lockout.ChallengeAfter, value.Between(0, 1000))
-	reader.Key(s, "challenge_all_after", &lockout.ChallengeAllAfter, value.Between(0, 1000))
-	challengeKeys := lockout.Keys
-	reader.Key(s, "challenge_key", &challengeKeys, parseKeys)
-	if lockout.ChallengeAfter > 0 {
-		lockout.ChallengeKeys = challengeKeys
-	}
-	reader.Key(s, "failure_status", &lockout.Failure, filter.ParseStatuses)
-	reader.Key(s, "success_status", &lockout.Success, filter.ParseStatuses)
-	policy.ReadEscalation(s, &lockout.Policy, true)
-	if lockout.Policy.Escalation != nil {
-		lockout.Policy.Escalation.Max = cmp.Or(lockout.Policy.Escalation.Max, 7*duration.Day)
-	}
-	challenges := lockout.ChallengeAfter+lockout.ChallengeAllAfter > 0
-	if s.Value("lockout") == nil && !challenges && (s.Value("failure_status") != nil || s.Value("lockout_key") != nil) {
-		lockout.Policy.Ladder = []detector.Rung{{Strikes: 5, Duration: time.Minute}, {Strikes: 10, Duration: 15 * time.Minute}, {Strikes: 20, Duration: time.Hour}}
-	}
-	if lockout.Policy.Ladder == nil {
-		lockout.Keys = nil
-		if !challenges {
-			return nil
-		}
-	}
-	return lockout
 }
 
 var spacedJoint = regexp.MustCompile(`\s*([+:])\s*`)

@@ -2,8 +2,6 @@
 package lockout
 
 import (
-	"cmp"
-	"slices"
 	"sync"
 	"time"
 
@@ -12,21 +10,50 @@ import (
 	"github.com/edgeban/edgeban/internal/guard/counter"
 	"github.com/edgeban/edgeban/internal/guard/keep"
 	"github.com/edgeban/edgeban/internal/guard/key"
+	"github.com/edgeban/edgeban/internal/health"
 )
+
+// Options connect a Store to what outlives the process. All may be left out.
+type Options struct {
+	// Proven is what Store.Proven returned before a restart.
+	Proven []string
+	// OnLock is told of each lock that a login on this host earns. It must not block.
+	OnLock func(Lock)
+}
 
 // A Store holds the failures of all routes. It is safe for concurrent use.
 type Store struct {
 	env       *guard.Env
+	options   Options
 	histories keep.Map[*history]
-	// mu guards the contents of all histories.
+	proofs    keep.Map[*proof]
+
+	// mu guards the contents of all histories, and what follows.
 	mu sync.Mutex
+	// rules are those of all routes, and nextRules those of a reload that is under way.
+	rules, nextRules []*rule
+	// locks is the index, by the locks' names.
+	locks map[string]*Lock
+	swept time.Time
+	full  health.Notice
+	// unsaved is nil unless someone saves locks.
+	unsaved Changes
 }
 
 // NewStore returns an empty one.
-func NewStore(env *guard.Env) *Store { return &Store{env: env} }
+func NewStore(env *guard.Env, options Options) *Store {
+	return &Store{env: env, options: options, locks: map[string]*Lock{}}
+}
 
 // Prune ends a reload, and drops the failures that no route counts any more.
-func (s *Store) Prune() { s.histories.Prune() }
+func (s *Store) Prune() {
+	s.histories.Prune()
+	s.proofs.Prune()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.rules = s.nextRules
+	s.nextRules = nil
+}
 
 // A history has the failures and locks of one key. With Redis it is a copy of what Redis said last,
 // on which this host goes on counting when it is alone.
@@ -41,8 +68,11 @@ type history struct {
 // A rule counts the failures of one key.
 type rule struct {
 	*history
-	key    key.Key
-	policy detector.Policy
+	// name is that of its history.
+	name, route string
+	spec        key.Spec
+	key         key.Key
+	policy      detector.Policy
 	// challenges is true if it never locks, but calls for a challenge.
 	challenges bool
 }
@@ -53,11 +83,12 @@ type Lockout struct {
 	route    string
 	settings *Settings
 	rules    []*rule
+	proof    *proof
 }
 
 // New takes valid settings. A route that keeps its name keeps its failures.
 func (s *Store) New(route string, settings *Settings) *Lockout {
-	l := &Lockout{store: s, route: route, settings: settings}
+	l := &Lockout{store: s, route: route, settings: settings, proof: s.proofOf(route, settings)}
 	l.addRules(route, settings.Keys, rule{policy: settings.Policy})
 	l.addRules(route+":challenge", settings.ChallengeKeys, rule{policy: settings.challengePolicy(settings.ChallengeAfter), challenges: true})
 	l.addRules(route+":challenge-all", settings.everyone(), rule{policy: settings.challengePolicy(settings.ChallengeAllAfter), challenges: true})
@@ -71,44 +102,18 @@ func (l *Lockout) addRules(prefix string, keys []key.Spec, template rule) {
 	for _, spec := range keys {
 		r := new(template)
 		r.key = spec.MustParse()
-		name := prefix + ":" + r.key.String()
-		r.history = s.histories.Get(name, func() *history {
+		r.spec = spec
+		r.route = l.route
+		r.name = prefix + ":" + r.key.String()
+		r.history = s.histories.Get(r.name, func() *history {
 			h := &history{detector: detector.New[counter.ID](r.policy, counter.MaxKeys), confirmed: map[counter.ID]time.Time{}}
 			if s.env.Redis != nil {
-				h.redisPrefix = s.env.Redis.Key("lock:" + name + ":")
+				h.redisPrefix = s.env.Redis.Key("lock:" + r.name + ":")
 			}
 			return h
 		})
 		r.detector.SetPolicy(r.policy)
 		l.rules = append(l.rules, r)
+		s.nextRules = append(s.nextRules, r)
 	}
-}
-
-// IsFailure reports whether the application's status is that of a failed login.
-func (l *Lockout) IsFailure(status int) bool { return slices.Contains(l.settings.Failure, status) }
-
-// Unlock lifts the locks on one key, clears its failures and offences, and returns the routes
-// on which it was locked. The values are those of the key's parts.
-func (s *Store) Unlock(lockouts []*Lockout, values []string) (routes []string, err error) {
-	var attempts []attempt
-	var owners []string
-	for _, l := range lockouts {
-		for _, r := range l.rules {
-			if id, fits := r.key.With(values); fits {
-				attempts = append(attempts, attempt{rule: r, id: id})
-				owners = append(owners, l.route)
-			}
-		}
-	}
-	if s.env.Redis != nil && len(attempts) > 0 {
-		err = s.fetch(attempts, false)
-	}
-	s.mu.Lock()
-	for i, a := range attempts {
-		if a.isLocked(s.env.Counts.Now()) {
-			routes = append(routes, owners[i])
-		}
-	}
-	s.mu.Unlock()
-	return slices.Compact(routes), cmp.Or(s.forget(attempts), err)
 }

@@ -18,16 +18,19 @@ type attempt struct {
 	namesAccount bool
 	// failures is as of the last check.
 	failures int
+	// earned is true once its failure has locked the key.
+	earned bool
 }
 
 func (a attempt) isLocked(now time.Time) bool { return !a.detector.Standing(a.id, now).Until.IsZero() }
 
 // fail counts a failure, and returns the lock that it earns.
-func (a attempt) fail(now time.Time) (_ detector.Verdict, locked bool) {
+func (a *attempt) fail(now time.Time) (verdict detector.Verdict, locked bool) {
 	if a.challenges {
 		return a.detector.Hear(a.id, now, 1)
 	}
-	return a.detector.Strike(a.id, now, 1)
+	verdict, a.earned = a.detector.Strike(a.id, now, 1)
+	return verdict, a.earned
 }
 
 // A login is one request to a route with a lockout.
@@ -48,7 +51,7 @@ func (l *Lockout) Check(r *guard.Request) *guard.Refusal {
 			return refused
 		}
 	}
-	r.OnAnswer(in.judge)
+	in.awaitAnswer()
 	if r.Route.DryRun {
 		return nil
 	}
@@ -77,8 +80,16 @@ func (s *Store) longestLock(attempts []attempt) (longest time.Duration) {
 	return longest
 }
 
-// check asks Redis last, so that a flood which is being refused costs it nothing.
 func (in *login) check(r *guard.Request) *guard.Refusal {
+	refused := in.refusal(r)
+	if refused != nil && refused.Code == guard.LockedOut {
+		in.indexLocks()
+	}
+	return refused
+}
+
+// refusal asks Redis last, so that a flood which is being refused costs it nothing.
+func (in *login) refusal(r *guard.Request) *guard.Refusal {
 	if in.store.env.Redis == nil {
 		return in.refusalByLocks(false)
 	}
@@ -124,27 +135,37 @@ func (in *login) refusalByLocks(onlyConfirmed bool) (refused *guard.Refusal) {
 	return refused
 }
 
+// Watch is for a client that is never limited, whose logins still show whether the route's signs fit.
+func (l *Lockout) Watch(r *guard.Request) { (&login{Lockout: l, request: r}).awaitAnswer() }
+
+func (in *login) awaitAnswer() {
+	readsBody := in.settings.FailurePatterns.Body != nil || in.settings.SuccessPatterns.Body != nil
+	if readsBody && sendsForm(in.request.HTTP) {
+		in.request.ReadAnswer()
+	}
+	in.request.OnAnswer(in.judge)
+}
+
 func (in *login) judge() {
+	r := in.request
+	if r.Refused != nil {
+		return
+	}
+	result := in.settings.outcomeOf(r)
+	in.proof.note(result, sendsForm(r.HTTP) && r.Status < http.StatusInternalServerError)
+	r.FailedLogin = result == failed
 	switch {
-	case in.request.Refused != nil || len(in.attempts) == 0:
-	case in.IsFailure(in.request.Status):
+	case len(in.attempts) == 0:
+	case result == failed:
 		in.countFailure()
-	case in.succeeded():
+		if !r.Route.DryRun {
+			in.indexLocks()
+		}
+	case result == succeeded && r.CanonicalPath: // an odd spelling may have reached another page, or a redirect to the right one
 		// Never an address: between guesses, its owner could log in to an account of its own.
 		cleared := slices.DeleteFunc(in.attempts, func(a attempt) bool { return !a.namesAccount || a.failures == 0 })
 		_ = in.store.forget(cleared) // a failure shows in the link's Err
 	}
-}
-
-func (in *login) succeeded() bool {
-	r := in.request
-	if !r.CanonicalPath { // an odd spelling may have reached another page, or a redirect to the right one
-		return false
-	}
-	if len(in.settings.Success) > 0 {
-		return slices.Contains(in.settings.Success, r.Status)
-	}
-	return r.HTTP.Method == http.MethodPost && (r.Status/100 == 2 || r.Status == http.StatusFound || r.Status == http.StatusSeeOther)
 }
 
 func (in *login) countFailure() {
@@ -154,7 +175,7 @@ func (in *login) countFailure() {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for _, a := range in.attempts {
-		a.fail(s.env.Counts.Now())
+	for i := range in.attempts {
+		in.attempts[i].fail(s.env.Counts.Now())
 	}
 }

@@ -110,7 +110,8 @@ func (s *Store) adopt(attempts []attempt, reply []int64, failed bool) (locks []n
 	defer s.mu.Unlock()
 	now := s.env.Counts.Now()
 	redisNow, reply := reply[0], reply[1:]
-	for _, a := range attempts {
+	for i := range attempts {
+		a := &attempts[i]
 		state, rest, whole := cutKeyState(reply)
 		if !whole {
 			return nil, fmt.Errorf("%s is damaged: delete that key", a.redisKey())
@@ -163,6 +164,7 @@ func (s *Store) forget(attempts []attempt) error {
 	s.mu.Lock()
 	for _, a := range attempts {
 		a.detector.Forget(a.id)
+		s.unindexLocked(a.lockName())
 	}
 	s.mu.Unlock()
 	if s.env.Redis == nil || len(attempts) == 0 {

@@ -26,8 +26,8 @@ func TestALockOutlastsAStateThatWasReadBeforeItWasStored(t *testing.T) {
 		}
 		pass(0)
 		link := redislink.New(client, "test")
-		env := &guard.Env{Redis: link, Counts: counter.NewStore(link, func() int64 { return micros })}
-		store := NewStore(env)
+		env := &guard.Env{Redis: link, Clock: time.Now, Counts: counter.NewStore(link, func() int64 { return micros })}
+		store := NewStore(env, Options{})
 		policy := detector.Policy{Window: time.Hour, Ladder: []detector.Rung{{Strikes: 5, Duration: time.Minute}, {Strikes: 10, Duration: time.Hour}}}
 		lockout := store.New("login", &Settings{Keys: []key.Spec{"query:user"}, Failure: []int{401}, Policy: policy})
 		isLocked := func(status int) bool {

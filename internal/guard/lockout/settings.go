@@ -24,8 +24,9 @@ type Settings struct {
 	// Every login needs one while all clients together have ChallengeAllAfter failures, unless that is zero.
 	ChallengeAllAfter int
 	// Failure is the statuses of a failed login, and Success those that clear the count of an account.
-	// Without the latter, any other 2xx, 302 or 303 to a POST does.
-	Failure, Success []int
+	// Without the latter or its patterns, any other 2xx, 302 or 303 to a POST does.
+	Failure, Success                 []int
+	FailurePatterns, SuccessPatterns Patterns
 }
 
 // maxFailures bounds the stamps that are fetched from Redis for each login.
@@ -44,17 +45,26 @@ func (s *Settings) everyone() []key.Spec {
 	return []key.Spec{"global"}
 }
 
+// failsByStatus is true if that status is a failure, unless a pattern for a success fits.
+func (s *Settings) failsByStatus(status int) bool {
+	return slices.Contains(s.Failure, status) && (status >= http.StatusBadRequest || !s.FailurePatterns.isSet())
+}
+
+// FailsOnPageView reports whether a GET of the form would count as a failure.
+func (s *Settings) FailsOnPageView() bool { return s.failsByStatus(http.StatusOK) }
+
 // Validate reports why the lockout cannot be used.
 func (s *Settings) Validate() error {
+	canFail := len(s.Failure) > 0 || s.FailurePatterns.isSet() || s.SuccessPatterns.isSet()
 	switch {
-	case len(s.Keys)+len(s.ChallengeKeys)+len(s.everyone()) == 0 || len(s.Failure) == 0:
+	case len(s.Keys)+len(s.ChallengeKeys)+len(s.everyone()) == 0 || !canFail:
 		return errors.New("a lockout needs a key and a failure status")
-	case slices.Min(s.Failure) < http.StatusOK || slices.Max(s.Failure) >= http.StatusInternalServerError:
+	case slices.ContainsFunc(s.Failure, func(status int) bool { return status < http.StatusOK || status >= http.StatusInternalServerError }):
 		return errors.New("a failure status lies from 200 to 499: an error of the server is no failed login")
-	case slices.ContainsFunc(s.Success, func(status int) bool { return slices.Contains(s.Failure, status) }):
-		return errors.New("a status cannot be both a failure and a success")
+	case slices.ContainsFunc(s.Success, s.failsByStatus):
+		return errors.New("a status cannot be both a failure and a success: tell them apart by a header or the body")
 	}
-	return cmp.Or(validateCounting(s.Keys, s.Policy), validateCounting(s.ChallengeKeys, s.challengePolicy(s.ChallengeAfter)),
+	return cmp.Or(s.FailurePatterns.validate(), s.SuccessPatterns.validate(), validateCounting(s.Keys, s.Policy), validateCounting(s.ChallengeKeys, s.challengePolicy(s.ChallengeAfter)),
 		validateCounting(s.everyone(), s.challengePolicy(s.ChallengeAllAfter)))
 }
 

@@ -37,7 +37,7 @@ func (t *Router) newChain(s Settings) *chain {
 	}
 	c.addZones(t.env)
 	if s.Lockout != nil {
-		c.lockout = t.lockouts.New(s.Name, s.Lockout)
+		c.lockout = t.Lockouts.New(s.Name, s.Lockout)
 		c.limits = append(c.limits, c.lockout.Check)
 		c.IgnoreClientAbort = true
 	}
@@ -140,6 +140,9 @@ func (c *chain) passAndPay(r *guard.Request, furtherZones []guard.Guard) *guard.
 
 func (c *chain) passGuards(r *guard.Request, furtherZones []guard.Guard) *guard.Refusal {
 	if r.Client.Exempt {
+		if c.lockout != nil {
+			c.lockout.Watch(r)
+		}
 		return guard.Pass(r, c.credentials)
 	}
 	if refused := guard.Pass(r, c.addressZones); refused != nil {

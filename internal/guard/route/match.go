@@ -107,6 +107,11 @@ func (r Settings) patterns() []pattern {
 	return all
 }
 
+// Takes reports whether the route matches some requests with that method.
+func (r Settings) Takes(method string) bool {
+	return slices.ContainsFunc(r.patterns(), func(p pattern) bool { return p.method == "" || p.method == method })
+}
+
 func (p *pattern) fits(method, host string, path []byte) bool {
 	// Most frameworks answer HEAD with the handler for GET.
 	methodFits := p.method == "" || strings.EqualFold(p.method, method) || p.method == http.MethodGet && strings.EqualFold(method, http.MethodHead)

@@ -22,6 +22,8 @@ type exchange struct {
 	request guard.Request
 	router  *Router
 	chain   *chain
+	// heldStatus is zero unless the answer is being held back.
+	heldStatus int
 }
 
 func (x *exchange) beginAnswer(status int) {
@@ -38,7 +40,7 @@ func (x *exchange) event() Event {
 	r := &x.request
 	e := Event{Request: r.HTTP, Client: r.Client, Route: r.Route.Name, Status: r.Status, DryRuns: r.DryRuns}
 	if r.Refused == nil {
-		e.FailedLogin = x.chain.lockout != nil && x.chain.lockout.IsFailure(r.Status)
+		e.FailedLogin = r.FailedLogin
 		return e
 	}
 	e.Code = r.Refused.Code
@@ -48,6 +50,9 @@ func (x *exchange) event() Event {
 }
 
 func (x *exchange) WriteHeader(status int) {
+	if x.heldStatus != 0 || x.startsHolding(status) {
+		return
+	}
 	if status >= http.StatusOK || status == http.StatusSwitchingProtocols {
 		x.beginAnswer(status)
 	}
@@ -55,6 +60,9 @@ func (x *exchange) WriteHeader(status int) {
 }
 
 func (x *exchange) Write(text []byte) (int, error) {
+	if x.isHolding() {
+		return x.hold(text)
+	}
 	x.beginAnswer(http.StatusOK)
 	if x.request.Pacers != nil && x.request.Refused == nil {
 		return x.writePaced(text)
@@ -104,6 +112,9 @@ func (x *exchange) cutOffLater() *time.Timer {
 }
 
 func (x *exchange) Flush() {
+	if x.isHolding() {
+		return
+	}
 	x.beginAnswer(http.StatusOK)
 	if x.request.HoldsConnection {
 		defer x.cutOffLater().Stop()

@@ -34,6 +34,7 @@ type Options struct {
 	// Consumer finds the owner of an API key, and Usage is what consumers had used before a restart.
 	Consumer func(key string) (_ apikey.Consumer, known bool)
 	Usage    []apikey.Usage
+	Lockouts lockout.Options
 	// Clock dates tokens, signatures and challenges. The default is time.Now.
 	Clock func() time.Time
 	// ClockDrivesCounts makes counts and locks go by Clock too. Otherwise they follow no step of it.
@@ -58,7 +59,7 @@ type Event struct {
 	DryRuns []string
 	// Earned marks a refusal that nobody but this client can have caused.
 	Earned bool
-	// FailedLogin marks an answer with one of the route's failure statuses.
+	// FailedLogin marks an answer that the route's lockout takes for a failure.
 	FailedLogin bool
 }
 
@@ -66,6 +67,8 @@ type Event struct {
 type Router struct {
 	// Keys knows what the owners of API keys have used.
 	Keys *apikey.Store
+	// Lockouts has the failures and locks of all routes.
+	Lockouts *lockout.Store
 
 	options Options
 	env     *guard.Env
@@ -75,7 +78,6 @@ type Router struct {
 
 	configuring sync.Mutex
 	// These outlive Configure.
-	lockouts   *lockout.Store
 	challenges *challenge.Store
 	tokens     token.Store
 	shedders   keep.Map[*shed.Shedder]
@@ -98,7 +100,7 @@ func New(options Options) *Router {
 	}
 	t := &Router{
 		options: options, env: env, headerClock: time.Now,
-		Keys: apikey.NewStore(env, options.Consumer, options.Usage), lockouts: lockout.NewStore(env), challenges: challenge.NewStore(env),
+		Keys: apikey.NewStore(env, options.Consumer, options.Usage), Lockouts: lockout.NewStore(env, options.Lockouts), challenges: challenge.NewStore(env),
 	}
 	startMicros, began := env.Started.UnixMicro(), time.Now()
 	countClock := func() int64 { return startMicros + time.Since(began).Microseconds() }
@@ -125,7 +127,7 @@ func (t *Router) Configure(routes []Settings) error {
 	}
 	t.table.Store(newTable(chains, t.newChain(Settings{})))
 	t.env.Counts.Prune()
-	t.lockouts.Prune()
+	t.Lockouts.Prune()
 	t.tokens.Prune()
 	t.shedders.Prune()
 	return nil
@@ -155,7 +157,7 @@ func (t *Router) Wrap(next http.Handler) http.Handler {
 			return
 		}
 		r.PassOn()
-		handler.ServeHTTP(x, r.HTTP)
+		x.serve(handler)
 		x.beginAnswer(http.StatusOK)
 	})
 }
@@ -193,18 +195,6 @@ func (x *exchange) check(next http.Handler) (http.Handler, *guard.Refusal) {
 		return next, x.chain.check(r, routes.fallback.unconditionalZones)
 	}
 	return next, x.chain.check(r, nil)
-}
-
-// Unlock lifts the locks on one key, clears its failures and offences, and returns the routes
-// on which it was locked. The values are those of the key's parts, with the client's prefix for ip.
-func (t *Router) Unlock(values ...string) (routes []string, err error) {
-	var lockouts []*lockout.Lockout
-	for _, c := range t.table.Load().chains {
-		if c.lockout != nil {
-			lockouts = append(lockouts, c.lockout)
-		}
-	}
-	return t.lockouts.Unlock(lockouts, values)
 }
 
 // Status is what hinders a Router now.

@@ -1,0 +1,68 @@
+package lockout
+
+import (
+	"strings"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/edgeban/edgeban/internal/guard/key"
+)
+
+// Redis's index is one sorted set. A member is a lock's name and its tags, parted by spaces, and its score is when the lock ends.
+
+// indexScript takes a member, its milliseconds, and the most members.
+var indexScript = redis.NewScript(`
+local time = redis.call('TIME')
+local now = time[1] * 1000
+for _, ended in ipairs(redis.call('ZRANGEBYSCORE', KEYS[1], '-inf', now, 'LIMIT', 0, 100)) do redis.call('ZREM', KEYS[1], ended) end
+if redis.call('ZCARD', KEYS[1]) >= tonumber(ARGV[3]) then return 0 end
+redis.call('ZADD', KEYS[1], string.format('%.0f', now + 1000 + ARGV[2]), ARGV[1])
+if redis.call('PTTL', KEYS[1]) < tonumber(ARGV[2]) then redis.call('PEXPIRE', KEYS[1], ARGV[2]) end
+return 1`)
+
+// scanScript takes a cursor, and returns the next one and some members.
+var scanScript = redis.NewScript(`
+local page = redis.call('ZSCAN', KEYS[1], ARGV[1], 'COUNT', 500)
+local reply = {page[1]}
+for i = 1, #page[2], 2 do reply[#reply + 1] = page[2][i] end
+return reply`)
+
+func (s *Store) redisIndex() []string { return []string{s.env.Redis.Key("locks")} }
+
+func (s *Store) indexInRedis(lock *Lock) {
+	member := lock.Name()
+	for _, tag := range lock.Tags {
+		member += " " + string(tag)
+	}
+	// A failure shows in the link's Err.
+	added, err := s.env.Redis.Run(indexScript, s.redisIndex(), member, lock.Until.Sub(lock.At).Milliseconds()+1, maxIndexed).Bool()
+	if err == nil && !added {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.full.Note(s.env.Counts.Now())
+	}
+}
+
+// scanRedisIndex adds to found the locks that have any of the tags, or all if there are none.
+func (s *Store) scanRedisIndex(tags []key.Tag, found map[string][]key.Tag) error {
+	for cursor := "0"; ; {
+		reply, err := s.env.Redis.Run(scanScript, s.redisIndex(), cursor).StringSlice()
+		if err != nil {
+			return err
+		}
+		for _, member := range reply[1:] {
+			name, rest, _ := strings.Cut(member, " ")
+			var itsTags []key.Tag
+			for tag := range strings.FieldsSeq(rest) {
+				itsTags = append(itsTags, key.Tag(tag))
+			}
+			if tags == nil || key.ShareAny(itsTags, tags) {
+				found[name] = itsTags
+			}
+		}
+		cursor = reply[0]
+		if cursor == "0" {
+			return nil
+		}
+	}
+}
