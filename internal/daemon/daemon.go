@@ -27,6 +27,7 @@ import (
 	"github.com/edgeban/edgeban/internal/cluster/redisconn"
 	"github.com/edgeban/edgeban/internal/config"
 	"github.com/edgeban/edgeban/internal/crawler"
+	"github.com/edgeban/edgeban/internal/handover"
 	"github.com/edgeban/edgeban/internal/health"
 	"github.com/edgeban/edgeban/internal/hostnames"
 	"github.com/edgeban/edgeban/internal/identify"
@@ -72,6 +73,7 @@ type daemon struct {
 	redis   *redisconn.Connection
 	cluster *cluster.Cluster
 
+	sockets *handover.Sockets
 	clients *identify.Identifier
 	proxy   *proxy.Proxy
 	admin   *admin.Admin
@@ -88,6 +90,9 @@ type daemon struct {
 func Run(ctx context.Context, cfg *config.Config, options Options) error {
 	d := &daemon{Options: options}
 	started := clock.Now()
+	if err := d.inheritSockets(cfg.Listen); err != nil {
+		return err
+	}
 	if !d.DryRun {
 		if err := nft.CheckAccess(); err != nil {
 			return fmt.Errorf("%w; edgeban run --dry-run needs no privileges", err)
@@ -164,7 +169,7 @@ func openState(dir string, options Options) (state *store.Store, contents store.
 }
 
 // serve stops the parts in the order of the data: those that ban first, those that follow the ledger last.
-func (d *daemon) serve(ctx context.Context, servers *servers) error {
+func (d *daemon) serve(ctx context.Context, servers servers) error {
 	var deciders, counter, followers sync.WaitGroup
 	following, stopFollowing := context.WithCancel(context.WithoutCancel(ctx))
 	defer stopFollowing()
@@ -186,7 +191,7 @@ func (d *daemon) serve(ctx context.Context, servers *servers) error {
 	deciders.Go(func() { d.actions.Run(ctx) })
 	deciders.Go(func() { d.runTimers(ctx) })
 	deciders.Go(func() { d.watcher.Run(ctx) })
-	deciders.Go(func() { servers.run(ctx) })
+	deciders.Go(func() { servers.run(ctx, d.Log) })
 
 	cfg := d.config()
 	d.logWarnings(cfg)

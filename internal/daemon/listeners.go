@@ -3,7 +3,6 @@ package daemon
 import (
 	"context"
 	"crypto/tls"
-	"errors"
 	"fmt"
 	"log/slog"
 	"net"
@@ -17,6 +16,7 @@ import (
 	"github.com/edgeban/edgeban/internal/config"
 	"github.com/edgeban/edgeban/internal/control"
 	"github.com/edgeban/edgeban/internal/gate"
+	"github.com/edgeban/edgeban/internal/handover"
 	"github.com/edgeban/edgeban/internal/httpserver"
 	"github.com/edgeban/edgeban/internal/statuspage"
 )
@@ -25,41 +25,56 @@ import (
 const shutdownGrace = 5 * time.Second
 
 // servers are the daemon's listeners. All are opened before any serves, so a start fails whole.
-type servers struct {
-	log       *slog.Logger
-	listeners map[*http.Server]net.Listener
+type servers []*server
+
+type server struct {
+	*http.Server
+	listener net.Listener
+	// drain is set if the socket outlives this process, which must then lose no request on it.
+	drain *httpserver.Drain
 }
 
-func (d *daemon) listen(cfg *config.Config) (*servers, error) {
-	s := &servers{log: d.Log, listeners: map[*http.Server]net.Listener{}}
+func (d *daemon) inheritSockets(listen config.Listen) (err error) {
+	d.sockets, err = handover.Inherit(listen.Control, listen.Metrics, listen.Gate, listen.Proxy)
+	if err != nil {
+		return fmt.Errorf("taking the sockets that systemd passed: %w", err)
+	}
+	for _, address := range d.sockets.Unused {
+		d.Log.Warn("systemd passed a socket that no address in [listen] has, so nothing answers on it", "socket", address)
+	}
+	return nil
+}
+
+func (d *daemon) listen(cfg *config.Config) (all servers, _ error) {
 	for _, wanted := range []struct {
 		key, address string
-		listen       func(string) (net.Listener, error)
+		open         func(string) (net.Listener, error)
 		server       *http.Server
 	}{
 		{"control", cfg.Listen.Control, control.Listen, control.NewServer(d.admin.Handler())},
 		{"metrics", cfg.Listen.Metrics, listenPublicly, httpserver.New(d.monitor.Handler(d.statusPage()))},
 		{"gate", cfg.Listen.Gate, listenPublicly, httpserver.New(d.gate())},
-		{"proxy", cfg.Listen.Proxy, d.listenAsProxy, httpserver.New(d.proxy.Handler())},
+		{"proxy", cfg.Listen.Proxy, listenPublicly, httpserver.New(d.proxy.Handler())},
 	} {
 		if wanted.address == "" {
 			continue
 		}
-		listener, err := wanted.listen(wanted.address)
+		listener, err := d.sockets.Listen(wanted.address, wanted.open)
 		switch {
 		case err == nil:
-			wanted.server.ErrorLog = slog.NewLogLogger(d.Log.Handler(), slog.LevelWarn)
-			if wanted.key == "proxy" && cfg.Listen.ProxyTLS {
-				wanted.server.ErrorLog = slog.NewLogLogger(d.Log.Handler(), slog.LevelDebug) // any scanner could fill the log with failed handshakes
+			s := &server{Server: wanted.server, listener: listener}
+			s.ErrorLog = slog.NewLogLogger(d.Log.Handler(), slog.LevelWarn)
+			if wanted.key == "proxy" {
+				d.prepareProxy(s, cfg.Listen)
 			}
-			s.listeners[wanted.server] = listener
+			all = append(all, s)
 		case d.DryRun: // which may run beside the real daemon, and as any user
 			d.Log.Warn("this dry run goes without its "+wanted.key+" listener", "error", err)
 		default:
-			return s, fmt.Errorf("%w (the address is %s in [listen])", err, wanted.key)
+			return all, fmt.Errorf("%w (the address is %s in [listen])", err, wanted.key)
 		}
 	}
-	return s, nil
+	return all, nil
 }
 
 // listenPublicly opens a socket to every user, as a port on loopback is. Its folder can keep them out.
@@ -74,15 +89,23 @@ func listenPublicly(address string) (net.Listener, error) {
 	return listener, os.Chmod(address, 0o666)
 }
 
-func (d *daemon) listenAsProxy(address string) (net.Listener, error) {
-	listener, err := listenPublicly(address)
-	if err != nil || !d.config().Listen.ProxyTLS {
-		return listener, err
+// prepareProxy has systemd keep its socket, and no other: nginx does better to find the gate closed than to wait for it.
+func (d *daemon) prepareProxy(s *server, listen config.Listen) {
+	kept := d.sockets.Has(listen.Proxy)
+	if !kept {
+		var err error
+		if kept, err = handover.Store(s.listener); err != nil {
+			d.Log.Warn("systemd did not take the proxy's socket, so a restart will refuse requests for a moment", "error", err)
+		}
 	}
-	current := func(*tls.ClientHelloInfo) (*tls.Certificate, error) {
-		return &d.config().ProxyCertificates[0], nil
+	if kept {
+		s.drain = httpserver.NewDrain(s.Server)
 	}
-	return tls.NewListener(listener, &tls.Config{MinVersion: tls.VersionTLS12, GetCertificate: current}), nil
+	if listen.ProxyTLS {
+		current := func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return &d.config().ProxyCertificates[0], nil }
+		s.listener = tls.NewListener(s.listener, &tls.Config{MinVersion: tls.VersionTLS12, GetCertificate: current})
+		s.ErrorLog = slog.NewLogLogger(d.Log.Handler(), slog.LevelDebug) // any scanner could fill the log with failed handshakes
+	}
 }
 
 func (d *daemon) gate() http.Handler {
@@ -96,30 +119,34 @@ func (d *daemon) statusPage() http.Handler {
 	})
 }
 
-func (s *servers) run(ctx context.Context) {
+func (all servers) run(ctx context.Context, log *slog.Logger) {
 	var running sync.WaitGroup
-	for server, listener := range s.listeners {
-		running.Go(func() {
-			if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
-				s.log.Error("no longer listening", "address", listener.Addr(), "error", err)
-			}
-		})
-	}
-	<-ctx.Done()
-	grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), shutdownGrace)
-	defer cancel()
-	for server := range s.listeners {
-		running.Go(func() {
-			if server.Shutdown(grace) != nil {
-				_ = server.Close() // its listener is closed already
-			}
-		})
+	for _, s := range all {
+		running.Go(func() { s.run(ctx, log) })
 	}
 	running.Wait()
 }
 
-func (s *servers) close() {
-	for _, listener := range s.listeners {
-		_ = listener.Close() // run may have closed it
+func (s *server) run(ctx context.Context, log *slog.Logger) {
+	defer context.AfterFunc(ctx, s.close)()
+	if err := s.Serve(s.listener); ctx.Err() == nil {
+		log.Error("no longer listening", "address", s.listener.Addr(), "error", err)
+		<-ctx.Done()
+	}
+	grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), shutdownGrace)
+	defer cancel()
+	if s.drain != nil {
+		s.drain.Wait(grace)
+	}
+	if s.Shutdown(grace) != nil {
+		_ = s.Close() // its listener is closed already
+	}
+}
+
+func (s *server) close() { _ = s.listener.Close() } // it may be closed already
+
+func (all servers) close() {
+	for _, s := range all {
+		s.close()
 	}
 }

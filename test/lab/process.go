@@ -73,8 +73,14 @@ type Process struct {
 // Start starts a command on the host. Its output is shown if the test fails.
 func (h *Host) Start(args ...string) *Process {
 	h.t.Helper()
+	return h.startWith(nil, args)
+}
+
+func (h *Host) startWith(files []*os.File, args []string) *Process {
+	h.t.Helper()
 	args = slices.Concat(h.enter, args)
 	p := &Process{t: h.t, command: exec.Command(args[0], args[1:]...), done: make(chan struct{})}
+	p.command.ExtraFiles = files
 	p.command.Stdout = p
 	p.command.Stderr = p
 	p.command.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
