@@ -55,7 +55,7 @@ lint:
 
 test: $(NFPM)
 	@test/needs.sh nginx nftables iproute2 logrotate systemd redis-server fail2ban libnginx-mod-http-modsecurity tzdata chromium prometheus prometheus-alertmanager git \
-		python3-systemd openssh-server openssh-client postfix libsasl2-modules curl
+		python3-systemd openssh-server openssh-client postfix libsasl2-modules curl firefox-esr php-fpm php php-mysql wordpress mariadb-server-core python3-django
 	test/privileged.sh go test -count=1 -p 1 -parallel 4 $(TESTFLAGS) ./...
 
 # Records what the checkout in RELEASE offers, which make test then holds every later version to.

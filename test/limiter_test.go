@@ -216,3 +216,37 @@ func TestZonesAndLockoutsOnARedisCluster(t *testing.T) {
 	}
 	equal(t, "statuses", statuses, []int{401, 401, 429, 429})
 }
+
+func TestABannedBrowserGetsTheOperatorsPageWhateverTheServerAsks(t *testing.T) {
+	network, edge := newEdge(t)
+	d := edge.Install(gateAndProxy)
+	d.Configure(lab.Files{
+		"jail.local": "[nginx-429]\nenforce = http", "edgeban.d/page.conf": "[page]\ntemplate_file = seite.html",
+		"seite.html": "\uFEFF{{.Host}} {{.Language}}: {{.Address}} ist gesperrt{{with .Wait}}, noch {{.Count}} {{.Unit}}{{end}}{{if eq .Language `fr`}}{{.Typo}}{{end}}\r\n",
+	})
+	shippedSite(t, d.Start(), `
+		proxy_intercept_errors on;
+		error_page 429 /index.html;
+		auth_basic site;
+		auth_basic_user_file DIR/nobody;
+		location / { auth_basic off; }
+		location /private { auth_basic off; deny all; }`)
+	d.Log(lab.AccessLines(30, abuserAddr, 429))
+	d.AwaitBanned(abuserAddr)
+	abuser := network.Client(abuserAddr)
+	const browser = "Accept: text/html,application/xhtml+xml,*/*;q=0.8"
+
+	for _, method := range []string{http.MethodGet, http.MethodPost} {
+		reply := abuser.Send(method, site4+"/?a=b", "c=d", browser, "Host: Shop.example", "Accept-Language: de-CH,en;q=0.5")
+		equal(t, method, fmt.Sprint(reply.Status, " ", reply.Body), "429 shop.example de: "+abuserAddr+" ist gesperrt, noch 1 hour\r\n")
+		equal(t, "it has Retry-After", reply.Header.Get("Retry-After") != "", true)
+	}
+	retryAfter(t, abuser.Get(site4, "Accept: application/json, text/html;q=0.1"), "BANNED")
+	contains(t, abuser.Get(site4, browser, "Accept-Language: fr").Body, "Your address is blocked")
+	contains(t, d.AwaitProblem(health.Template), "seite.html", "Typo")
+	equal(t, "429s in the site's log", strings.Count(lab.Read(t, d.Path("access.log")), `" 429 `), 30)
+	bystander := network.Client(bystanderAddr)
+	for path, want := range map[string]int{"/private": 403, "/.edgeban-page": 404} {
+		equal(t, "a bystander at "+path, bystander.Get(site4+path, browser).Status, want)
+	}
+}

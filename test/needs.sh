@@ -25,10 +25,15 @@ fi
 echo "Installing with apt-get, without starting any service:$missing"
 sudo=
 [ "$(id -u)" = 0 ] || sudo=sudo
+$sudo apt-get update -qq
 # Debian starts and enables what it installs. A mask keeps the new services off this machine's ports
 # and firewall until they are disabled.
 services=$(for package in $missing; do
-	case $package in nginx | redis-server | fail2ban | postfix | prometheus*) echo "$package.service" ;; openssh-server) echo ssh.service ;; esac
+	case $package in
+	nginx | redis-server | fail2ban | postfix | prometheus*) echo "$package.service" ;;
+	openssh-server) echo ssh.service ;;
+	php-fpm) apt-cache depends php-fpm | sed -n 's/.*Depends: \(php.*-fpm\)$/\1.service/p' ;;
+	esac
 done)
 [ -d /run/systemd/system ] || services=
 # shellcheck disable=SC2086 # the lists are split on purpose
@@ -37,6 +42,5 @@ done)
 		$sudo systemctl --quiet mask --runtime $services
 		trap '$sudo systemctl --quiet unmask --runtime $services; $sudo systemctl --quiet disable $services' EXIT
 	fi
-	$sudo apt-get update -qq
 	$sudo env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends --no-remove $missing >/dev/null
 }
