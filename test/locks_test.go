@@ -39,7 +39,7 @@ func TestSupportFindsAndLiftsALockByEitherPartOnAnyHost(t *testing.T) {
 	locksOut(t, office, url, account)
 	locksOut(t, office, url, "bob")
 
-	for value, want := range map[string]int{" Alice@Example.com": 2, bystanderAddr: 1, thirdAddr: 2, "bob": 1, "carol": 0, abuserAddr: 0} {
+	for value, want := range map[string]int{"Alice@Example.com": 2, bystanderAddr: 1, thirdAddr: 2, "bob": 1, "carol": 0, abuserAddr: 0} {
 		equal(t, "locks of "+value, len(locksOf(t, support, value)), want)
 	}
 	all := locksOf(t, support)

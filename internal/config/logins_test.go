@@ -27,7 +27,7 @@ func TestAMistakeInALoginsKeysIsNamed(t *testing.T) {
 		"template_file = gone.html":                  "gone.html",
 		"template_file = wrong.html":                 "wrong.html:1",
 	} {
-		_, err := load(t, files{"limit.conf": loginRoute + keys, "wrong.html": "{{.Adress}}"})
+		_, err := load(t, files{"limit.conf": loginRoute + keys, "wrong.html": "{{.Typo}}"})
 		wantAll(t, fmt.Sprint(err), "limit.conf:", want)
 	}
 }

@@ -66,7 +66,7 @@ func TestTextStaysText(t *testing.T) {
 
 func TestAWrongTemplateIsNamedWhenItIsRead(t *testing.T) {
 	for text, want := range map[string]string{
-		"{{if .Wait}}": "own.html:1", "\n{{.Adress}}": "own.html:2", "{{.Wait.Count}}": "nil pointer", "Gr\xfc\xdfe": "UTF-8", `<a href="{{.Code}}`: "own.html",
+		"{{if .Wait}}": "own.html:1", "\n{{.Typo}}": "own.html:2", "{{.Wait.Count}}": "nil pointer", "Gr\xfc\xdfe": "UTF-8", `<a href="{{.Code}}`: "own.html",
 	} {
 		if _, err := Parse("own.html", text); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: got %v", text, err)
