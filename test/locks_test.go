@@ -73,6 +73,7 @@ func TestLocksOutliveARestartWithoutRedisAndShowNoValue(t *testing.T) {
 	locksOut(t, home, url, account)
 	locksOut(t, home, url, "lifted")
 	d.Run("unlock", bystanderAddr, "lifted")
+	contains(t, strings.Join(strings.Fields(d.Run("status")), " "), "FAILED LOGINS login 4 2 0 4")
 	before := locksOf(t, d)
 	written := d.Run("history", "--json") + d.Run("locks") + d.Output()
 

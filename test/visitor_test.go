@@ -16,6 +16,8 @@ import (
 const (
 	// secureSite has https and a strict Content-Security-Policy, and cookielessSite a policy that forbids cookies.
 	secureSite, cookielessSite = "https://" + edge4, "http://" + edge4 + ":81"
+	// providedForm meets a provider's challenge.
+	providedForm = site4 + "/form?attribute=action=/provided&attribute=enctype=multipart/form-data"
 	// otherSite has pages whose scripts send to site4.
 	otherSite = "http://" + bystanderAddr + ":82"
 )
@@ -39,6 +41,11 @@ challenge = turnstile
 challenge_site_key = site-1
 challenge_secret_file = DIR/etc/captcha.key
 challenge_verify_url = http://127.0.0.1:8001
+[zone hourly]
+rate = 1r/h
+[route limited]
+match = /limited
+zones = hourly
 [route down]
 match = /down
 upstream = http://127.0.0.1:1
@@ -78,6 +85,9 @@ func newVisitedSite(t *testing.T) (_ *lab.Daemon, home *lab.Host) {
 		"jail.local": "[nginx-429]\nenforce = http\nbantime = forever"})
 	edge.Serve(appAddr, formApp)
 	edge.Serve("127.0.0.1:8001", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.PostFormValue("response") == "break" {
+			w.WriteHeader(http.StatusBadGateway)
+		}
 		fmt.Fprintf(w, `{"success": %v}`, r.PostFormValue("response") == strings.Repeat("token", 820))
 	}))
 	snippets, err := filepath.Abs("../systemd/nginx")
@@ -155,6 +165,9 @@ func TestAVisitorGetsPastChallengesAndIsToldWhyNot(t *testing.T) {
 			v.Open(secureSite + "/down")
 			v.reads("This site cannot answer right now")
 			v.seesAStyledPage()
+			v.Open(secureSite + "/limited?first")
+			v.Open(secureSite + "/limited?second")
+			v.reads("Please try again in 1 hour")
 			v.Open(secureSite + "/article")
 			v.reads("Here is your article")
 			v.isToldWhyAChallengeCannotEnd()
@@ -192,7 +205,7 @@ func (v visitor) isToldWhyAChallengeCannotEnd() {
 	v.reads("This check needs cookies")
 
 	v.guesses("/provided", "lee")
-	v.Open(site4 + "/form?attribute=action=/provided&attribute=enctype=multipart/form-data")
+	v.Open(providedForm)
 	v.Eval(`document.querySelector("textarea").value = "x".repeat(70000)`)
 	v.logsIn("lee", "right é&")
 	v.reads("your browser could not load")
@@ -203,10 +216,16 @@ func (v visitor) answersAProvider() {
 	v.Eval(`edgebanAnswer("a made-up token")`)
 	v.reads("Go back, and send it again")
 
-	v.Open(site4 + "/form?attribute=action=/provided&attribute=enctype=multipart/form-data")
+	v.Open(providedForm)
 	v.logsIn("lee", "right é&")
 	v.reads("The check did not go through")
 	v.Type("\n")
+	v.Await(`typeof edgebanAnswer == "function"`)
+	v.Eval(`edgebanAnswer("break")`)
+	v.reads("LIMITER_UNAVAILABLE")
+
+	v.Open(providedForm)
+	v.logsIn("lee", "right é&")
 	v.Await(`typeof edgebanAnswer == "function"`)
 	v.Eval(`edgebanAnswer("token".repeat(820))`)
 	v.reads("Here is your account")

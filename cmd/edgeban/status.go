@@ -59,6 +59,13 @@ func printStatus(p *printer, s control.Status) {
 		p.row(log.Path, cmp.Or(string(log.Kind), "-"), fmt.Sprint(log.Lines), fmt.Sprint(log.Unparsed), fmt.Sprint(log.Lag))
 	}
 	p.row()
+	if len(s.Routes) > 0 {
+		p.row("ROUTE", "ALLOWED", "REFUSED", "DENIED", "FAILED LOGINS")
+		for _, r := range s.Routes {
+			p.row(r.Name, fmt.Sprint(r.Allowed), fmt.Sprint(r.Refused), fmt.Sprint(r.Denied), fmt.Sprint(r.FailedLogins))
+		}
+		p.row()
+	}
 	if s.Cluster != nil {
 		p.row("HOST", "VERSION", "LAST CONTACT", "CLOCK OFFSET")
 		for _, host := range s.Cluster.Hosts {

@@ -8,7 +8,7 @@ import (
 const loginRoute = "[route login]\nmatch = POST /login\nupstream = http://127.0.0.1:8000\n"
 
 func TestAPatternIsPlainTextOrARegularExpression(t *testing.T) {
-	l := mustLoad(t, files{"limit.conf": loginRoute + "failure_header = location:/login?error=1\r\n\r\n  X-Failed:\nfailure_body = Wrong (try again)\n  \"ok\": ?false"}).Routes[0].Lockout
+	l := mustLoad(t, files{"limit.conf": loginRoute + "failure_header = location:/login?error=1\r\n\r\n  X-Failed:\nfailure_body = Wrong (try again)\u00a0# why\n  \"ok\": ?false"}).Routes[0].Lockout
 	patterns := l.FailurePatterns
 	got := fmt.Sprint(len(l.Policy.Ladder), patterns.Headers[0].Pattern.MatchString("https://a.example/Login?error=1"), patterns.Headers[1].Pattern.MatchString("1"),
 		patterns.Body.MatchString("WRONG (try again)"), patterns.Body.MatchString(`{"ok":false}`), patterns.Body.MatchString(`{"ok":true}`))

@@ -93,7 +93,7 @@ var (
 	// SemicolonComment is fail2ban's rule: a # inside a value is no comment, since regexes hold it.
 	SemicolonComment = regexp.MustCompile(`\s+;.*`)
 	// HashComment also takes a trailing # for a comment.
-	HashComment = regexp.MustCompile(`\s+[#;].*`)
+	HashComment = regexp.MustCompile(`[\s\pZ]+[#;].*`)
 
 	headingPattern = regexp.MustCompile(`^\[\s*([^\]]*?)\s*\]\s*(?:[#;].*)?$`)
 	keyPattern     = regexp.MustCompile(`^([^=:\s][^=:]*?)\s*[=:]\s*(.*)$`)

@@ -109,7 +109,7 @@ func upstreamOf(nginx *nginxconf.Config, block *directive) (upstream, whyNot str
 	case pass == nil:
 		return "", "has no proxy_pass, and the proxy speaks only HTTP"
 	case pass.Name != "proxy_pass":
-		return "", "has " + pass.Name + ", and the proxy speaks only HTTP"
+		return "", "has " + pass.Name + ", and the proxy speaks only HTTP: the recipe for WordPress in logins.md shows a way"
 	case strings.Contains(pass.Arg(0), "$"):
 		return "", "has a variable in its proxy_pass, and a route's upstream is fixed"
 	case len(targets) != 1:

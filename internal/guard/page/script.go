@@ -17,7 +17,7 @@ var (
 	scriptSource string
 
 	// The names in the wrapper make the library export itself to the script alone, whatever else the page has loaded.
-	script = "(function (module, exports) {\n" + hashSource + "\nconst sha256 = module.exports;\n" + scriptSource + "})({}, {});\n"
+	script = "(function (module, exports) {\n'use strict';\n" + hashSource + "\nconst sha256 = module.exports;\n" + scriptSource + "})({}, {});\n"
 	// currentQuery changes with the script, which may therefore be cached for good.
 	currentQuery = fmt.Sprintf("%s=%.6x", scriptQuery, sha256.Sum256([]byte(script)))
 )

@@ -1,4 +1,4 @@
-"use strict";
+// script.go wraps this in a function, with sha256.
 
 // The challenge's page shows one sentence at a time. The template has them all.
 function show(state) {
@@ -117,5 +117,5 @@ function restoreStyles() {
 window.edgeban = { fetch: fetchPastChallenge };
 const form = document.getElementById("edgeban-check");
 if (form) passChallenge(form).catch(() => show("blocked"));
-// A site that loads the script for edgeban.fetch keeps its own policy on styles.
-if (!document.currentScript) restoreStyles();
+// Only on edgeban's own page, where a script in a shadow root has no currentScript. A site that loads it keeps its policy.
+if (form || !document.currentScript) restoreStyles();

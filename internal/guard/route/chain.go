@@ -21,7 +21,6 @@ type chain struct {
 	// unconditionalZones is all its zones that depend on no token or user agent.
 	unconditionalZones []guard.Guard
 	lockout            *lockout.Lockout // nil without one
-	challenges         bool
 	// smallestZone is its size, for answers that are given before any zone was asked.
 	smallestZone int64
 }
@@ -42,7 +41,6 @@ func (t *Router) newChain(s Settings) *chain {
 		c.IgnoreClientAbort = true
 	}
 	if !s.DryRun && s.MayChallenge() {
-		c.challenges = true
 		c.limits = append(c.limits, t.challenges.New(s.Challenge, s.Bots.challenged()).Check)
 	}
 	if !s.DryRun && s.LatencyTarget > 0 {

@@ -31,7 +31,7 @@ type entry struct {
 func newTable(chains []*chain, unrouted *chain) *table {
 	t := &table{chains: chains, unrouted: unrouted}
 	for _, c := range chains {
-		t.challenges = t.challenges || c.challenges
+		t.challenges = t.challenges || c.settings.MayChallenge()
 		if len(c.settings.Match) == 0 {
 			t.fallback = c
 			continue
