@@ -66,7 +66,7 @@ func TestAFormComesBackFromAChallengeAsItWasSent(t *testing.T) {
 
 		done := kept.send(r, "POST /login?next=1", "Sec-Fetch-Site: same-origin")
 		equal(t, "a form from another site still looks so", done.Body.String(), "|https://evil.example|cross-site|"+kind+"|"+body)
-		equal(t, "the key is deleted", strings.Contains(strings.Join(done.Header()["Set-Cookie"], " "), "edgeban_form=; Path=/; Max-Age=0"), true)
+		equal(t, "the key soon ends", strings.Contains(strings.Join(done.Header()["Set-Cookie"], " "), kept.key+"; Path=/; Max-Age=15"), true)
 		equal(t, "a second time", kept.send(r, "POST /login?next=1").Status, 403)
 	})
 }
@@ -89,6 +89,7 @@ func TestAKeptFormOpensOnlyInItsBrowserAtItsAddressAndInTime(t *testing.T) {
 	moved := kept.send(r, "POST /login/a", "From: 203.0.113.7")
 	equal(t, "from another address, it is asked again", strings.Contains(moved.Body.String(), " data-again"), true)
 	equal(t, "and goes through", solvePage(t, moved).send(r, "POST /login/a", "From: 203.0.113.7").Status, 200)
+	equal(t, "after a redirect that adds a slash", other.send(r, "POST /login/a/").Status, 200)
 	r.pass(11 * time.Minute)
 	expires("too late", kept.send(r, "POST /login/a"))
 }
@@ -104,10 +105,29 @@ func TestAChallengesPageWaitsUntilTheZoneAllowsItsForm(t *testing.T) {
 	onBoth(t, func(t *testing.T, r *rig) {
 		r.challenging("POST /login", Zone{Name: "slow", Key: "ip", Rate: Rate{5, time.Minute}})
 		page := r.send("POST /login", "a=b", browser, form)
+		equal(t, "the page says so", strings.Contains(page.Body.String(), "This takes 12 seconds"), true)
 		equal(t, "milliseconds", attribute(t, page, "data-delay"), "12000")
 		r.pass(12 * time.Second)
 		equal(t, "the form", solvePage(t, page).send(r, "POST /login").Status, 200)
 	})
+}
+
+func TestNoChallengeIsSetWhoseAnswerAZoneWouldRefuse(t *testing.T) {
+	onBoth(t, func(t *testing.T, r *rig) {
+		r.challenging("POST /login", Zone{Name: "account", Key: "field:user", Rate: hourly})
+		equal(t, "a person", r.send("POST /login", "user=sam", form, "X-Human: yes").Status, 200)
+		page := r.send("POST /login", "user=sam", browser, form)
+		equal(t, "a suspect", fmt.Sprint(page.Status, strings.Contains(page.Body.String(), "try again in 1 hour"), r.last.Earned), "429 true false")
+	})
+}
+
+func TestTheScriptIsServedOnAnyPathAndKeptByNoSharedCache(t *testing.T) {
+	r := newRig(t, nil).zones(Zone{Name: "a", Key: "ip", Rate: hourly})
+	for _, target := range []string{"/login?edgeban-script", "/index.php?r=login&edgeban-script=1"} {
+		script := r.send("GET "+target, "")
+		equal(t, target, strings.Contains(script.Body.String(), "window.edgeban") && strings.HasPrefix(script.Header().Get("Cache-Control"), "private"), true)
+	}
+	equal(t, "a mention of it", r.send("GET /?q=edgeban-script", "the page").Body.String(), "the page")
 }
 
 func TestOnlyListedOriginsMayReadARefusal(t *testing.T) {

@@ -20,8 +20,8 @@ type Lockout struct {
 	// Failure is the statuses of a failed login, and Success those that clear the count of an account.
 	// Without the latter, any other 2xx, 302 or 303 to a POST does.
 	Failure, Success []int
-	// These tell the two apart where an application gives both the same status. With only those for
-	// a success, any other 2xx, 302 or 303 to a form is a failure.
+	// These tell the two apart where an application gives both the same status. A success must fit both its
+	// statuses and its patterns. With only patterns for a success, any other 2xx, 302 or 303 to a form is a failure.
 	FailurePatterns, SuccessPatterns Patterns
 }
 

@@ -54,6 +54,9 @@ func TestAnAnswerIsAFailureASuccessOrNeither(t *testing.T) {
 		"a status and a success": {Lockout{Failure: []int{200}, SuccessPatterns: inHeader("Location", "/admin")}, map[answer]string{
 			{200, "", ""}: fails, {200, "/admin", ""}: clears, {302, "/admin", ""}: clears, {302, "/lost-password", ""}: neither,
 		}},
+		"a success needs both": {Lockout{Failure: []int{401}, Success: []int{200}, SuccessPatterns: inBody("Welcome")}, map[answer]string{
+			{200, "", "Welcome"}: clears, {200, "", "No"}: fails, {302, "/", "Welcome"}: fails,
+		}},
 		"both show": {Lockout{FailurePatterns: inBody("Wrong"), SuccessPatterns: inBody("Welcome")}, map[answer]string{
 			{200, "", "Welcome. Wrong password."}: fails, {200, "", "Welcome"}: clears, {200, "", "A field is empty"}: neither,
 		}},

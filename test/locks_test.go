@@ -93,7 +93,13 @@ func TestLocksOutliveARestartWithoutRedisAndShowNoValue(t *testing.T) {
 
 func TestARouteThatNeverSeesAFailureOrASuccessIsAProblem(t *testing.T) {
 	network, edge := newEdge(t)
-	edge.Serve(appAddr, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { fmt.Fprint(w, "That was ", r.FormValue("password")) }))
+	edge.Serve(appAddr, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Content-Type", "text/html")
+		if r.FormValue("password") == "" {
+			w.WriteHeader(http.StatusForbidden)
+		}
+		fmt.Fprint(w, "That was ", r.FormValue("password"))
+	}))
 	shipped := lab.Read(t, "../systemd/limit.d/auth.conf")
 	files := proxying("")
 	files["limit.d/test.conf"] = shipped
@@ -113,6 +119,8 @@ func TestARouteThatNeverSeesAFailureOrASuccessIsAProblem(t *testing.T) {
 	equal(t, "after a few", d.Problem(health.LoginSigns), "")
 	try(1, "wrong")
 	contains(t, d.AwaitProblem(health.LoginSigns), "[route login]", "never a failure", "failure_body")
+	equal(t, "a scanner", logsIn(network.Client(abuserAddr), proxyURL+"/login", "", ""), 403)
+	contains(t, d.Problem(health.LoginSigns), "no failure but 403")
 
 	d.Configure(lab.Files{"limit.d/zz.conf": "[route login]\nsuccess_body = was right"})
 	d.Run("reload")
@@ -141,4 +149,13 @@ func TestTheWaitAfterWrongCodesIsTheTrueOne(t *testing.T) {
 	lab.Eventually(t, "the lock answers", func() bool { refused = verify(1); return strings.Contains(refused.Body, "LOCKED_OUT") })
 	equal(t, "the wait is the zone's", retryAfter(t, refused, "LOCKED_OUT") > 560, true)
 	contains(t, verify(0, "Accept: text/html").Body, "try again in 10 minutes")
+}
+
+func TestUnlockingOnAnotherHostClearsTheFailuresOfALockThatHasEnded(t *testing.T) {
+	network, _, hosts := newProxies(t, lab.LoginApp, proxying(strings.Replace(lockedLogin, "2:1h", "2:1s", 1)))
+	home, url := network.Client(bystanderAddr), hosts.url(0, "/login")
+	equal(t, "typos", logsIn(home, url, account, "a")+logsIn(home, url, account, "b"), 802)
+	time.Sleep(2500 * time.Millisecond) // past the lock, and the second by which the index rounds
+	contains(t, hosts[1].Run("unlock", "--any", account), "no lock in force")
+	equal(t, "another typo, and then the password", []int{logsIn(home, url, account, "c"), logsIn(home, url, account, "right")}, []int{401, 200})
 }

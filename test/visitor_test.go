@@ -61,6 +61,9 @@ var formApp = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 	case r.URL.Path == "/article" || r.URL.Path == "/account":
 		fmt.Fprint(w, "Here is your ", r.URL.Path[1:])
 		return
+	case r.URL.Path == "/login/":
+		http.Redirect(w, r, "/login", http.StatusTemporaryRedirect)
+		return
 	case r.Method == http.MethodPost && r.FormValue("password") == "right é&":
 		http.Redirect(w, r, "/account", http.StatusSeeOther)
 		return
@@ -247,8 +250,9 @@ func (v visitor) logsInByScriptFromAnotherSite() {
 	v.reads("UPSTREAM_FAILED")
 }
 
+// logsInFromANewTab has the form redirected too, as frameworks do for a slash too many.
 func (v visitor) logsInFromANewTab() {
-	v.opensGuessedAt(secureSite+"/form?attribute=target=_blank", "eve")
+	v.opensGuessedAt(secureSite+"/form?attribute=target=_blank&attribute=action=/login/", "eve")
 	v.FollowNewTab(func() { v.logsIn("eve", "right é&") })
 	v.reads("Here is your account")
 }

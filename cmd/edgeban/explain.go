@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 
@@ -40,8 +41,10 @@ func newExplain() *cobra.Command {
 func explainAccount(in invocation, notAnAddress error) error {
 	list, err := ask(in, control.Locks, in.args)
 	switch {
-	case err != nil || list.Doubt != "" && len(list.Locks) == 0:
-		return usageError{notAnAddress}
+	case err != nil:
+		return unsearchedAccount(notAnAddress, err)
+	case len(list.Locks) == 0 && list.Doubt != "":
+		return unsearchedAccount(notAnAddress, errors.New(list.Doubt))
 	case len(list.Locks) == 0:
 		return usageError{fmt.Errorf("%w; nor is an account of that name locked out", notAnAddress)}
 	case in.asJSON:
@@ -51,6 +54,10 @@ func explainAccount(in invocation, notAnAddress error) error {
 		printLocks(in.printer, in.args[0], list)
 	}
 	return nil
+}
+
+func unsearchedAccount(notAnAddress, why error) error {
+	return usageError{fmt.Errorf("%w; and as an account it cannot be looked up: %w", notAnAddress, why)}
 }
 
 func printExplanation(p *printer, e control.Explanation) {

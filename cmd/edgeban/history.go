@@ -39,11 +39,13 @@ func newHistory() *cobra.Command {
 			_, notAnAddress = client.ParsePrefix(request.Client)
 		}
 		events, err := ask(in, control.History, request)
-		if notAnAddress != nil && (err != nil || len(events) == 0 || request.Client == "") {
-			return usageError{fmt.Errorf("%w; nor was a lock on an account of that name found", notAnAddress)}
-		}
-		if err != nil {
+		switch {
+		case err != nil && notAnAddress != nil:
+			return unsearchedAccount(notAnAddress, err)
+		case err != nil:
 			return err
+		case notAnAddress != nil && (len(events) == 0 || request.Client == ""):
+			return usageError{fmt.Errorf("%w; nor has this host's history a lock on an account of that name", notAnAddress)}
 		}
 		printTable(in.printer, events, []string{"TIME", "ACTION", "OF", "FOR", "BY", "NODE", "REASON"}, func(e store.Event) []string {
 			length := "-"

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"mvdan.cc/sh/v3/syntax"
 
 	"github.com/edgeban/edgeban/internal/control"
 	"github.com/edgeban/edgeban/internal/duration"
@@ -48,7 +49,8 @@ func printLocks(p *printer, value string, list control.LockList) {
 		p.linef("  on route %s by %s, until %s (%s left)", l.Route, l.Key, showTime(l.Until), duration.Format(time.Until(l.Until)))
 	}
 	if len(list.Locks) > 0 {
-		p.remarkf("To lift that: edgeban unlock --any %s", value)
+		quoted, _ := syntax.Quote(value, syntax.LangBash) // an argument holds no NUL
+		p.remarkf("To lift that: edgeban unlock --any %s", quoted)
 	}
 	if list.Doubt != "" {
 		p.remarkf("%s", list.Doubt)
@@ -94,7 +96,7 @@ func printUnlocked(in invocation, unlocked control.Unlocked, anyPart bool) {
 	case len(unlocked.Routes) > 0:
 		in.linef("unlocked on %s", strings.Join(unlocked.Routes, ", "))
 	case anyPart:
-		in.linef("no lock has that part")
+		in.linef("no lock in force has that part")
 	case unlocked.Remaining > 0:
 		in.linef("that alone was not locked")
 	default:

@@ -22,7 +22,11 @@ func (a *Admin) history(_ string, request control.HistoryRequest) ([]store.Event
 	if oldest := a.HistoryStart(); request.Since.Before(oldest) {
 		request.Since = oldest
 	}
-	return a.Saver.History(request.Since, request.Most, wanted)
+	events, err := a.Saver.History(request.Since, request.Most, wanted)
+	for i := range events {
+		events[i].Tags = nil // anyone could test guesses against them
+	}
+	return events, err
 }
 
 // concerning picks the events of an address, a prefix or an account.

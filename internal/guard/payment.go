@@ -1,7 +1,6 @@
 package guard
 
 import (
-	"net/http"
 	"slices"
 	"time"
 
@@ -152,10 +151,9 @@ func (r *Request) refusalBy(c *counter.Charge, isStrike bool) *Refusal {
 		}
 		return r.singleUses[i].reused()
 	}
-	refused := &Refusal{
-		Status: http.StatusTooManyRequests, Code: RateLimitExceeded, Message: "Too many requests. Try again later.",
-		Wait: counter.Micros(c.Wait), Zone: c.Table.Name, IsStrike: isStrike,
-	}
+	refused := TooManyRequests(counter.Micros(c.Wait))
+	refused.Zone = c.Table.Name
+	refused.IsStrike = isStrike
 	if c.Kind == counter.Quota {
 		refused.Code = QuotaExceeded
 		refused.Message = "The quota is used up."

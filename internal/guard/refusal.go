@@ -73,6 +73,11 @@ func BadRequest(code Code, message string) *Refusal {
 	return &Refusal{Status: http.StatusBadRequest, Code: code, Message: message}
 }
 
+// TooManyRequests is for a zone that is used up.
+func TooManyRequests(wait time.Duration) *Refusal {
+	return &Refusal{Status: http.StatusTooManyRequests, Code: RateLimitExceeded, Message: "Too many requests. Try again later.", Wait: wait}
+}
+
 // CannotCheck is for a guard that lacks something it depends on.
 func CannotCheck() *Refusal {
 	return &Refusal{Status: http.StatusServiceUnavailable, Code: Unavailable, Message: "Requests cannot be checked now. Try again later.", Wait: time.Second}

@@ -96,11 +96,11 @@ func (p *Proxy) Problems() (problems []health.Problem) {
 		problems = append(problems, health.Problem{Kind: health.Verifier, Message: "tokens or answers to challenges cannot be verified: " + safetext.Excerpt([]byte(err.Error()))})
 	}
 	for _, doubt := range p.Router.Lockouts.Doubts() {
-		problems = append(problems, health.Problem{Kind: health.LoginSigns, Subject: "route " + doubt.Route, Message: doubt.String()})
+		problems = append(problems, health.Problem{Kind: health.LoginSigns, Subject: "route " + doubt.Route, Message: doubt.Message})
 	}
 	if p.Router.Lockouts.IsFull() {
 		problems = append(problems, health.Problem{Kind: health.TableFull, Subject: "locks",
-			Message: "there are too many locks to list: further ones hold, but locks and unlock --any miss them, and without Redis a restart lifts them"})
+			Message: "there are too many locks to list: all hold, but locks and unlock --any miss some, and without Redis a restart lifts those"})
 	}
 	if status.Template != nil {
 		problems = append(problems, health.Problem{Kind: health.Template, Message: "a template_file fails, so visitors get the built-in page: " + safetext.Excerpt([]byte(status.Template.Error()))})

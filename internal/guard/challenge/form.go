@@ -19,6 +19,7 @@ import (
 	"github.com/edgeban/edgeban/internal/guard/counter"
 	"github.com/edgeban/edgeban/internal/guard/key"
 	"github.com/edgeban/edgeban/internal/guard/page"
+	"github.com/edgeban/edgeban/limiter/pathmatch"
 )
 
 // A form that meets a challenge waits in the challenge's page, encrypted, and comes back with the answer.
@@ -30,6 +31,8 @@ const (
 	formName = "edgeban_form"
 	// maxSealed allows for the encodings of a body and its headers.
 	maxSealed = 4 * guard.MaxBody
+	// cookieGrace is how long the cookie outlives the application's answer, for a redirect or a second tab.
+	cookieGrace = 15 * time.Second
 )
 
 // formHeaders say what a form is and where it came from. The application gets them as they first were,
@@ -52,8 +55,14 @@ func formCipher(secret, cookie string) cipher.AEAD {
 	return sealer
 }
 
-// destination binds a form to where it was sent.
-func destination(r *http.Request) []byte { return []byte(r.Host + " " + r.URL.RequestURI()) }
+// destination binds a form to where it was sent. The path is in normal form, since a 307 may add or drop a slash.
+func destination(r *http.Request) []byte {
+	return append([]byte(r.Host+" "), pathmatch.AppendNormal(nil, []byte(r.URL.RequestURI()))...)
+}
+
+func setFormCookie(r *guard.Request, value string, life time.Duration) {
+	http.SetCookie(r.Writer, &http.Cookie{Name: formName, Value: value, Path: "/", MaxAge: int(life.Seconds()), HttpOnly: true, SameSite: http.SameSiteStrictMode})
+}
 
 // sealForm returns nothing if the form cannot be kept.
 func (s *Store) sealForm(r *guard.Request) (sealed string) {
@@ -70,7 +79,7 @@ func (s *Store) sealForm(r *guard.Request) (sealed string) {
 
 	// Two tabs share one cookie.
 	cookie := cmp.Or(r.FormCookie, cmp.Or(key.CookieValues(r.HTTP, formName)...), rand.Text())
-	http.SetCookie(r.Writer, &http.Cookie{Name: formName, Value: cookie, Path: "/", MaxAge: int(challengeLife.Seconds()), HttpOnly: true, SameSite: http.SameSiteStrictMode})
+	setFormCookie(r, cookie, challengeLife)
 	return formEncoding.EncodeToString(formCipher(secret, cookie).Seal(nil, nil, text, destination(r.HTTP)))
 }
 
@@ -94,7 +103,7 @@ func (s *Store) RestoreForm(r *guard.Request) *guard.Refusal {
 	// Without its cookie, the browser's history cannot log in again.
 	r.OnAnswer(func() {
 		if r.Refused == nil {
-			http.SetCookie(r.Writer, &http.Cookie{Name: formName, Path: "/", MaxAge: -1})
+			setFormCookie(r, r.FormCookie, cookieGrace)
 		}
 	})
 	return nil

@@ -50,7 +50,7 @@ func (in *login) indexLocks() {
 		lock.Tags = a.key.Tags(in.request)
 		in.store.index(lock)
 		if in.store.env.Redis != nil {
-			in.store.indexInRedis(lock)
+			in.store.indexInRedis(lock, a.policy.Window)
 		}
 		if a.earned && in.store.options.OnLock != nil {
 			in.store.options.OnLock(*lock)

@@ -152,7 +152,7 @@ func (in *login) judge() {
 		return
 	}
 	result := in.settings.outcomeOf(r)
-	in.proof.note(result, sendsForm(r.HTTP) && r.Status < http.StatusInternalServerError)
+	in.proof.note(result, r, in.settings)
 	r.FailedLogin = result == failed
 	switch {
 	case len(in.attempts) == 0:

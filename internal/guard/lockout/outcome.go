@@ -71,18 +71,25 @@ func (s *Settings) outcomeOf(r *guard.Request) outcome {
 		return unknown
 	case isForm && s.FailurePatterns.matches(r), hasFailureStatus && r.Status >= http.StatusBadRequest:
 		return failed
-	case isForm && s.SuccessPatterns.matches(r):
+	case s.showsSuccess(r):
 		return succeeded
 	case hasFailureStatus:
 		return failed
-	case slices.Contains(s.Success, r.Status):
-		return succeeded
 	case isForm && isOrdinary(r.Status) && s.failsWithoutSuccess():
 		return failed
-	case r.HTTP.Method == http.MethodPost && isOrdinary(r.Status) && len(s.Success) == 0 && !s.SuccessPatterns.isSet():
+	case r.HTTP.Method == http.MethodPost && isOrdinary(r.Status) && !s.describesSuccess():
 		return succeeded
 	}
 	return unknown
+}
+
+func (s *Settings) describesSuccess() bool { return len(s.Success) > 0 || s.SuccessPatterns.isSet() }
+
+// showsSuccess needs both a status and a pattern, if there are both.
+func (s *Settings) showsSuccess(r *guard.Request) bool {
+	statusFits := len(s.Success) == 0 || slices.Contains(s.Success, r.Status)
+	patternFits := !s.SuccessPatterns.isSet() || sendsForm(r.HTTP) && s.SuccessPatterns.matches(r)
+	return s.describesSuccess() && statusFits && patternFits
 }
 
 // failsWithoutSuccess is true if only a success can be told from the other ordinary answers.

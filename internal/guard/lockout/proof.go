@@ -3,9 +3,12 @@ package lockout
 import (
 	"cmp"
 	"fmt"
+	"net/http"
 	"slices"
+	"strings"
 	"sync/atomic"
 
+	"github.com/edgeban/edgeban/internal/guard"
 	"github.com/edgeban/edgeban/internal/guard/counter"
 )
 
@@ -18,6 +21,8 @@ type proof struct {
 	id, route              string
 	attempts               atomic.Uint64
 	sawFailure, sawSuccess atomic.Bool
+	// Since the start: the failures, those of them with 403, and the pages with 200 that were successes only by default.
+	failures, forbidden, pages atomic.Uint64
 }
 
 func (s *Store) proofOf(route string, settings *Settings) *proof {
@@ -31,16 +36,42 @@ func (s *Store) proofOf(route string, settings *Settings) *proof {
 	})
 }
 
-func (p *proof) note(o outcome, isAttempt bool) {
-	if isAttempt {
+func (p *proof) note(o outcome, r *guard.Request, settings *Settings) {
+	if sendsForm(r.HTTP) && r.Status < http.StatusInternalServerError {
 		p.attempts.Add(1)
 	}
 	switch o {
 	case failed:
 		p.sawFailure.Store(true)
+		p.failures.Add(1)
+		if r.Status == http.StatusForbidden {
+			p.forbidden.Add(1)
+		}
 	case succeeded:
 		p.sawSuccess.Store(true)
+		isPage := r.Status == http.StatusOK && strings.HasPrefix(r.Writer.Header().Get("Content-Type"), "text/html")
+		if isPage && !settings.describesSuccess() {
+			p.pages.Add(1)
+		}
 	}
+}
+
+// doubt says what to do, or nothing if there is none.
+func (p *proof) doubt() string {
+	attempts, failures := p.attempts.Load(), p.failures.Load()
+	switch {
+	case attempts < manyAttempts:
+	case !p.sawFailure.Load():
+		return fmt.Sprintf("has seen %d logins and never a failure, so it may never lock. Try a wrong password once; "+
+			"if this stays, set failure_status, failure_header or failure_body to what the application answers", attempts)
+	case !p.sawSuccess.Load():
+		return fmt.Sprintf("has seen %d logins and never a success, so it may lock out those who type the right password. Log in once; "+
+			"if this stays, set success_header or success_body, and check failure_status", attempts)
+	case failures > 0 && failures == p.forbidden.Load() && p.pages.Load() >= manyAttempts:
+		return "has seen no failure but 403, which a missing CSRF token gets too, and takes many pages with 200 for successes. " +
+			"If a wrong password brings the form back, set failure_status = 200; if not, set success_status = 200"
+	}
+	return ""
 }
 
 // Proven names the signs that have told both outcomes, for Options.Proven after a restart.
@@ -55,29 +86,13 @@ func (s *Store) Proven() (ids []string) {
 }
 
 // A Doubt is a route whose signs may not fit its application.
-type Doubt struct {
-	Route    string
-	Attempts uint64
-	// SawFailure is true if it is a success that was never seen.
-	SawFailure bool
-}
-
-// String says what to do.
-func (d Doubt) String() string {
-	if d.SawFailure {
-		return fmt.Sprintf("[route %s] has seen %d logins and never a success, so it may lock out those who type the right password. Log in once; "+
-			"if this stays, set success_header or success_body, and check failure_status", d.Route, d.Attempts)
-	}
-	return fmt.Sprintf("[route %s] has seen %d logins and never a failure, so it may never lock. Try a wrong password once; "+
-		"if this stays, set failure_status, failure_header or failure_body to what the application answers", d.Route, d.Attempts)
-}
+type Doubt struct{ Route, Message string }
 
 // Doubts are in the order of their routes.
 func (s *Store) Doubts() (doubts []Doubt) {
 	for _, p := range s.proofs.Values() {
-		d := Doubt{Route: p.route, Attempts: p.attempts.Load(), SawFailure: p.sawFailure.Load()}
-		if d.Attempts >= manyAttempts && (!d.SawFailure || !p.sawSuccess.Load()) {
-			doubts = append(doubts, d)
+		if doubt := p.doubt(); doubt != "" {
+			doubts = append(doubts, Doubt{p.route, "[route " + p.route + "] " + doubt})
 		}
 	}
 	slices.SortFunc(doubts, func(a, b Doubt) int { return cmp.Compare(a.Route, b.Route) })

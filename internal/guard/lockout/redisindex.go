@@ -2,23 +2,26 @@ package lockout
 
 import (
 	"strings"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 
 	"github.com/edgeban/edgeban/internal/guard/key"
 )
 
-// Redis's index is one sorted set. A member is a lock's name and its tags, parted by spaces, and its score is when the lock ends.
+// Redis's index is one sorted set. A member is a lock's name and its tags, parted by spaces, and its score is when
+// the failures behind the lock no longer count.
 
-// indexScript takes a member, its milliseconds, and the most members.
+// indexScript takes a member, its milliseconds, and the most members. It returns 0 if it has dropped another for it.
 var indexScript = redis.NewScript(`
 local time = redis.call('TIME')
 local now = time[1] * 1000
 for _, ended in ipairs(redis.call('ZRANGEBYSCORE', KEYS[1], '-inf', now, 'LIMIT', 0, 100)) do redis.call('ZREM', KEYS[1], ended) end
-if redis.call('ZCARD', KEYS[1]) >= tonumber(ARGV[3]) then return 0 end
+local full = redis.call('ZCARD', KEYS[1]) >= tonumber(ARGV[3])
+if full then redis.call('ZREMRANGEBYRANK', KEYS[1], 0, 0) end
 redis.call('ZADD', KEYS[1], string.format('%.0f', now + 1000 + ARGV[2]), ARGV[1])
 if redis.call('PTTL', KEYS[1]) < tonumber(ARGV[2]) then redis.call('PEXPIRE', KEYS[1], ARGV[2]) end
-return 1`)
+return full and 0 or 1`)
 
 // scanScript takes a cursor, and returns the next one and some members.
 var scanScript = redis.NewScript(`
@@ -29,14 +32,14 @@ return reply`)
 
 func (s *Store) redisIndex() []string { return []string{s.env.Redis.Key("locks")} }
 
-func (s *Store) indexInRedis(lock *Lock) {
+func (s *Store) indexInRedis(lock *Lock, window time.Duration) {
 	member := lock.Name()
 	for _, tag := range lock.Tags {
 		member += " " + string(tag)
 	}
 	// A failure shows in the link's Err.
-	added, err := s.env.Redis.Run(indexScript, s.redisIndex(), member, lock.Until.Sub(lock.At).Milliseconds()+1, maxIndexed).Bool()
-	if err == nil && !added {
+	hadRoom, err := s.env.Redis.Run(indexScript, s.redisIndex(), member, (lock.Until.Sub(lock.At) + window).Milliseconds(), maxIndexed).Bool()
+	if err == nil && !hadRoom {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		s.full.Note(s.env.Counts.Now())

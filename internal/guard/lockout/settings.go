@@ -61,7 +61,7 @@ func (s *Settings) Validate() error {
 		return errors.New("a lockout needs a key and a failure status")
 	case slices.ContainsFunc(s.Failure, func(status int) bool { return status < http.StatusOK || status >= http.StatusInternalServerError }):
 		return errors.New("a failure status lies from 200 to 499: an error of the server is no failed login")
-	case slices.ContainsFunc(s.Success, s.failsByStatus):
+	case slices.ContainsFunc(s.Success, s.failsByStatus) && !s.SuccessPatterns.isSet():
 		return errors.New("a status cannot be both a failure and a success: tell them apart by a header or the body")
 	}
 	return cmp.Or(s.FailurePatterns.validate(), s.SuccessPatterns.validate(), validateCounting(s.Keys, s.Policy), validateCounting(s.ChallengeKeys, s.challengePolicy(s.ChallengeAfter)),

@@ -47,6 +47,9 @@ type content struct {
 	Check, Script template.HTML
 }
 
+// unnoticedDelay passes for part of a challenge's work.
+const unnoticedDelay = 3 * time.Second
+
 func newContent(r *http.Request, refusal Refusal, contact string) content {
 	c := content{
 		Status: refusal.Status, Code: refusal.Code, Forever: refusal.Wait > detector.Forever/2,
@@ -61,6 +64,9 @@ func newContent(r *http.Request, refusal Refusal, contact string) content {
 	}
 	if refusal.Challenge != nil {
 		c.Check = refusal.Challenge.markup()
+		if refusal.Challenge.Delay > unnoticedDelay {
+			c.Wait = roundUp(refusal.Challenge.Delay)
+		}
 	}
 	if refusal.ServesScript {
 		c.Script = scriptMarkup(refusal.Challenge != nil)

@@ -27,16 +27,17 @@ const scriptQuery = "edgeban-script"
 
 // AsksForScript reports whether a request is one for ServeScript.
 func AsksForScript(r *http.Request) bool {
-	name, _, _ := strings.Cut(r.URL.RawQuery, "=")
-	return name == scriptQuery && r.Method == http.MethodGet
+	// A rewrite in nginx may have put other parameters first.
+	return r.Method == http.MethodGet && strings.Contains(r.URL.RawQuery, scriptQuery) && r.URL.Query().Has(scriptQuery)
 }
 
-// ServeScript answers with the script.
+// ServeScript answers with the script. Only browsers may keep it: a shared cache that ignores queries would serve it as the page.
 func ServeScript(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Content-Type", "text/javascript; charset=utf-8")
-	w.Header().Set("Cache-Control", "max-age=3600")
-	if r.URL.RawQuery == currentQuery {
-		w.Header().Set("Cache-Control", "max-age=31536000, immutable")
+	w.Header().Set("X-Accel-Expires", "0")
+	w.Header().Set("Cache-Control", "private, max-age=3600")
+	if strings.Contains(r.URL.RawQuery, currentQuery) {
+		w.Header().Set("Cache-Control", "private, max-age=31536000, immutable")
 	}
 	_, _ = io.WriteString(w, script) // fails only if the client has gone
 }

@@ -35,9 +35,9 @@ async function fetchPastChallenge(resource, options, getToken) {
   const refusal = await response.clone().json().catch(() => null);
   if (refusal?.code !== "CHALLENGE_REQUIRED") return response;
 
-  const { altcha, header } = refusal.challenge;
-  if (!altcha && !getToken) return response;
-  const [answer] = await Promise.all([altcha ? solve(altcha) : getToken(refusal.challenge), pause(refusal.challenge.delayMs)]);
+  const { altcha, header, delayMs } = refusal.challenge;
+  if (!altcha && !getToken || delayMs > 60000) return response;
+  const [answer] = await Promise.all([altcha ? solve(altcha) : getToken(refusal.challenge), pause(delayMs)]);
   request.headers.set(header, answer);
   return fetch(request);
 }

@@ -25,6 +25,9 @@ type chain struct {
 	smallestZone int64
 }
 
+// maxChallengeDelay is the longest that a zone may be used up, for a challenge still to be worth answering.
+const maxChallengeDelay = 5 * time.Second
+
 // newChain is the one place where a guard joins a route.
 func (t *Router) newChain(s Settings) *chain {
 	c := &chain{Route: guard.Route{Name: s.Name, DryRun: s.DryRun, OnError: s.OnError, Docs: s.Docs, Origins: s.Origins, Page: s.Page.Or(t.options.Page())}, settings: s}
@@ -127,6 +130,11 @@ func (c *chain) passAndPay(r *guard.Request, furtherZones []guard.Guard) *guard.
 	clientsFault := refused.Status < http.StatusTooManyRequests || refused.KeyHasAddress
 	if refused.IsStrike || !clientsFault {
 		return refused
+	}
+	if refused.Challenge != nil && !r.Bill.PaidEarly() {
+		if wait := r.NextWait(); wait > maxChallengeDelay {
+			refused = guard.TooManyRequests(wait)
+		}
 	}
 	// It is no strike, so its address pays all the same, or a flood of such requests would be free.
 	if byZone := r.PayOwnCharges(); byZone != nil {
