@@ -35,8 +35,7 @@ type nginxHost struct {
 func newNginxHost(t *testing.T) *nginxHost {
 	t.Helper()
 	network, edge := newEdge(t)
-	snippets, err := filepath.Abs("../systemd/nginx")
-	lab.Must(t, err)
+	snippets := snippetFolder(t)
 	h := &nginxHost{Daemon: edge.Install(nil), t: t, network: network, snippets: snippets}
 	for _, name := range []string{"etc/jail.d/00-lab.conf", "access.log", "error.log"} {
 		lab.Must(t, os.Remove(h.Path(name)))

@@ -2,6 +2,7 @@
 package test
 
 import (
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -36,6 +37,14 @@ func newEdge(t *testing.T) (*lab.Network, *lab.Host) {
 	t.Parallel()
 	network := lab.NewNetwork(t)
 	return network, network.Host(edge4, edge6)
+}
+
+// snippetFolder is that of the snippets for nginx, as a full path.
+func snippetFolder(t testing.TB) string {
+	t.Helper()
+	folder, err := filepath.Abs("../systemd/nginx")
+	lab.Must(t, err)
+	return folder
 }
 
 func equal[T any](t testing.TB, what string, got, want T) {

@@ -20,8 +20,7 @@ var codeBlock = regexp.MustCompile("(?s)```(\\w+)\n(.*?)```")
 // readRecipe changes nothing but folders and names, by the given pairs.
 func readRecipe(t *testing.T, heading string, pairs ...string) recipe {
 	t.Helper()
-	snippets, err := filepath.Abs("../systemd/nginx")
-	lab.Must(t, err)
+	snippets := snippetFolder(t)
 	_, section, found := strings.Cut(lab.Read(t, "../docs/logins.md"), "\n### "+heading+"\n")
 	equal(t, "the manual has "+heading, found, true)
 	section, _, _ = strings.Cut(section, "\n##")

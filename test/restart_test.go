@@ -3,7 +3,6 @@ package test
 import (
 	"fmt"
 	"net/http"
-	"path/filepath"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -15,9 +14,7 @@ import (
 // restartedSite sends /login on connections that nginx keeps open, and /other on a new one each time.
 func restartedSite(t *testing.T, d *lab.Daemon) {
 	t.Helper()
-	snippet, err := filepath.Abs("../systemd/nginx/edgeban-route.conf")
-	lab.Must(t, err)
-	shippedSite(t, d, "location /other { include "+snippet+"; }")
+	shippedSite(t, d, "location /other { include "+snippetFolder(t)+"/edgeban-route.conf; }")
 }
 
 func TestARestartUnderLoadRefusesNoRequest(t *testing.T) {

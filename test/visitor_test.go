@@ -93,8 +93,7 @@ func newVisitedSite(t *testing.T) (_ *lab.Daemon, home *lab.Host) {
 		}
 		fmt.Fprintf(w, `{"success": %v}`, r.PostFormValue("response") == strings.Repeat("token", 820))
 	}))
-	snippets, err := filepath.Abs("../systemd/nginx")
-	lab.Must(t, err)
+	snippets := snippetFolder(t)
 	certificate, key := lab.Certificate(t, edge4)
 	edge.Nginx(d.Dir, lab.NginxOptions{HTTP: strings.ReplaceAll(`
 		access_log DIR/access.log;

@@ -46,7 +46,7 @@ func printLocks(p *printer, value string, list control.LockList) {
 		p.linef("Locked out:")
 	}
 	for _, l := range list.Locks {
-		p.linef("  on route %s by %s, until %s (%s left)", l.Route, l.Key, showTime(l.Until), duration.Format(time.Until(l.Until)))
+		p.linef("  on route %s by %s, %s", l.Route, l.Key, showUntil(l.Until))
 	}
 	if len(list.Locks) > 0 {
 		quoted, _ := syntax.Quote(value, syntax.LangBash) // an argument holds no NUL

@@ -78,13 +78,17 @@ func (p *printer) flush() error {
 
 func showTime(t time.Time) string { return t.Local().Format(time.DateTime) }
 
+func showUntil(end time.Time) string {
+	return fmt.Sprintf("until %s (%s left)", showTime(end), duration.Format(time.Until(end)))
+}
+
 // showEnd words the end of a ban or an exemption.
 func showEnd(e control.Entry) string {
 	switch {
 	case e.Until == nil:
 		return "forever"
 	case time.Until(*e.Until) > 0:
-		return fmt.Sprintf("until %s (%s left)", showTime(*e.Until), duration.Format(time.Until(*e.Until)))
+		return showUntil(*e.Until)
 	}
 	return "until " + showTime(*e.Until)
 }

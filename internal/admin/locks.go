@@ -32,19 +32,23 @@ func (a *Admin) readLockPart(typed string) (lockPart, error) {
 	return lockPart{counted.String(), append(key.TagsOfClient(counted), part.tags...)}, nil
 }
 
-var errNoValue = errors.New("the value is empty: give an address or an account")
+// readSoughtPart refuses a value without tags, which would stand for all locks.
+func (a *Admin) readSoughtPart(typed string) (lockPart, error) {
+	part, err := a.readLockPart(typed)
+	if err == nil && part.tags == nil {
+		return part, errors.New("the value is empty: give an address or an account")
+	}
+	return part, err
+}
 
 // locks lists all, unless a value is given.
 func (a *Admin) locks(_ string, typed []string) (control.LockList, error) {
 	if len(typed) == 0 {
 		return a.locksWith(nil), nil
 	}
-	part, err := a.readLockPart(typed[0])
+	part, err := a.readSoughtPart(typed[0])
 	if err != nil {
 		return control.LockList{}, err
-	}
-	if part.tags == nil {
-		return control.LockList{}, errNoValue
 	}
 	return a.locksWith(part.tags), nil
 }
@@ -84,12 +88,9 @@ func (a *Admin) unlock(user string, typed []string) (control.Unlocked, error) {
 }
 
 func (a *Admin) unlockAny(user, typed string) (control.Unlocked, error) {
-	part, err := a.readLockPart(typed)
+	part, err := a.readSoughtPart(typed)
 	if err != nil {
 		return control.Unlocked{}, err
-	}
-	if part.tags == nil {
-		return control.Unlocked{}, errNoValue
 	}
 	lifted, err := a.Router.Lockouts.UnlockAny(part.value, part.tags)
 	return a.reportUnlock(user, part.tags, lifted, err)

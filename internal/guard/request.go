@@ -109,7 +109,7 @@ func (r *Request) Refuse(refused *Refusal) {
 		refused.writeJSON(r.Writer, retryAfter, r.Route.Docs)
 		return
 	}
-	shown := page.Refusal{Status: refused.Status, Code: string(refused.Code), Wait: refused.Wait, Client: r.Client.Addr, At: time.Now(), ServesScript: r.ServesScript}
+	shown := page.Refusal{Status: refused.Status, Code: string(refused.Code), Wait: refused.Wait, Client: r.Client.Addr, ServesScript: r.ServesScript}
 	if refused.Challenge != nil {
 		shown.Challenge = refused.Challenge.ForBrowser(r)
 	}

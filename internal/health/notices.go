@@ -44,6 +44,31 @@ func (n *Notice) Follow(total uint64, now time.Time) {
 // Current reports whether it is still to be reported.
 func (n *Notice) Current(now time.Time) bool { return n.Count > 0 && IsRecent(n.Last, now) }
 
+// A LastError holds an error for as long as it is to be reported. It is safe for concurrent use.
+type LastError struct {
+	mu  sync.Mutex
+	err error
+	at  time.Time
+}
+
+// Note replaces the last one.
+func (l *LastError) Note(err error, now time.Time) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.err = err
+	l.at = now
+}
+
+// Current is nil if there was none lately.
+func (l *LastError) Current(now time.Time) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if !IsRecent(l.at, now) {
+		return nil
+	}
+	return l.err
+}
+
 // Notices holds problems that are events and not states. It is safe for concurrent use.
 type Notices struct {
 	mu   sync.Mutex

@@ -79,17 +79,17 @@ func (b *pacedBody) Read(buffer []byte) (int, error) {
 // discardRest comes before a connection closes, as nginx's do by default. With bytes unread the kernel
 // would reset it, and nginx would turn an early answer into a 502.
 func (b *pacedBody) discardRest() {
-	b.mu.Lock()
-	connection := b.connection
-	b.connection = nil
-	b.mu.Unlock()
+	connection := b.letGo()
 	if connection != nil && connection.SetReadDeadline(time.Now().Add(lingerTime)) == nil {
 		_, _ = io.Copy(io.Discard, b.ReadCloser) // it ends at the deadline, if not before
 	}
 }
 
-func (b *pacedBody) letGo() {
+// letGo returns the connection, unless it has let go before.
+func (b *pacedBody) letGo() *http.ResponseController {
 	b.mu.Lock()
 	defer b.mu.Unlock()
+	connection := b.connection
 	b.connection = nil
+	return connection
 }

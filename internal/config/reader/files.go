@@ -60,8 +60,8 @@ func (l *Loader) AddFile(doc *ini.Document, name string, including ...string) (f
 			return false
 		}
 		path = BuiltIn + name
-	} else if !slices.Contains(l.Files, path) {
-		l.Files = append(l.Files, path)
+	} else {
+		l.noteFile(path)
 	}
 	if err != nil {
 		l.Mistake(ini.Position{File: path}, err.Error())
@@ -105,10 +105,17 @@ func (l *Loader) addIncluded(doc *ini.Document, names *ini.Value, including []st
 func (l *Loader) Text(name string) (string, error) {
 	path := l.path(name)
 	text, err := readFile(path)
-	if err == nil && !slices.Contains(l.Files, path) {
+	if err != nil {
+		return "", err
+	}
+	l.noteFile(path)
+	return strings.TrimPrefix(string(text), "\uFEFF"), nil
+}
+
+func (l *Loader) noteFile(path string) {
+	if !slices.Contains(l.Files, path) {
 		l.Files = append(l.Files, path)
 	}
-	return strings.TrimPrefix(string(text), "\uFEFF"), err
 }
 
 func readFile(path string) ([]byte, error) {

@@ -20,14 +20,13 @@ var secretScript = redis.NewScript(`redis.call('SET', KEYS[1], ARGV[1], 'NX') re
 
 // A Store has what the challenges of all routes share. It is safe for concurrent use.
 type Store struct {
-	env *guard.Env
+	env     *guard.Env
+	failure health.LastError
 
 	mu sync.Mutex
 	// secret is what challenges are signed with, and secretRead when Redis last confirmed it.
 	secret     string
 	secretRead time.Time
-	failure    error
-	failedAt   time.Time
 }
 
 // NewStore returns one with a secret of its own, until Redis names another.
@@ -59,19 +58,7 @@ func (s *Store) sharedSecret() (string, error) {
 	return secret, nil
 }
 
-func (s *Store) noteFailure(err error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.failure = err
-	s.failedAt = s.env.Counts.Now()
-}
+func (s *Store) noteFailure(err error) { s.failure.Note(err, s.env.Counts.Now()) }
 
 // Failure is why an answer lately could not be verified, or nil.
-func (s *Store) Failure() error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if !health.IsRecent(s.failedAt, s.env.Counts.Now()) {
-		return nil
-	}
-	return s.failure
-}
+func (s *Store) Failure() error { return s.failure.Current(s.env.Counts.Now()) }

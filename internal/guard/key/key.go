@@ -8,8 +8,6 @@ import (
 	"slices"
 	"strings"
 
-	"golang.org/x/text/unicode/norm"
-
 	"github.com/edgeban/edgeban/internal/guard"
 	"github.com/edgeban/edgeban/internal/guard/counter"
 )
@@ -170,7 +168,7 @@ func (p Part) Of(r *guard.Request) (value string, refused *guard.Refusal) {
 	}
 	for i, text := range given {
 		// What follows an x or a # is an extension to most parsers, and would make one number many keys.
-		if p.digits && strings.ContainsFunc(norm.NFKC.String(text), notInNumber) {
+		if p.digits && !isPhoneNumber(text) {
 			return "", guard.BadRequest(guard.MalformedRequest, "The "+p.String()+" is no phone number.")
 		}
 		text = p.normalise(text)

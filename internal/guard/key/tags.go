@@ -3,9 +3,6 @@ package key
 import (
 	"net/netip"
 	"slices"
-	"strings"
-
-	"golang.org/x/text/unicode/norm"
 
 	"github.com/edgeban/edgeban/internal/guard"
 	"github.com/edgeban/edgeban/internal/guard/counter"
@@ -44,7 +41,7 @@ func TagsOfClient(counted netip.Prefix) []Tag {
 // TagsOfAccount is all that a value can have which an operator has typed.
 func TagsOfAccount(typed string) (tags []Tag) {
 	parts := []Part{{source: fromField}, {source: fromHeader}}
-	if !strings.ContainsFunc(norm.NFKC.String(typed), notInNumber) {
+	if isPhoneNumber(typed) {
 		parts = append(parts, Part{digits: true})
 	}
 	for _, p := range parts {

@@ -47,6 +47,10 @@ func (p Part) normalise(value string) string {
 	return strings.TrimSpace(value)
 }
 
+func isPhoneNumber(text string) bool {
+	return !strings.ContainsFunc(norm.NFKC.String(text), notInNumber)
+}
+
 func notInNumber(r rune) bool {
 	return !unicode.In(r, unicode.Nd, unicode.White_Space, unicode.Pd, unicode.Cf) && !strings.ContainsRune("+().", r)
 }

@@ -48,9 +48,10 @@ func (in *login) indexLocks() {
 			continue
 		}
 		lock.Tags = a.key.Tags(in.request)
-		in.store.index(lock)
+		name := a.lockName()
+		in.store.index(name, lock)
 		if in.store.env.Redis != nil {
-			in.store.indexInRedis(lock, a.policy.Window)
+			in.store.indexInRedis(name, lock, a.policy.Window)
 		}
 		if a.earned && in.store.options.OnLock != nil {
 			in.store.options.OnLock(*lock)
@@ -80,11 +81,10 @@ func (s *Store) newsOf(a attempt) *Lock {
 	}
 }
 
-func (s *Store) index(lock *Lock) {
+func (s *Store) index(name string, lock *Lock) {
 	s.Sweep()
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	name := lock.Name()
 	if s.locks[name] == nil && len(s.locks) >= maxIndexed {
 		s.full.Note(s.env.Counts.Now())
 		return

@@ -18,23 +18,27 @@ const manyAttempts = 30
 // A proof is what shows that a route's signs fit its application: they have told both outcomes.
 type proof struct {
 	// id changes with the route's name and signs.
-	id, route              string
-	attempts               atomic.Uint64
-	sawFailure, sawSuccess atomic.Bool
-	// Since the start: the failures, those of them with 403, and the pages with 200 that were successes only by default.
-	failures, forbidden, pages atomic.Uint64
+	id, route string
+	// provenBefore is true if it was whole before a restart. The rest is since the start.
+	provenBefore bool
+	// A failure is either a 403 or another.
+	sawForbidden, sawOtherFailure, sawSuccess atomic.Bool
+	// pages counts those with 200 that were successes only by default.
+	attempts, pages atomic.Uint64
 }
 
 func (s *Store) proofOf(route string, settings *Settings) *proof {
 	id := counter.Hash(route, fmt.Sprint(settings.Failure, settings.Success, settings.FailurePatterns, settings.SuccessPatterns)).Hex()
 	return s.proofs.Get(id, func() *proof {
-		p := &proof{id: id, route: route}
-		proven := slices.Contains(s.options.Proven, id)
-		p.sawFailure.Store(proven)
-		p.sawSuccess.Store(proven)
-		return p
+		return &proof{id: id, route: route, provenBefore: slices.Contains(s.options.Proven, id)}
 	})
 }
+
+func (p *proof) hasFailure() bool {
+	return p.provenBefore || p.sawForbidden.Load() || p.sawOtherFailure.Load()
+}
+
+func (p *proof) hasSuccess() bool { return p.provenBefore || p.sawSuccess.Load() }
 
 func (p *proof) note(o outcome, r *guard.Request, settings *Settings) {
 	if sendsForm(r.HTTP) && r.Status < http.StatusInternalServerError {
@@ -42,10 +46,10 @@ func (p *proof) note(o outcome, r *guard.Request, settings *Settings) {
 	}
 	switch o {
 	case failed:
-		p.sawFailure.Store(true)
-		p.failures.Add(1)
 		if r.Status == http.StatusForbidden {
-			p.forbidden.Add(1)
+			p.sawForbidden.Store(true)
+		} else {
+			p.sawOtherFailure.Store(true)
 		}
 	case succeeded:
 		p.sawSuccess.Store(true)
@@ -58,16 +62,16 @@ func (p *proof) note(o outcome, r *guard.Request, settings *Settings) {
 
 // doubt says what to do, or nothing if there is none.
 func (p *proof) doubt() string {
-	attempts, failures := p.attempts.Load(), p.failures.Load()
+	attempts := p.attempts.Load()
 	switch {
 	case attempts < manyAttempts:
-	case !p.sawFailure.Load():
+	case !p.hasFailure():
 		return fmt.Sprintf("has seen %d logins and never a failure, so it may never lock. Try a wrong password once; "+
 			"if this stays, set failure_status, failure_header or failure_body to what the application answers", attempts)
-	case !p.sawSuccess.Load():
+	case !p.hasSuccess():
 		return fmt.Sprintf("has seen %d logins and never a success, so it may lock out those who type the right password. Log in once; "+
 			"if this stays, set success_header or success_body, and check failure_status", attempts)
-	case failures > 0 && failures == p.forbidden.Load() && p.pages.Load() >= manyAttempts:
+	case p.sawForbidden.Load() && !p.sawOtherFailure.Load() && p.pages.Load() >= manyAttempts:
 		return "has seen no failure but 403, which a missing CSRF token gets too, and takes many pages with 200 for successes. " +
 			"If a wrong password brings the form back, set failure_status = 200; if not, set success_status = 200"
 	}
@@ -77,7 +81,7 @@ func (p *proof) doubt() string {
 // Proven names the signs that have told both outcomes, for Options.Proven after a restart.
 func (s *Store) Proven() (ids []string) {
 	for _, p := range s.proofs.Values() {
-		if p.sawFailure.Load() && p.sawSuccess.Load() {
+		if p.hasFailure() && p.hasSuccess() {
 			ids = append(ids, p.id)
 		}
 	}

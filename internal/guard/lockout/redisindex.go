@@ -32,8 +32,8 @@ return reply`)
 
 func (s *Store) redisIndex() []string { return []string{s.env.Redis.Key("locks")} }
 
-func (s *Store) indexInRedis(lock *Lock, window time.Duration) {
-	member := lock.Name()
+func (s *Store) indexInRedis(name string, lock *Lock, window time.Duration) {
+	member := name
 	for _, tag := range lock.Tags {
 		member += " " + string(tag)
 	}

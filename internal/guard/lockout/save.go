@@ -19,16 +19,17 @@ func (s *Store) Restore(saved []Lock) {
 	s.unsaved = Changes{}
 	lead := s.wallClockLead()
 	for _, lock := range saved {
-		a, known := s.attemptOfLocked(lock.Name())
+		name := lock.Name()
+		a, known := s.attemptOfLocked(name)
 		if !known || s.env.Redis != nil || s.env.Clock().After(lock.Keep) {
-			s.unsaved[lock.Name()] = nil
+			s.unsaved[name] = nil
 			continue
 		}
 		at := lock.At.Add(-lead)
 		a.detector.Hear(a.id, at, lock.Failures)
 		// The top rung clears the count.
 		a.detector.Adopt(a.id, detector.Verdict{At: at, Until: lock.Until.Add(-lead), Rung: a.rungAt(lock.Failures), Top: lock.Failures == 0, Offences: lock.Offences})
-		s.locks[lock.Name()] = &lock
+		s.locks[name] = &lock
 	}
 }
 

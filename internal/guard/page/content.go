@@ -22,7 +22,6 @@ type Refusal struct {
 	Code   string
 	Wait   time.Duration
 	Client netip.Addr
-	At     time.Time
 	// Challenge is nil unless the visitor can get past the refusal.
 	Challenge *Challenge
 	// ServesScript is true if the request's own address leads to ServeScript.
@@ -53,7 +52,7 @@ const unnoticedDelay = 3 * time.Second
 func newContent(r *http.Request, refusal Refusal, contact string) content {
 	c := content{
 		Status: refusal.Status, Code: refusal.Code, Forever: refusal.Wait > detector.Forever/2,
-		Time: refusal.At.UTC().Format(time.DateTime + " MST"), Host: strings.ToLower((&url.URL{Host: r.Host}).Hostname()), Language: languageOf(r),
+		Time: time.Now().UTC().Format(time.DateTime + " MST"), Host: strings.ToLower((&url.URL{Host: r.Host}).Hostname()), Language: languageOf(r),
 		Contact: contact, ContactLink: linkTo(contact),
 	}
 	if refusal.Wait > 0 && !c.Forever {
@@ -68,8 +67,12 @@ func newContent(r *http.Request, refusal Refusal, contact string) content {
 			c.Wait = roundUp(refusal.Challenge.Delay)
 		}
 	}
-	if refusal.ServesScript {
-		c.Script = scriptMarkup(refusal.Challenge != nil)
+	switch {
+	case !refusal.ServesScript:
+	case refusal.Challenge != nil:
+		c.Script = challengeScript
+	default:
+		c.Script = refusalScript
 	}
 	return c
 }

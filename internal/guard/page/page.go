@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/munnerz/goautoneg"
 )
@@ -56,7 +57,7 @@ func (s Settings) Write(w http.ResponseWriter, r *http.Request, refusal Refusal)
 	}
 	var text bytes.Buffer
 	if err := chosen.parsed.Execute(&text, values); err != nil {
-		chosen.noteFailure(err)
+		chosen.failure.Note(err, time.Now())
 		text.Reset()
 		_ = builtIn.parsed.Execute(&text, values) // which its tests rule out
 	}

@@ -20,6 +20,8 @@ var (
 	script = "(function (module, exports) {\n'use strict';\n" + hashSource + "\nconst sha256 = module.exports;\n" + scriptSource + "})({}, {});\n"
 	// currentQuery changes with the script, which may therefore be cached for good.
 	currentQuery = fmt.Sprintf("%s=%.6x", scriptQuery, sha256.Sum256([]byte(script)))
+
+	refusalScript, challengeScript = scriptMarkup(""), scriptMarkup(script)
 )
 
 // scriptQuery asks for the script on any path, so that nginx needs no location for it.
@@ -45,11 +47,8 @@ func ServeScript(w http.ResponseWriter, r *http.Request) {
 // scriptMarkup has the script fetched only under a Content-Security-Policy that forbids inline scripts and styles, since one
 // more request may be one too many for nginx's limit_req. The inline script removes the element that would fetch it.
 // The shadow root keeps Firefox from fetching it ahead of that, and the math element does the same for Chromium.
-func scriptMarkup(challenges bool) template.HTML {
-	inline := "document.currentScript.parentNode.remove();\n"
-	if challenges {
-		inline += script
-	}
+func scriptMarkup(more string) template.HTML {
+	inline := "document.currentScript.parentNode.remove();\n" + more
 	return template.HTML(`<div hidden><script>` + inline + `</script><math><mi><section><template shadowrootmode="open">` +
 		`<script src="?` + currentQuery + `"></script></template></section></mi></math></div>`)
 }

@@ -8,7 +8,6 @@ import (
 	"io"
 	"net/http"
 	"strings"
-	"sync/atomic"
 	"time"
 	"unicode/utf8"
 
@@ -26,12 +25,7 @@ var (
 type Template struct {
 	parsed  *template.Template
 	lacks   []string
-	failure atomic.Pointer[failure]
-}
-
-type failure struct {
-	err error
-	at  time.Time
+	failure health.LastError
 }
 
 // states are those in which script.js can leave a challenge. A template has a sentence for each.
@@ -85,12 +79,5 @@ func missingParts(shown string, challenge content) (missing []string) {
 // LacksForChallenges names what the template needs before it can show one.
 func (t *Template) LacksForChallenges() []string { return t.lacks }
 
-func (t *Template) noteFailure(err error) { t.failure.Store(&failure{err, time.Now()}) }
-
 // Failure is why the built-in page lately had to stand in, or nil.
-func (t *Template) Failure() error {
-	if last := t.failure.Load(); last != nil && health.IsRecent(last.at, time.Now()) {
-		return last.err
-	}
-	return nil
-}
+func (t *Template) Failure() error { return t.failure.Current(time.Now()) }

@@ -21,7 +21,6 @@ type exchange struct {
 	http.ResponseWriter
 	request guard.Request
 	router  *Router
-	chain   *chain
 	// heldStatus is zero unless the answer is being held back.
 	heldStatus int
 }

@@ -172,16 +172,15 @@ func (x *exchange) check(next http.Handler) (http.Handler, *guard.Refusal) {
 		unrestored = x.router.challenges.RestoreForm(r)
 	}
 	chosen := routes.choose(r)
-	x.chain = chosen.chain
-	r.Route = &x.chain.Route
+	r.Route = &chosen.chain.Route
 	r.CanonicalPath = chosen.canonical
-	r.AssumeLimit(x.chain.smallestZone)
-	if x.chain.settings.Handler != nil {
-		next = x.chain.settings.Handler
+	r.AssumeLimit(chosen.chain.smallestZone)
+	if chosen.chain.settings.Handler != nil {
+		next = chosen.chain.settings.Handler
 	}
 
 	if refused := guard.NotBanned(r); refused != nil {
-		refused.Wait = max(refused.Wait, x.chain.waitBesidesBan(r))
+		refused.Wait = max(refused.Wait, chosen.chain.waitBesidesBan(r))
 		return nil, refused
 	}
 	switch {
@@ -192,9 +191,9 @@ func (x *exchange) check(next http.Handler) (http.Handler, *guard.Refusal) {
 	case next == nil:
 		return nil, &guard.Refusal{Status: http.StatusNotFound, Code: guard.NoRoute, Message: "No route matches this request."}
 	case chosen.alsoDefault:
-		return next, x.chain.check(r, routes.fallback.unconditionalZones)
+		return next, chosen.chain.check(r, routes.fallback.unconditionalZones)
 	}
-	return next, x.chain.check(r, nil)
+	return next, chosen.chain.check(r, nil)
 }
 
 // Status is what hinders a Router now.
