@@ -43,6 +43,8 @@ const (
 	Mail          Kind = "mail"
 	Template      Kind = "template"
 	LoginSigns    Kind = "login_unrecognised"
+	List          Kind = "list"
+	Gate          Kind = "gate"
 )
 
 // Kinds lists them all, so that a metric exists before its first problem.
@@ -50,7 +52,7 @@ var Kinds = []Kind{
 	LogMissing, LogUnreadable, LogUnparsed, LogMismatch, LogGap, NoWitness, NoClient, BanLeak,
 	TableFull, Firewall, Repaired, Store, Reload, Host, Alone, Refused, DuplicateName, Clock, Upstream, JailSkipped,
 	Verifier, Suspended, Alert, LogLate, SharedLimit, NoRoute, Eviction, FilterSlow, LogRefused, Unresolved, Action, Mail,
-	Template, LoginSigns,
+	Template, LoginSigns, List, Gate,
 }
 
 // A Problem is one thing that is wrong now. Its message says what to do.

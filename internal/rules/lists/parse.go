@@ -1,0 +1,194 @@
+package lists
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/netip"
+	"strings"
+	"unicode"
+
+	"go4.org/netipx"
+
+	"github.com/edgeban/edgeban/internal/client"
+	"github.com/edgeban/edgeban/internal/rules/addrset"
+	"github.com/edgeban/edgeban/internal/safetext"
+)
+
+const (
+	// MaxEntries and maxSize bound one list.
+	MaxEntries = 4_000_000
+	maxSize    = 256 << 20
+	maxLine    = 1 << 20
+)
+
+// Contents are what a list holds.
+type Contents struct {
+	Addresses *addrset.Set
+	// Protected counts the entries with addresses that this host never bans.
+	Entries, Protected int
+	// Unreadable counts the lines that were left out, and FirstUnreadable quotes one.
+	Unreadable      int
+	FirstUnreadable string
+}
+
+// Parse reads a list, unless it is empty or absurd.
+func Parse(text io.Reader, protected *addrset.Set) (Contents, error) {
+	var c Contents
+	var addresses addrset.Builder
+	var entries []netipx.IPRange
+	lines := bufio.NewScanner(text)
+	lines.Buffer(nil, maxLine)
+	lines.Split(splitLines)
+	for number := 1; lines.Scan(); number++ {
+		line := withoutComment(lines.Text())
+		var readable bool
+		entries, readable = appendEntries(entries[:0], line)
+		isHeading := c.Entries+c.Unreadable == 0 && !readable && !strings.ContainsAny(line, "0123456789<")
+		if !readable && !isHeading {
+			c.noteUnreadable(number, line)
+		}
+		for _, entry := range entries {
+			if isAbsurd(entry) {
+				return c, fmt.Errorf("line %d, %q, covers a large part of the internet", number, safetext.Excerpt([]byte(line)))
+			}
+			addresses.Add(entry)
+			c.Entries++
+			if protected.Overlaps(entry) {
+				c.Protected++
+			}
+		}
+		if c.Entries+c.Unreadable > MaxEntries {
+			return c, fmt.Errorf("it has more than %d entries", MaxEntries)
+		}
+	}
+	if errors.Is(lines.Err(), bufio.ErrTooLong) {
+		return c, errors.New("it has a line of over 1 MiB: a list is plain text, with an entry on each line")
+	} else if lines.Err() != nil {
+		return c, lines.Err()
+	}
+	c.Addresses = addresses.Set()
+	return c, c.validate()
+}
+
+func (c *Contents) noteUnreadable(number int, line string) {
+	if c.Unreadable == 0 {
+		c.FirstUnreadable = fmt.Sprintf(`line %d, "%s"`, number, safetext.Excerpt([]byte(line)))
+	}
+	c.Unreadable++
+}
+
+func (c *Contents) validate() error {
+	switch {
+	case c.Unreadable > c.Entries:
+		return fmt.Errorf("most of its lines begin with no address, such as %s: a list is plain text in UTF-8", c.FirstUnreadable)
+	case c.Entries == 0:
+		return errors.New("it is empty")
+	case c.Addresses.CountIPv4() >= 1<<31:
+		return errors.New("it covers half of the internet")
+	}
+	return nil
+}
+
+// The addresses that are handed out lie in these. Lists of bogons cover the others in very wide entries.
+var (
+	unicast4 = netipx.MustParseIPRange("1.0.0.0-223.255.255.255")
+	unicast6 = netipx.MustParseIPRange("2001::-2c0f:ffff::")
+)
+
+// isAbsurd is true of an entry that is wider than any holder's addresses, as when a prefix has lost a digit.
+func isAbsurd(entry netipx.IPRange) bool {
+	const widestIPv4, widestIPv6 = 6, 7
+	bits, unicast := widestIPv6, unicast6
+	if entry.From().Is4() {
+		bits, unicast = widestIPv4, unicast4
+	}
+	first, last := entry.From().As16(), entry.To().As16()
+	topByte := len(first) - entry.From().BitLen()/8
+	return int(last[topByte]-first[topByte]) > 1<<(8-bits) && entry.Overlaps(unicast)
+}
+
+// splitLines takes any line ending.
+func splitLines(data []byte, atEOF bool) (advance int, line []byte, err error) {
+	end := bytes.IndexAny(data, "\r\n")
+	if end < 0 || data[end] == '\n' || end+1 == len(data) || data[end+1] == '\n' {
+		return bufio.ScanLines(data, atEOF)
+	}
+	return end + 1, data[:end], nil
+}
+
+func withoutComment(line string) string {
+	if start := strings.IndexAny(line, "#;"); start >= 0 {
+		line = line[:start]
+	}
+	return strings.TrimSpace(strings.TrimPrefix(line, "\uFEFF"))
+}
+
+func isSeparator(r rune) bool { return r == ',' || r == '"' || r == '|' || unicode.IsSpace(r) }
+
+var spacedDash = strings.NewReplacer(" - ", "-", " -", "-", "- ", "-")
+
+// appendEntries reads the entries with which a line begins. What follows them is further columns.
+func appendEntries(entries []netipx.IPRange, line string) (_ []netipx.IPRange, readable bool) {
+	if strings.Contains(line, "-") {
+		line = spacedDash.Replace(line)
+	}
+	for field := range strings.FieldsFuncSeq(line, isSeparator) {
+		entry := parseEntry(field)
+		switch {
+		case entry.IsValid():
+			entries = append(entries, entry)
+		case len(entries) == 2 && isSingle(entries[0]) && isSingle(entries[1]):
+			return asBlock(entries)
+		default:
+			return entries, len(entries) > 0
+		}
+	}
+	return entries, true
+}
+
+func isSingle(entry netipx.IPRange) bool { return entry.From() == entry.To() }
+
+// asBlock reads two addresses before further columns. Only the ends of a prefix are surely meant as a range.
+func asBlock(two []netipx.IPRange) (_ []netipx.IPRange, readable bool) {
+	block := netipx.IPRangeFrom(two[0].From(), two[1].From())
+	if _, isPrefix := block.Prefix(); !isPrefix {
+		return two[:0], false
+	}
+	return append(two[:0], block), true
+}
+
+// parseEntry returns an invalid range for other text.
+func parseEntry(field string) netipx.IPRange {
+	if from, rest, hasDash := strings.Cut(field, "-"); hasDash {
+		return parseRange(from, rest)
+	}
+	if addr, length, hasSlash := strings.Cut(field, "/"); hasSlash && strings.Contains(length, ".") {
+		ones, bits := net.IPMask(net.ParseIP(length).To4()).Size()
+		if bits == 0 {
+			return netipx.IPRange{}
+		}
+		field = fmt.Sprint(addr, "/", ones)
+	}
+	if prefix, err := client.ParsePrefix(field); err == nil {
+		return netipx.RangeOfPrefix(prefix)
+	}
+	withPort, _ := netip.ParseAddrPort(field) // as lists of proxies have it
+	return netipx.IPRangeFrom(client.Canonical(withPort.Addr()), client.Canonical(withPort.Addr()))
+}
+
+// parseRange takes a word behind the dash for a remark.
+func parseRange(from, rest string) netipx.IPRange {
+	first := parseEntry(from)
+	last, err := netip.ParseAddr(rest)
+	switch {
+	case err == nil && isSingle(first):
+		return netipx.IPRangeFrom(first.From(), client.Canonical(last))
+	case rest == "" || unicode.IsLetter(rune(rest[0])) && !strings.Contains(rest, ":"):
+		return first
+	}
+	return netipx.IPRange{}
+}
