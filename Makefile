@@ -23,7 +23,7 @@ install: bin/edgeban
 	install -D -m 644 -t $(ROOT)/share/edgeban/nginx systemd/nginx/*
 	install -D -m 755 -t $(ROOT)/share/edgeban systemd/package/fit-snippets.sh
 	$(if $(DESTDIR),,systemd/package/fit-snippets.sh $(ROOT)/share/edgeban/nginx)
-	install -D -m 644 -t $(ROOT)/share/edgeban/limit.d systemd/limit.d/*
+	for kind in limit.d rules.d jail.d; do install -D -m 644 -t $(ROOT)/share/edgeban/$$kind systemd/$$kind/* || exit; done
 	install -D -m 644 -t $(ROOT)/share/edgeban/prometheus systemd/prometheus/alerts.yml systemd/prometheus/dashboard.json
 	install -D -m 644 -t $(ROOT)/share/doc/edgeban docs/*.md
 	install -D -m 644 internal/guard/page/sha256/LICENSE.txt $(ROOT)/share/doc/edgeban/js-sha256-license.txt

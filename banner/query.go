@@ -18,6 +18,8 @@ type Standing struct {
 	BannedFrom, BannedUntil time.Time
 	// KnownSince is when this host learned of the first of those bans.
 	KnownSince time.Time
+	// Challenged is true under a ban that is enforced by Challenge. The times above leave those out.
+	Challenged bool
 }
 
 // Banned reports whether the address must be refused on any of the ports that were asked about.
@@ -42,7 +44,7 @@ func (l *Ledger) StandingOn(addr netip.Addr, ports Ports, at time.Time) Standing
 			s.add(&records[i], ports, at)
 		}
 	}
-	if s.Banned() {
+	if s.Banned() || s.Challenged {
 		if _, protected := l.guard.Protects(host); protected || s.Exempt {
 			return Standing{Exempt: s.Exempt, UnbannedAt: s.UnbannedAt}
 		}
@@ -59,7 +61,10 @@ func (s *Standing) add(r *Record, ports Ports, at time.Time) {
 	case !at.Before(r.Until):
 	case r.Kind == Exemption:
 		s.Exempt = true
-	case r.Enforce != Observe && r.Ports.overlaps(ports):
+	case r.Enforce == Observe || !r.Ports.overlaps(ports):
+	case r.Enforce == Challenge:
+		s.Challenged = true
+	default:
 		if !s.Banned() || r.At.Before(s.BannedFrom) {
 			s.BannedFrom = r.At
 		}

@@ -30,6 +30,8 @@ const (
 	Drop Enforcement = "drop"
 	// HTTP only refuses the client's HTTP requests.
 	HTTP Enforcement = "http"
+	// Challenge refuses only the HTTP requests that bring no pass, which a browser earns by a challenge.
+	Challenge Enforcement = "challenge"
 	// Observe only records the ban.
 	Observe Enforcement = "observe"
 )
@@ -105,7 +107,7 @@ func (r Record) validateBan() error {
 	switch {
 	case r.Enforce == "":
 		return errors.New("a ban needs an enforcement")
-	case r.Enforce != Drop && r.Enforce != HTTP && r.Enforce != Observe:
+	case r.Enforce != Drop && r.Enforce != HTTP && r.Enforce != Challenge && r.Enforce != Observe:
 		return fmt.Errorf("%w: a ban enforced by %q", ErrUnknownKind, r.Enforce)
 	case r.Jail == "" || r.Rung < 0 || r.Offences < 0 || !r.Until.After(r.At):
 		return errors.New("a ban needs a jail, a length, and counts that are not negative")

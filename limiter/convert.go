@@ -95,7 +95,7 @@ func (o Options) internal() route.Options {
 		Usage: each(o.Usage, func(u Usage) apikey.Usage { return apikey.Usage(u) }),
 	}
 	if o.Identify != nil {
-		converted.Identify = func(r *http.Request) guard.Client { return guard.Client(o.Identify(r)) }
+		converted.Identify = func(r *http.Request) guard.Client { return o.Identify(r).internal() }
 	}
 	if o.Consumer != nil {
 		converted.Consumer = func(text string) (apikey.Consumer, bool) {
@@ -109,9 +109,17 @@ func (o Options) internal() route.Options {
 	return converted
 }
 
+func (c Client) internal() guard.Client {
+	return guard.Client{Addr: c.Addr, Prefix: c.Prefix, Proxied: c.Proxied, Exempt: c.Exempt, BannedFor: c.BannedFor}
+}
+
+func exportClient(c guard.Client) Client {
+	return Client{Addr: c.Addr, Prefix: c.Prefix, Proxied: c.Proxied, Exempt: c.Exempt, BannedFor: c.BannedFor}
+}
+
 func exportEvent(e route.Event) Event {
 	return Event{
-		Request: e.Request, Client: Client(e.Client), Route: e.Route, Status: e.Status, Code: Code(e.Code), Zone: e.Zone,
+		Request: e.Request, Client: exportClient(e.Client), Route: e.Route, Status: e.Status, Code: Code(e.Code), Zone: e.Zone,
 		DryRuns: e.DryRuns, Earned: e.Earned, FailedLogin: e.FailedLogin,
 	}
 }

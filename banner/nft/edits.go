@@ -18,6 +18,7 @@ const (
 	protect role = iota
 	exempt
 	ban
+	listed
 )
 
 // A setKey names one kernel set. There is a hash set for each prefix length,
@@ -27,10 +28,12 @@ type setKey struct {
 	ipv6  bool
 	bits  int
 	ports banner.Ports
+	// list is the index of one, in the role listed.
+	list int
 }
 
 func setOf(client netip.Prefix, role role, ports banner.Ports) setKey {
-	return setKey{role, client.Addr().Is6(), client.Bits(), ports}
+	return setKey{role: role, ipv6: client.Addr().Is6(), bits: client.Bits(), ports: ports}
 }
 
 // An edit gives one element its end. An end in the past removes it.

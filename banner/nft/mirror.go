@@ -28,6 +28,10 @@ type Mirror struct {
 	status atomic.Pointer[Status]
 	// These are what the next Sync is to install.
 	nat64, suspended atomic.Bool
+	lists            atomic.Pointer[listPlan]
+
+	packetsMu sync.Mutex
+	packets   map[string]uint64 // by the name of a list
 
 	mu      sync.Mutex
 	ruleset *ruleset // nil when the kernel's state is unknown
@@ -51,8 +55,9 @@ type Status struct {
 
 // New returns a mirror of ledger, whose times are those of the clock now. It writes nothing before Sync or Run.
 func New(ledger *banner.Ledger, now func() time.Time) *Mirror {
-	m := &Mirror{ledger: ledger, feed: ledger.Follow(), now: now}
+	m := &Mirror{ledger: ledger, feed: ledger.Follow(), now: now, packets: map[string]uint64{}}
 	m.status.Store(&Status{})
+	m.lists.Store(&listPlan{})
 	return m
 }
 
@@ -63,7 +68,7 @@ func (m *Mirror) Status() Status { return *m.status.Load() }
 // It doubles the elements, so it is for hosts that have seen such a client.
 func (m *Mirror) CoverNAT64() { m.nat64.Store(true) }
 
-// Suspend takes all bans out of the kernel at the next Sync, or puts them back.
+// Suspend takes all bans and lists out of the kernel at the next Sync, or puts them back.
 func (m *Mirror) Suspend(suspended bool) { m.suspended.Store(suspended) }
 
 // Rebuild makes the next Sync write all bans anew. The kernel's timers do not follow a step of the clock.
@@ -157,7 +162,7 @@ func (m *Mirror) isCompleteLocked() bool { return m.ruleset != nil && m.unwritte
 
 func (m *Mirror) isOutdatedLocked(guard banner.Guard) bool {
 	tooManyRules := m.isCompleteLocked() && m.ruleset.rules > 2*m.ruleset.initialRules+spareRules
-	settingsChanged := m.ruleset.nat64 != m.nat64.Load() || m.builtSuspended != m.suspended.Load()
+	settingsChanged := m.ruleset.nat64 != m.nat64.Load() || m.builtSuspended != m.suspended.Load() || m.ruleset.lists.plan != m.lists.Load()
 	return tooManyRules || settingsChanged || !slices.Equal(guard.Prefixes(), m.protected)
 }
 
@@ -181,7 +186,13 @@ func (m *Mirror) writeLocked(guard banner.Guard) (more bool, err error) {
 		list.addChanges(withoutClientsOf(page, changes), false, guard, m.now())
 		err = m.ruleset.write(list)
 	}
-	if err == nil && filling && len(page) == 0 {
+	filled := filling && len(page) == 0
+	if err == nil && filled && !m.builtSuspended {
+		var wrote bool
+		wrote, err = m.ruleset.writeListPage()
+		filled = !wrote
+	}
+	if err == nil && filled {
 		m.unwritten = nil
 		m.ruleset.initialRules = m.ruleset.rules
 		err = m.ruleset.removeOldGenerations()
@@ -203,7 +214,7 @@ func withoutClientsOf(changes, others []banner.Change) []banner.Change {
 
 // startRulesetLocked makes a ruleset with all that is spared, which must be there before any wider ban.
 func (m *Mirror) startRulesetLocked(guard banner.Guard) (err error) {
-	if m.ruleset, err = createRuleset(m.deleteTable, m.now); err != nil {
+	if m.ruleset, err = createRuleset(m.deleteTable, m.lists.Load(), m.now); err != nil {
 		return err
 	}
 	m.protected = guard.Prefixes()
@@ -230,7 +241,7 @@ func (m *Mirror) checkKernel() {
 	if !m.isCompleteLocked() {
 		return
 	}
-	if !m.ruleset.intact() {
+	if !m.ruleset.intact() || !m.tendListsLocked() {
 		m.discardLocked()
 		status := m.Status()
 		status.Repairs++

@@ -78,7 +78,7 @@ func recoverSet(conn *nftables.Conn, set *nftables.Set, now time.Time) (records 
 	return records, err
 }
 
-// portsOf reads back what portsChain wrote: each rule ends in a test of the port, if it has one, and a jump.
+// portsOf reads back what addPortRules wrote: each rule ends in a test of the port, if it has one, and a jump.
 func portsOf(conn *nftables.Conn, chain string) (banner.Ports, error) {
 	rules, err := conn.GetRules(table, &nftables.Chain{Name: chain})
 	if err != nil {

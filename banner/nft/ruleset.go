@@ -37,7 +37,7 @@ const (
 //	ports:      banned destination port? jump to verdict
 //	verdict:    source protected or exempt? accept; otherwise drop
 //
-// A bystander's packet therefore costs one hash lookup for each ban set.
+// A list's sets jump to chains of its own, and those to verdict. A bystander's packet costs one hash lookup for each set of bans or of a list.
 type ruleset struct {
 	conn       *nftables.Conn
 	queryConn  *netlink.Conn
@@ -49,18 +49,21 @@ type ruleset struct {
 	verdict    *nftables.Chain
 	ports      map[banner.Ports]*nftables.Chain
 	sets       map[setKey]*kernelSet
+	lastSetID  uint32
+	lists      kernelLists
 	ruleCounts map[*nftables.Chain]int
 	// rules counts all that were added, and initialRules those that the ledger needed when the generation was made.
 	rules, initialRules int
 }
 
 // createRuleset adds an empty generation. The result must be closed even after an error, unless it is nil.
-func createRuleset(deleteTable bool, now func() time.Time) (*ruleset, error) {
+func createRuleset(deleteTable bool, lists *listPlan, now func() time.Time) (*ruleset, error) {
 	conn, err := nftables.New(nftables.AsLasting())
 	if err != nil {
 		return nil, err
 	}
 	r := &ruleset{conn: conn, now: now, ports: map[banner.Ports]*nftables.Chain{}, sets: map[setKey]*kernelSet{}, ruleCounts: map[*nftables.Chain]int{}}
+	r.lists = newKernelLists(lists)
 	if r.queryConn, err = netlink.Dial(unix.NETLINK_NETFILTER, nil); err != nil {
 		return r, err
 	}
@@ -95,6 +98,7 @@ func createRuleset(deleteTable bool, now func() time.Time) (*ruleset, error) {
 }
 
 func (r *ruleset) close() {
+	r.lists.stop()
 	_ = r.conn.CloseLasting() // nothing is buffered
 	if r.queryConn != nil {
 		_ = r.queryConn.Close()
@@ -113,7 +117,7 @@ var (
 	ipv4 = addressFamily{unix.NFPROTO_IPV4, 4, nftables.TypeIPAddr, 12}
 	ipv6 = addressFamily{unix.NFPROTO_IPV6, 6, nftables.TypeIP6Addr, 8}
 
-	roleNames = [...]string{protect: "protected", exempt: "exempt", ban: "banned"}
+	roleNames = [...]string{protect: "protected", exempt: "exempt", ban: "banned", listed: "listed"}
 )
 
 // set returns the set for key, creating it and its rule on first use.
@@ -125,13 +129,15 @@ func (r *ruleset) set(key setKey) (*kernelSet, error) {
 	if key.ipv6 {
 		family = ipv6
 	}
-	// The library's own allocation of ids is not safe for concurrent use.
-	set := &kernelSet{Set: &nftables.Set{Table: table, ID: uint32(len(r.sets) + 1), KeyType: family.keyType, HasTimeout: true}}
+	set := &kernelSet{Set: &nftables.Set{Table: table, ID: r.nextSetID(), KeyType: family.keyType, HasTimeout: key.role != listed}}
+	if key.role == listed {
+		set.Size = r.lists.plan.sizeOf(key)
+	}
 	chain := r.verdict
 	verdict := &expr.Verdict{Kind: expr.VerdictAccept}
 	name := fmt.Sprintf("%s%d_%d", roleNames[key.role], family.version, key.bits)
-	if key.role == ban {
-		ports, err := r.portsChain(key.ports)
+	if key.role == ban || key.role == listed {
+		ports, err := r.chainAfter(key)
 		if err != nil {
 			return nil, err
 		}
@@ -158,14 +164,28 @@ func (r *ruleset) set(key setKey) (*kernelSet, error) {
 	return set, errors.Join(r.prependRule(chain, rule...), r.conn.Flush())
 }
 
-func (r *ruleset) portsChain(ports banner.Ports) (*nftables.Chain, error) {
-	if chain := r.ports[ports]; chain != nil {
+// nextSetID stands in for the library's own allocation, which is not safe for concurrent use.
+func (r *ruleset) nextSetID() uint32 {
+	r.lastSetID++
+	return r.lastSetID
+}
+
+// chainAfter returns the chain that tests the port of a packet from a member of a set.
+func (r *ruleset) chainAfter(key setKey) (*nftables.Chain, error) {
+	if key.role == listed {
+		return r.listChain(key.list)
+	}
+	if chain := r.ports[key.ports]; chain != nil {
 		return chain, nil
 	}
 	chain := r.addChain(&nftables.Chain{Name: "ports" + strconv.Itoa(len(r.ports)+1)})
-	r.ports[ports] = chain
+	r.ports[key.ports] = chain
+	return chain, r.addPortRules(chain, key.ports, r.verdict)
+}
+
+func (r *ruleset) addPortRules(chain *nftables.Chain, ports banner.Ports, next *nftables.Chain) error {
 	if ports == banner.AllPorts {
-		return chain, r.prependRule(chain, jump(r.verdict))
+		return r.prependRule(chain, jump(next))
 	}
 	for first, last := range ports.Ranges() {
 		var match expr.Any = &expr.Cmp{Op: expr.CmpOpEq, Register: 1, Data: binaryutil.BigEndian.PutUint16(first)}
@@ -177,13 +197,13 @@ func (r *ruleset) portsChain(ports banner.Ports) (*nftables.Chain, error) {
 				&expr.Meta{Key: expr.MetaKeyL4PROTO, Register: 1},
 				&expr.Cmp{Op: expr.CmpOpEq, Register: 1, Data: []byte{protocol}},
 				&expr.Payload{DestRegister: 1, Base: expr.PayloadBaseTransportHeader, Offset: 2, Len: 2},
-				match, jump(r.verdict))
+				match, jump(next))
 			if err != nil {
-				return nil, err
+				return err
 			}
 		}
 	}
-	return chain, nil
+	return nil
 }
 
 func jump(to *nftables.Chain) *expr.Verdict {

@@ -37,7 +37,7 @@ func newCheck() *cobra.Command {
 		if err != nil && !hasMistakes {
 			return err
 		}
-		warnings := slices.Concat(inspect.LogFiles(cfg), asAdvice(cfg.Warnings), inspect.HostNames(in.Context(), cfg), inspect.Rights(cfg), ofNginx)
+		warnings := slices.Concat(inspect.LogFiles(cfg), asAdvice(cfg.Warnings), inspect.Lists(cfg), inspect.HostNames(in.Context(), cfg), inspect.Rights(cfg), ofNginx)
 		if cfg.Dir == config.DefaultDir { // any other may be for another host
 			warnings = append(warnings, inspect.SSHD(cfg, sshdconf.Folder)...)
 		}

@@ -64,6 +64,10 @@ func printExplanation(p *printer, e control.Explanation) {
 	switch {
 	case e.Banned:
 		p.linef("%s is banned.", e.Client)
+	case lastWord(e.Rules) != "":
+		p.linef("%s is not banned, but %s.", e.Client, lastWord(e.Rules))
+	case e.Challenged:
+		p.linef("%s is not banned, but challenged: a browser can let itself in.", e.Client)
 	case e.Spared != "":
 		p.linef("%s is not banned, and cannot be: it is %s.", e.Client, e.Spared)
 	case len(e.Locks) > 0:
@@ -74,6 +78,7 @@ func printExplanation(p *printer, e control.Explanation) {
 	printLocks(p, e.Client, e.LockList)
 	printEntries(p, "In force:", e.Current)
 	printEntries(p, "Earlier:", e.Past)
+	printMatches(p, e.Rules)
 	if len(e.Counts) > 0 {
 		p.row()
 		p.linef("Counts:")
@@ -82,6 +87,9 @@ func printExplanation(p *printer, e control.Explanation) {
 		if c.Ignored {
 			p.linef("  %s: not counted, since ignoreip names it", c.Jail)
 			continue
+		}
+		if c.Network != "" {
+			c.Jail += ", for all of " + c.Network
 		}
 		p.linef("  %s: %d of %d strikes in %s, %s remembered", c.Jail, c.Strikes, c.Needed, c.Window, plural(c.Offences, "offence"))
 		printLines(p, c.Lines)
@@ -112,6 +120,8 @@ func describeEntry(e control.Entry) string {
 		text = fmt.Sprintf("exemption of %s %s", e.Client, showEnd(e))
 	case e.Enforce == banner.Observe:
 		text = fmt.Sprintf("observed ban of %s in jail %s %s", e.Client, e.Jail, showEnd(e))
+	case e.Enforce == banner.Challenge:
+		text = fmt.Sprintf("challenge of %s in jail %s %s", e.Client, e.Jail, showEnd(e))
 	default:
 		text = fmt.Sprintf("ban of %s in jail %s on ports %s %s", e.Client, e.Jail, e.Ports, showEnd(e))
 	}

@@ -5,6 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/edgeban/edgeban/banner"
 	"github.com/edgeban/edgeban/internal/control"
 )
 
@@ -28,7 +29,11 @@ func newList() *cobra.Command {
 			return err
 		}
 		printTable(in.printer, entries, []string{"CLIENT", "JAIL", "PORTS", "SINCE", "LASTS", "NODE", "REASON"}, func(e control.Entry) []string {
-			return []string{e.Client, cmp.Or(e.Jail, "-"), cmp.Or(string(e.Ports), "-"), showTime(e.At), showEnd(e), e.Node, e.Reason}
+			ports := cmp.Or(string(e.Ports), "-")
+			if e.Enforce == banner.Challenge {
+				ports = string(banner.Challenge)
+			}
+			return []string{e.Client, cmp.Or(e.Jail, "-"), ports, showTime(e.At), showEnd(e), e.Node, e.Reason}
 		})
 		return nil
 	})

@@ -75,8 +75,11 @@ func printReplayed(p *printer, ban banner.Record) {
 		return
 	}
 	note := ""
-	if ban.Enforce == banner.Observe {
+	switch ban.Enforce {
+	case banner.Observe:
 		note = " (observed)"
+	case banner.Challenge:
+		note = " (challenged)"
 	}
 	p.linef("%s  %-20s %-16s %s%s", showTime(ban.At), client.Name(ban.Client), ban.Jail, duration.Format(length), note)
 }

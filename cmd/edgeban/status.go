@@ -48,6 +48,7 @@ func printStatus(p *printer, s control.Status) {
 		p.row(showMode(s))
 	}
 	p.linef("%s in force, %d more only observed", plural(s.Bans, "ban"), s.Observed)
+	printGateAndCrowd(p, s)
 	p.row()
 	p.row("JAIL", "ENFORCE", "STRIKES", "CLIENTS", "BANS")
 	for _, j := range s.Jails {
@@ -66,6 +67,7 @@ func printStatus(p *printer, s control.Status) {
 		}
 		p.row()
 	}
+	printRules(p, s.Status)
 	if s.Cluster != nil {
 		p.row("HOST", "VERSION", "LAST CONTACT", "CLOCK OFFSET")
 		for _, host := range s.Cluster.Hosts {

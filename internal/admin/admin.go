@@ -18,10 +18,12 @@ import (
 	"github.com/edgeban/edgeban/internal/cluster"
 	"github.com/edgeban/edgeban/internal/config"
 	"github.com/edgeban/edgeban/internal/control"
+	"github.com/edgeban/edgeban/internal/gate/markers"
 	"github.com/edgeban/edgeban/internal/guard/route"
 	"github.com/edgeban/edgeban/internal/health"
 	"github.com/edgeban/edgeban/internal/pipeline"
 	"github.com/edgeban/edgeban/internal/registry"
+	"github.com/edgeban/edgeban/internal/rules"
 	"github.com/edgeban/edgeban/internal/store"
 )
 
@@ -37,7 +39,10 @@ type Parts struct {
 	Trail    *audit.Trail
 	Pipeline *pipeline.Pipeline
 	Router   *route.Router
+	Engine   *rules.Engine
 	Notices  *health.Notices
+	// Markers is nil if none are written.
+	Markers *markers.Writer
 	// Mirror is nil in a dry run, and Cluster on a host that stands alone.
 	Mirror  *nft.Mirror
 	Cluster *cluster.Cluster

@@ -55,6 +55,9 @@ func (a *Admin) confirm(c *control.Outcome, onlyBans bool) {
 func (a *Admin) flush(onlyBans bool) (kernelErr, diskErr error) {
 	saved := make(chan error)
 	go func() { saved <- a.Saver.Sync() }()
+	if a.Markers != nil {
+		a.Markers.Sync()
+	}
 	switch {
 	case a.Mirror == nil:
 	case onlyBans:

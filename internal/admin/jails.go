@@ -166,7 +166,7 @@ func (c *change) withTermsOf(jailName string, r banner.Record) (_ banner.Record,
 		return inJail(r, j), true
 	}
 	j := jailNamed(c.Config().Jails, jailName)
-	if j == nil || j.Enforce == banner.Observe {
+	if j == nil || j.Enforce == banner.Observe || j.Enforce == banner.Challenge {
 		c.Notes = append(c.Notes, fmt.Sprintf("the bans of [%s] were left out, since no jail of that name drops clients here: if one should, add it and import again", safetext.Excerpt([]byte(jailName))))
 		return r, false
 	}

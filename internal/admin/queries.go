@@ -2,6 +2,7 @@ package admin
 
 import (
 	"fmt"
+	"net/netip"
 	"slices"
 	"strings"
 
@@ -10,6 +11,7 @@ import (
 	"github.com/edgeban/edgeban/internal/clock"
 	"github.com/edgeban/edgeban/internal/control"
 	"github.com/edgeban/edgeban/internal/guard/key"
+	"github.com/edgeban/edgeban/internal/rules"
 	"github.com/edgeban/edgeban/internal/store"
 )
 
@@ -53,6 +55,7 @@ func (a *Admin) Explain(text string) (control.Explanation, error) {
 		e.Client = client.Name(counted)
 		e.Counts = a.Pipeline.Counts(asked.Addr(), now)
 		e.LockList = a.locksWith(key.TagsOfClient(counted))
+		e.Rules = a.rulesOn(asked.Addr())
 	}
 	e.Spared, _ = a.Ledger.Spared(asked, now)
 
@@ -76,7 +79,17 @@ func (a *Admin) Explain(text string) (control.Explanation, error) {
 			continue
 		}
 		e.Current = append(e.Current, entry)
-		e.Banned = e.Banned || covers && r.Kind == banner.Ban && r.Enforce != banner.Observe && e.Spared == ""
+		if covers && r.Kind == banner.Ban && e.Spared == "" {
+			e.Banned = e.Banned || r.Enforce == banner.Drop || r.Enforce == banner.HTTP
+			e.Challenged = e.Challenged || r.Enforce == banner.Challenge
+		}
 	}
 	return e, nil
+}
+
+func (a *Admin) rulesOn(addr netip.Addr) []rules.Match {
+	if a.Rules().Allows(addr) || a.Ledger.Standing(addr, clock.Now()).Exempt {
+		return nil
+	}
+	return a.Engine.Explain(addr)
 }

@@ -22,6 +22,8 @@ type Report struct {
 	Logins    Level            `json:"logins"`
 	Routes    map[string]Share `json:"routes,omitempty"`
 	Problems  []health.Kind    `json:"problems,omitempty"`
+	// Crowd has the addresses in a minute by which the host has seen one. It is nil if there is none.
+	Crowd *Level `json:"crowd,omitempty"`
 	// Told has the alerts that the host raised while it was alone, and will resolve itself.
 	Told []ID `json:"told,omitempty"`
 }
@@ -79,12 +81,23 @@ func judge(settings Settings, reports []Report) (findings []finding) {
 		findings = append(findings, finding{ID: ID{RouteRefusing, route}, value: s.Refused, threshold: max(float64(settings.RefusedFloor), math.Floor(s.Requests*settings.RefusedShare)+1),
 			summary: fmt.Sprintf("route %s refused %.0f of %.0f requests in %s", route, s.Refused, s.Requests, window)})
 	}
+	if all.Crowd != nil {
+		findings = append(findings, finding{ID{Name: Crowd}, 1, 1, describeCrowd(*all.Crowd)})
+	}
 	for _, t := range faultAlerts {
 		if nodes := nodesWith(reports, t.kinds); len(nodes) > 0 {
 			findings = append(findings, finding{ID{Name: t.name}, 1, 1, fmt.Sprintf("%s on %s: see edgeban status there", t.summary, abridge(nodes))})
 		}
 	}
 	return slices.DeleteFunc(findings, func(f finding) bool { return slices.Contains(settings.Disabled, f.Name) })
+}
+
+// describeCrowd has no numbers on a host that knows of the crowd from another, or from before a restart.
+func describeCrowd(level Level) string {
+	if level.Now == 0 {
+		return "far more addresses are visiting than is usual"
+	}
+	return fmt.Sprintf("a crowd of %.0f addresses in a minute, where %.0f are usual", level.Now, level.Usual)
 }
 
 func total(reports []Report) Report {
@@ -94,6 +107,9 @@ func total(reports []Report) Report {
 		all.Logins = Level{all.Logins.Now + r.Logins.Now, all.Logins.Usual + r.Logins.Usual}
 		all.Repeaters = max(all.Repeaters, r.Repeaters)
 		all.Repeater = cmp.Or(all.Repeater, r.Repeater)
+		if r.Crowd != nil && (all.Crowd == nil || r.Crowd.Now > all.Crowd.Now) {
+			all.Crowd = r.Crowd
+		}
 		for route, s := range r.Routes {
 			all.Routes[route] = Share{all.Routes[route].Requests + s.Requests, all.Routes[route].Refused + s.Refused}
 		}

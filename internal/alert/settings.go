@@ -35,6 +35,7 @@ const (
 	LoginSpike      Name = "EdgebanFailedLoginSpike"
 	RepeatOffender  Name = "EdgebanRepeatOffender"
 	RouteRefusing   Name = "EdgebanRouteRefusing"
+	Crowd           Name = "EdgebanCrowd"
 	BansLeaking     Name = "EdgebanBansLeaking"
 	LogUnreadable   Name = "EdgebanLogUnreadable"
 	LogUnparsed     Name = "EdgebanLogUnparsed"
@@ -44,7 +45,7 @@ const (
 )
 
 // Names lists them all.
-var Names = []Name{BanSpike, LoginSpike, RepeatOffender, RouteRefusing, BansLeaking, LogUnreadable, LogUnparsed, RedisLost, FirewallFailing, StoreFailing}
+var Names = []Name{BanSpike, LoginSpike, RepeatOffender, RouteRefusing, Crowd, BansLeaking, LogUnreadable, LogUnparsed, RedisLost, FirewallFailing, StoreFailing}
 
 // A ReceiverKind is the form in which a receiver takes alerts.
 type ReceiverKind string

@@ -48,6 +48,8 @@ type Sample struct {
 	FailedLogins uint64
 	Routes       map[string]RouteSample
 	Problems     []health.Problem
+	// Crowd is nil unless there is one.
+	Crowd *Level
 }
 
 // A RouteSample counts a route's requests, and the refused ones among them.
@@ -84,6 +86,8 @@ type Watcher struct {
 	joined     bool
 	// roundsWithoutLease is the rounds for which this host leaves the lease to others.
 	roundsWithoutLease int
+	// untoldRounds is for how many the leader has raised no alert for a crowd that this host sees.
+	untoldRounds int
 
 	mu              sync.Mutex
 	bans, repeaters *series
@@ -179,8 +183,21 @@ func (w *Watcher) round(ctx context.Context, settings Settings, lease time.Durat
 		w.own = w.own.raise(w.due(local, told), now)
 	default:
 		w.lasted = nil
+		w.raiseUntoldCrowd(local, len(receivers) > 0, now)
 	}
 	w.deliver(ctx, receivers, w.last.Leader, now)
+}
+
+// raiseUntoldCrowd speaks for a leader whose version knows no crowds.
+func (w *Watcher) raiseUntoldCrowd(local []finding, canSend bool, now time.Time) {
+	crowds := slices.DeleteFunc(local, func(f finding) bool { return f.Name != Crowd })
+	w.untoldRounds++
+	if len(crowds) == 0 || !canSend || slices.Contains(w.last.Active.firing(), ID{Name: Crowd}) {
+		w.untoldRounds = 0
+	}
+	if w.untoldRounds > faultRounds {
+		w.own = w.own.raise(crowds, now)
+	}
 }
 
 func (w *Watcher) post(ctx context.Context, report Report, canSend bool, lease time.Duration) (inTouch bool) {
@@ -242,7 +259,7 @@ func (w *Watcher) deliver(ctx context.Context, receivers []receiver, leads bool,
 func (w *Watcher) report(window time.Duration) Report {
 	sample := w.options.Sample()
 	w.logins.follow(sample.FailedLogins)
-	r := Report{Node: w.options.Node, Logins: w.logins.level(window), Routes: map[string]Share{}, Told: w.own.firing()}
+	r := Report{Node: w.options.Node, Logins: w.logins.level(window), Routes: map[string]Share{}, Crowd: sample.Crowd, Told: w.own.firing()}
 	for route, counts := range sample.Routes {
 		if w.requests[route] == nil {
 			w.requests[route] = newSeries()

@@ -46,8 +46,8 @@ func (t *Trail) AddRecords(from Origin, route string, records ...banner.Record) 
 // AddToHistory is the first half of AddRecords: it puts a record in the history.
 func (t *Trail) AddToHistory(r banner.Record, route string) {
 	e := store.Event{At: r.At, Action: string(r.Kind), Client: client.Name(r.Client), Until: r.Until, Jail: r.Jail, Route: route, Node: r.Node, User: r.User, Reason: r.Reason}
-	if r.Enforce == banner.Observe {
-		e.Action = string(banner.Observe)
+	if r.Enforce == banner.Observe || r.Enforce == banner.Challenge {
+		e.Action = string(r.Enforce)
 	}
 	t.Saver.AddEvents(e)
 }
@@ -79,6 +79,8 @@ func (t *Trail) headline(r banner.Record, now time.Time) string {
 		return "ban already over"
 	case r.Enforce == banner.Observe || t.DryRun:
 		return "would ban"
+	case r.Enforce == banner.Challenge:
+		return "challenged"
 	}
 	return "banned"
 }

@@ -52,6 +52,8 @@ type Cluster struct {
 	redis *redisconn.Connection
 	// The keys share a hash tag, so that one script may use them all on Redis Cluster.
 	recordsKey, registryKey, sequenceKey, hostsKey, channel string
+	// challengesKey has the records that format 1 would refuse as malformed, and raise an alarm over.
+	challengesKey string
 	// instance tells this process from earlier ones, and from another host of the same name.
 	instance string
 	started  time.Time
@@ -77,7 +79,7 @@ func New(connection *redisconn.Connection, options Options) *Cluster {
 	tag := "{" + settings.Prefix + "}:"
 	return &Cluster{
 		Options: options, redis: connection, instance: rand.Text()[:12], started: time.Now(),
-		recordsKey: tag + "records", registryKey: tag + "registry", sequenceKey: tag + "sequence", hostsKey: tag + "hosts",
+		recordsKey: tag + "records", registryKey: tag + "registry", sequenceKey: tag + "sequence", hostsKey: tag + "hosts", challengesKey: tag + "challenges",
 		channel: fmt.Sprint(tag, "events:", settings.DB), // databases share their channels
 		outbox:  newOutbox(), resyncWanted: make(chan struct{}, 1), senders: map[string]sender{},
 		state: state{refused: map[Rejection]health.Notice{}},

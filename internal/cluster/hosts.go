@@ -33,8 +33,10 @@ type Host struct {
 
 // heartbeatScript takes a node and its report. It fails if Redis is full, but first frees what it can.
 var heartbeatScript = redis.NewScript(`
-local spent = redis.call('ZCOUNT', KEYS[1], '-inf', redis.call('TIME')[1])
-if spent > 0 then redis.call('ZREMRANGEBYRANK', KEYS[1], 0, math.min(spent, 10000) - 1) end
+for _, set in ipairs({KEYS[1], KEYS[4]}) do
+	local spent = redis.call('ZCOUNT', set, '-inf', redis.call('TIME')[1])
+	if spent > 0 then redis.call('ZREMRANGEBYRANK', set, 0, math.min(spent, 10000) - 1) end
+end
 ` + openSequence + `
 local previous = redis.call('HGET', KEYS[3], ARGV[1]) or ''
 redis.call('HSET', KEYS[3], ARGV[1], ARGV[2])
@@ -49,7 +51,7 @@ func (c *Cluster) heartbeat(ctx context.Context) (change int64, err error) {
 		return 0, err
 	}
 	signer, asked := c.signerFor(c.hostsKey), time.Now()
-	reply, err := heartbeatScript.Run(ctx, c.redis, []string{c.recordsKey, c.sequenceKey, c.hostsKey}, c.Node, signer.sign(report)).StringSlice()
+	reply, err := heartbeatScript.Run(ctx, c.redis, []string{c.recordsKey, c.sequenceKey, c.hostsKey, c.challengesKey}, c.Node, signer.sign(report)).StringSlice()
 	if err != nil {
 		return 0, err
 	}

@@ -23,7 +23,9 @@ type message struct {
 	Offset  time.Duration     `json:"offset"`
 	Records []json.RawMessage `json:"records,omitempty"`
 	Entries []json.RawMessage `json:"entries,omitempty"`
-	Strikes []Strike          `json:"strikes,omitempty"`
+	// Challenges are records too.
+	Challenges []json.RawMessage `json:"challenges,omitempty"`
+	Strikes    []Strike          `json:"strikes,omitempty"`
 }
 
 // openSequence begins the numbering afresh, far from any earlier number, if either key was lost.
@@ -59,19 +61,29 @@ func recordItem(r banner.Record) item {
 	return item{body, r.Keep.Unix()}
 }
 
+// keyOf is that of the set which holds a record.
+func (c *Cluster) keyOf(r banner.Record) string {
+	if r.Enforce == banner.Challenge {
+		return c.challengesKey
+	}
+	return c.recordsKey
+}
+
 func (c *Cluster) sendRecords(ctx context.Context) error {
 	records, entries := c.outbox.takeRecords()
-	var items []item
+	items := map[string][]item{}
 	for _, e := range entries {
-		items = append(items, entryItem(e))
+		items[c.registryKey] = append(items[c.registryKey], entryItem(e))
 	}
 	for _, r := range records {
-		items = append(items, recordItem(r))
+		items[c.keyOf(r)] = append(items[c.keyOf(r)], recordItem(r))
 	}
-	if err := c.store(ctx, c.registryKey, items[:len(entries)], true); err != nil {
-		return err
+	for _, key := range []string{c.registryKey, c.recordsKey, c.challengesKey} {
+		if err := c.store(ctx, key, items[key], true); err != nil {
+			return err
+		}
 	}
-	return c.store(ctx, c.recordsKey, items[len(entries):], true)
+	return nil
 }
 
 // store adds to a set in Redis. Unless the items are published too, other hosts find them by the sequence.
@@ -84,8 +96,11 @@ func (c *Cluster) store(ctx context.Context, key string, items []item, publish b
 			m.Records = append(m.Records, item.body)
 			args = append(args, item.keep, signer.sign(item.body))
 		}
-		if key == c.registryKey {
+		switch key {
+		case c.registryKey:
 			m.Entries, m.Records = m.Records, nil
+		case c.challengesKey:
+			m.Challenges, m.Records = m.Records, nil
 		}
 		if publish {
 			args[1], err = c.signMessage(m)

@@ -98,7 +98,7 @@ func (c *Cluster) apply(m message) {
 	c.mergeEntries(entries)
 
 	var records []banner.Record
-	for _, body := range m.Records {
+	for _, body := range slices.Concat(m.Records, m.Challenges) {
 		if record, valid := c.decodeRecord(body); valid {
 			records = append(records, record)
 		}

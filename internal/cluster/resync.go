@@ -46,22 +46,24 @@ func (c *Cluster) resync(ctx context.Context) error {
 	if err := c.resyncEntries(ctx); err != nil { // first, since the mode says whether bans are enforced
 		return err
 	}
-	if err := c.resyncRecords(ctx); err != nil {
-		return err
+	for _, key := range []string{c.recordsKey, c.challengesKey} {
+		if err := c.resyncRecords(ctx, key); err != nil {
+			return err
+		}
 	}
 	c.update(func(s *state) { s.resyncs++ })
 	return nil
 }
 
-func (c *Cluster) resyncRecords(ctx context.Context) error {
-	size, err := c.redis.ZCard(ctx, c.recordsKey).Result()
+func (c *Cluster) resyncRecords(ctx context.Context, key string) error {
+	size, err := c.redis.ZCard(ctx, key).Result()
 	if err != nil {
 		return err
 	}
 	size = min(size, banner.MaxClients)
 	records := make([]banner.Record, 0, size)
 	members := make(map[identity]member, size)
-	err = c.scan(ctx, c.recordsKey, func(body []byte, m member) {
+	err = c.scan(ctx, key, func(body []byte, m member) {
 		if r, valid := c.decodeRecord(body); valid && !members[identify(r)].bySecondKey {
 			m.keep = r.Keep.Unix()
 			records = append(records, r)
@@ -74,7 +76,7 @@ func (c *Cluster) resyncRecords(ctx context.Context) error {
 	complete, now := c.merge(records), clock.Now()
 	var d, bans difference
 	for r := range c.Ledger.Records() {
-		if !now.Before(r.Keep) {
+		if !now.Before(r.Keep) || c.keyOf(r) != key {
 			continue
 		}
 		id, part := identify(r), &d
@@ -93,7 +95,7 @@ func (c *Cluster) resyncRecords(ctx context.Context) error {
 			d.overruled = append(d.overruled, m.signed)
 		}
 	}
-	return c.repair(ctx, c.recordsKey, d)
+	return c.repair(ctx, key, d)
 }
 
 // scan passes on the members of a set that are rightly signed.

@@ -17,9 +17,9 @@ import (
 	"github.com/edgeban/edgeban/internal/client"
 	"github.com/edgeban/edgeban/internal/cluster/redisconn"
 	"github.com/edgeban/edgeban/internal/config/jails"
-	"github.com/edgeban/edgeban/internal/config/limits"
 	"github.com/edgeban/edgeban/internal/config/reader"
 	"github.com/edgeban/edgeban/internal/crawler"
+	"github.com/edgeban/edgeban/internal/crowd"
 	"github.com/edgeban/edgeban/internal/guard/apikey"
 	"github.com/edgeban/edgeban/internal/guard/page"
 	"github.com/edgeban/edgeban/internal/hostnames"
@@ -28,6 +28,8 @@ import (
 	"github.com/edgeban/edgeban/internal/parse"
 	"github.com/edgeban/edgeban/internal/pipeline"
 	"github.com/edgeban/edgeban/internal/proxy"
+	"github.com/edgeban/edgeban/internal/rules"
+	"github.com/edgeban/edgeban/internal/rules/geo"
 	"github.com/edgeban/edgeban/internal/source"
 	"github.com/edgeban/edgeban/internal/statuspage"
 )
@@ -62,7 +64,10 @@ type Config struct {
 	Skipped []jails.Skipped
 	Nginx   pipeline.Nginx
 	Logs    parse.Logs
-	// Routes and Tiers are left empty by LoadJails. Tiers are named in lower case.
+	Geo     geo.Settings
+	Crowd   crowd.Settings
+	// Routes, Tiers and Rules are left empty by LoadJails. Tiers are named in lower case.
+	Rules  rules.Settings
 	Routes []proxy.Route
 	Tiers  map[string]apikey.Tier
 	// ProxyCertificates is empty if the proxy speaks plain HTTP.
@@ -75,6 +80,8 @@ type Config struct {
 	AwaitingRestart []string
 	// UsesCredentials is true if a secret comes from systemd, which reads it only when the unit starts.
 	UsesCredentials bool
+
+	hasCrowdSection bool
 }
 
 // Listen holds the daemon's addresses. An empty one is off.
@@ -84,6 +91,8 @@ type Listen struct {
 	// Gate and Proxy may also be the paths of sockets.
 	Gate, Proxy string
 	ProxyTLS    bool
+	// Markers is the folder that tells nginx whom to ask the gate about.
+	Markers string
 }
 
 // Load reads the folder dir. With reader.Mistakes it also returns what could be read, which is only for finding more of them.
@@ -106,7 +115,7 @@ func load(dir string, withoutSecrets bool, only []string) (*Config, error) {
 	}
 	c.Jails, c.Skipped = jails.Read(l, host, only)
 	if !withoutSecrets {
-		c.Routes, c.Tiers = limits.Read(l, c.Listen.Proxy, c.Page)
+		c.readLimitsAndRules(l)
 	}
 	c.Warnings = l.Warnings
 	c.UsesCredentials = l.UsesCredentials
@@ -160,7 +169,7 @@ func (c *Config) JailNames() []string {
 func (c *Config) Pipeline() pipeline.Settings {
 	return pipeline.Settings{
 		Node: c.Node, Jails: c.Enabled(), Nginx: c.Nginx, Logs: c.Logs,
-		HasGate: c.Listen.Gate != "", HasProxy: c.Listen.Proxy != "", Suspended: c.Suspended,
+		HasGate: c.Listen.Gate != "", HasProxy: c.Listen.Proxy != "", Suspended: c.Suspended, CountsVisits: c.Crowd.Floor > 0,
 	}
 }
 

@@ -24,10 +24,11 @@ func (c *Config) InMode(mode registry.ModeName) *Config {
 	return c
 }
 
-// observing returns a copy in which jails only observe and routes limit nobody.
+// observing returns a copy in which jails only observe, and routes and rules refuse nobody.
 func (c *Config) observing() *Config {
 	changed := c.with(func(j *jail.Settings) { j.Enforce = banner.Observe }, func(r *route.Settings) { r.DryRun = true })
 	changed.Suspended = true
+	changed.Rules.Suspended = true
 	return changed
 }
 
@@ -35,7 +36,7 @@ func (c *Config) observing() *Config {
 // Tiers stay, since they are what customers were promised.
 func (c *Config) tightened() *Config {
 	t := tightening(c.AttackFactor)
-	return c.with(func(j *jail.Settings) { j.Policy.Ladder = t.ladder(j.Policy.Ladder) }, func(r *route.Settings) {
+	changed := c.with(func(j *jail.Settings) { j.Policy.Ladder = t.ladder(j.Policy.Ladder) }, func(r *route.Settings) {
 		r.Zones = t.zones(r.Zones)
 		r.AnonymousZones = t.zones(r.AnonymousZones)
 		if r.Bots != nil {
@@ -49,6 +50,11 @@ func (c *Config) tightened() *Config {
 			r.Lockout.ChallengeAllAfter = t.failures(r.Lockout.ChallengeAllAfter)
 		}
 	})
+	changed.Rules.Rules = slices.Clone(c.Rules.Rules)
+	for i, r := range changed.Rules.Rules {
+		changed.Rules.Rules[i].Zones = t.zones(r.Zones)
+	}
+	return changed
 }
 
 func (c *Config) with(changeJail func(*jail.Settings), changeRoute func(*route.Settings)) *Config {

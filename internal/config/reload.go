@@ -51,7 +51,8 @@ func (c *Config) ReloadNotes(previous *Config) (notes []string) {
 func (c *Config) changedTerms(previous *Config) (names []string) {
 	for _, old := range previous.Enabled() {
 		same := func(j *jail.Settings) bool {
-			return j.Name == old.Name && j.Ports == old.Ports && j.Enforce == old.Enforce && slices.Equal(j.Ignore, old.Ignore) && slices.Equal(j.IgnoreNames, old.IgnoreNames)
+			return j.Name == old.Name && j.Ports == old.Ports && j.Enforce == old.Enforce && j.Networks == old.Networks &&
+				slices.Equal(j.Ignore, old.Ignore) && slices.Equal(j.IgnoreNames, old.IgnoreNames)
 		}
 		if old.Enforce != banner.Observe && !slices.ContainsFunc(c.Enabled(), same) {
 			names = append(names, old.Name)

@@ -28,7 +28,7 @@ func readSettings(l *reader.Loader) *Config {
 	doc := &ini.Document{Comment: ini.HashComment}
 	l.AddLayers(doc, "edgeban")
 	logs := readLogs(l, doc)
-	l.RefuseUnknownSections(doc, "daemon", "listen", "clients", "nginx", "redis", "alerts", "status", "page")
+	l.RefuseUnknownSections(doc, "daemon", "listen", "clients", "nginx", "redis", "alerts", "status", "page", "geo", "crowd", "pass")
 
 	c := &Config{
 		Logs:     logs,
@@ -57,6 +57,7 @@ func readSettings(l *reader.Loader) *Config {
 	reader.Key(listen, "metrics", &c.Listen.Metrics, parseListener)
 	reader.Key(listen, "gate", &c.Listen.Gate, parseListenerOrSocket)
 	reader.Key(listen, "proxy", &c.Listen.Proxy, parseListenerOrSocket)
+	c.Listen.Markers = readMarkers(listen, c.Listen)
 	c.ProxyCertificates = readCertificate(listen, "proxy_cert_file", "proxy_key_file")
 	c.Listen.ProxyTLS = c.ProxyCertificates != nil
 	reader.Key(listen, "syslog_senders", &c.SyslogSenders, l.Ranges)
@@ -69,6 +70,12 @@ func readSettings(l *reader.Loader) *Config {
 	c.Redis = readRedis(&reader.Section{Loader: l, Own: doc.Section("redis")})
 	c.Alerts = readAlerts(&reader.Section{Loader: l, Own: doc.Section("alerts")})
 
+	c.Geo = readGeo(&reader.Section{Loader: l, Own: doc.Section("geo")})
+	c.Crowd = readCrowd(&reader.Section{Loader: l, Own: doc.Section("crowd")})
+	c.hasCrowdSection = doc.Section("crowd") != nil
+	c.Rules.Pass = readPass(&reader.Section{Loader: l, Own: doc.Section("pass")})
+
+	c.Status.GeoIP = c.Geo.CountryFile
 	status := &reader.Section{Loader: l, Own: doc.Section("status")}
 	reader.Key(status, "password_file", &c.Status.Password, reader.SecretFile(l, reader.Password))
 	reader.Key(status, "geoip_file", &c.Status.GeoIP, value.Path)

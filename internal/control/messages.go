@@ -6,11 +6,13 @@ import (
 	"github.com/edgeban/edgeban/banner"
 	"github.com/edgeban/edgeban/internal/client"
 	"github.com/edgeban/edgeban/internal/cluster"
+	"github.com/edgeban/edgeban/internal/crowd"
 	"github.com/edgeban/edgeban/internal/health"
 	"github.com/edgeban/edgeban/internal/jail"
 	"github.com/edgeban/edgeban/internal/pipeline"
 	"github.com/edgeban/edgeban/internal/proxy"
 	"github.com/edgeban/edgeban/internal/registry"
+	"github.com/edgeban/edgeban/internal/rules"
 	"github.com/edgeban/edgeban/internal/store"
 )
 
@@ -58,10 +60,20 @@ type Status struct {
 	Jails    []JailStatus        `json:"jails"`
 	Logs     []LogStatus         `json:"logs"`
 	Routes   []proxy.RouteStatus `json:"routes"`
+	rules.Status
+	// Crowd is absent if nobody watches for one, and Gate if there is none.
+	Crowd *crowd.Status `json:"crowd,omitempty"`
+	Gate  *GateStatus   `json:"gate,omitempty"`
 	// Cluster is absent on a host without Redis.
 	Cluster  *cluster.Status  `json:"cluster,omitempty"`
 	Healthy  bool             `json:"healthy"`
 	Problems []health.Problem `json:"problems"`
+}
+
+// A GateStatus says what the gate costs.
+type GateStatus struct {
+	// WhyAll is why nginx asks about every request. It is absent while that asks only about the networks with bans.
+	WhyAll string `json:"asks_all_because,omitempty"`
 }
 
 // A JailStatus adds the bans in force to what a jail has counted.
@@ -139,6 +151,10 @@ func EntryOf(r banner.Record) Entry {
 type Explanation struct {
 	Client string `json:"client"`
 	Banned bool   `json:"banned"`
+	// Challenged is true under a ban that a pass lifts, which does not count for Banned.
+	Challenged bool `json:"challenged,omitempty"`
+	// Rules are those that can match its requests.
+	Rules []rules.Match `json:"rules,omitempty"`
 	// Spared is why the client cannot be banned, if so.
 	Spared string `json:"spared,omitempty"`
 	// Current has the records in force that touch the client, and Past those still remembered.

@@ -45,6 +45,8 @@ type verifier struct {
 	resolver *net.Resolver
 	slots    chan struct{}
 	notices  *health.Notices
+	// fate is what becomes of a client that could not be looked up: banned, or challenged.
+	fate string
 	// Search engines have a cache of their own, so that no flood of other clients pushes them out.
 	engines, others *lru.Cache[netip.Addr, answer]
 }
@@ -55,7 +57,7 @@ type answer struct {
 }
 
 // newVerifier notes when name servers fail.
-func newVerifier(settings Settings, notices *health.Notices) *verifier {
+func newVerifier(settings Settings, fate string, notices *health.Notices) *verifier {
 	dial := func(ctx context.Context, network, address string) (net.Conn, error) {
 		conn, err := new(net.Dialer).DialContext(ctx, network, cmp.Or(settings.Resolver, address))
 		if err == nil { // the resolver itself would wait 5 s
@@ -63,7 +65,7 @@ func newVerifier(settings Settings, notices *health.Notices) *verifier {
 		}
 		return conn, err
 	}
-	v := &verifier{domains: settings.Domains, resolver: &net.Resolver{PreferGo: true, Dial: dial}, notices: notices, slots: make(chan struct{}, maxLookups)}
+	v := &verifier{domains: settings.Domains, resolver: &net.Resolver{PreferGo: true, Dial: dial}, notices: notices, fate: fate, slots: make(chan struct{}, maxLookups)}
 	v.engines, _ = lru.New[netip.Addr, answer](maxCached) // which fails only for a size below one
 	v.others, _ = lru.New[netip.Addr, answer](maxCached)
 	return v
@@ -72,17 +74,16 @@ func newVerifier(settings Settings, notices *health.Notices) *verifier {
 // verify never blocks. If it returns true, it later calls done on another goroutine, with the
 // crawler's name or nothing. If it returns false, the address is not to be taken for a crawler.
 func (v *verifier) verify(addr netip.Addr, done func(name string)) (pending bool) {
-	if cached, _ := v.engines.Get(addr); time.Now().Before(cached.until) {
-		go done(cached.name)
+	if name, known := v.recall(addr); name != "" {
+		go done(name)
 		return true
-	}
-	if cached, _ := v.others.Get(addr); time.Now().Before(cached.until) {
+	} else if known {
 		return false
 	}
 	select {
 	case v.slots <- struct{}{}:
 	default:
-		v.note("busy", "too many clients are being looked up at once, so further ones are banned without a lookup")
+		v.note("busy", "too many clients are being looked up at once, so further ones are "+v.fate+" without a lookup")
 		return false
 	}
 	go func() {
@@ -93,7 +94,7 @@ func (v *verifier) verify(addr netip.Addr, done func(name string)) (pending bool
 			v.remember(addr, name)
 		}
 		if name != "" && time.Since(began) > tryTimeout {
-			v.note("slow", "a name server did not answer within a second, so bans wait for the next try: check resolver in [clients], or /etc/resolv.conf")
+			v.note("slow", "a name server did not answer within a second, so lookups wait for the next try: check resolver in [clients], or /etc/resolv.conf")
 		}
 		done(name)
 		if err != nil {
@@ -101,6 +102,15 @@ func (v *verifier) verify(addr netip.Addr, done func(name string)) (pending bool
 		}
 	}()
 	return true
+}
+
+// recall returns no name for an address that is known to be no crawler's.
+func (v *verifier) recall(addr netip.Addr) (name string, known bool) {
+	if cached, _ := v.engines.Get(addr); time.Now().Before(cached.until) {
+		return cached.name, true
+	}
+	cached, _ := v.others.Get(addr)
+	return "", time.Now().Before(cached.until)
 }
 
 func (v *verifier) note(subject, message string) {
@@ -138,11 +148,11 @@ func unanswered(err error) error {
 }
 
 // checkResolver tells our name servers' failure from that of a client's own, which is common and proves nothing.
-func (v *verifier) checkResolver(banned netip.Addr) {
+func (v *verifier) checkResolver(asked netip.Addr) {
 	ctx, cancel := context.WithTimeout(context.Background(), timeout)
 	defer cancel()
 	if _, err := v.resolver.LookupNS(ctx, v.domains[0]+"."); unanswered(err) != nil {
-		v.note("silent", fmt.Sprintf("no name server answers, so %s was banned without a lookup and may be one: check resolver in [clients], or /etc/resolv.conf", banned))
+		v.note("silent", fmt.Sprintf("no name server answers, so %s was %s without a lookup and may be one: check resolver in [clients], or /etc/resolv.conf", asked, v.fate))
 	}
 }
 

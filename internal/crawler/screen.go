@@ -24,7 +24,7 @@ func (s *Screen) Configure(settings Settings) {
 		s.verifier.Store(nil)
 		return
 	}
-	s.verifier.Store(newVerifier(settings, s.Notices))
+	s.verifier.Store(newVerifier(settings, "banned", s.Notices))
 }
 
 // Check never blocks. If it returns true, it later calls decided on another goroutine.

@@ -15,6 +15,7 @@ import (
 	"github.com/edgeban/edgeban/internal/clock"
 	"github.com/edgeban/edgeban/internal/cluster"
 	"github.com/edgeban/edgeban/internal/crawler"
+	"github.com/edgeban/edgeban/internal/crowd"
 	"github.com/edgeban/edgeban/internal/guard/apikey"
 	"github.com/edgeban/edgeban/internal/guard/lockout"
 	"github.com/edgeban/edgeban/internal/guard/route"
@@ -45,16 +46,18 @@ func (d *daemon) assemble(ctx context.Context, state *store.Store, contents stor
 		d.joinCluster()
 	}
 	d.actions = action.New(action.Options{Ledger: d.ledger, Now: clock.Now, Log: d.Log, Notices: &d.notices, Count: d.monitor.CountCommand}, contents.Duties)
+	d.crowd = crowd.New(contents.Crowd, started)
 	d.makePipeline()
 	d.names = hostnames.NewKeeper(contents.Names, d.pipeline.SetResolved)
 	d.sources = catalog.Open(d.config().Sources(), d.pipeline.Sink(clock.Now), catalog.Cursors{Files: contents.Positions, Journal: contents.Journal})
 	d.makeProxy(contents)
+	d.makeRules(contents.PassSecret)
 	d.makeWatcher(contents.Alerts)
 
 	d.monitor.Parts = monitor.Parts{
 		Version: d.Version, Started: started, DryRun: d.DryRun, Config: d.config, OtherProblems: d.problems,
 		Sources: d.sources, Pipeline: d.pipeline, Proxy: d.proxy, Census: d.census, Registry: d.registry,
-		Watcher: d.watcher, Mirror: d.mirror, Cluster: d.cluster,
+		Rules: d.rules, Crowd: d.crowd, Markers: d.markers, Watcher: d.watcher, Mirror: d.mirror, Cluster: d.cluster,
 	}
 	d.monitor.Declare(d.config())
 	d.monitor.RecallBans(contents.Records)
@@ -62,7 +65,7 @@ func (d *daemon) assemble(ctx context.Context, state *store.Store, contents stor
 		Config: d.config, Rules: d.clients.Rules, Status: d.monitor.Status, Reload: d.reload, OnEntries: d.onEntries, Stopping: ctx.Done(),
 		OnBan: d.act, TotalBans: d.monitor.TotalBans,
 		Ledger: d.ledger, Registry: d.registry, Census: d.census, Saver: d.saver, Trail: d.trail, Pipeline: d.pipeline,
-		Router: d.proxy.Router, Notices: &d.notices, Mirror: d.mirror, Cluster: d.cluster,
+		Router: d.proxy.Router, Engine: d.rules, Markers: d.markers, Notices: &d.notices, Mirror: d.mirror, Cluster: d.cluster,
 	}
 }
 
@@ -85,7 +88,7 @@ func (d *daemon) restoreLedger(state *store.Store, contents store.Contents, now 
 		Memos: func() store.Memos {
 			return store.Memos{
 				Alerts: d.watcher.Active(), Journal: d.sources.JournalCursors(), Names: d.names.Answers(), Duties: d.actions.Duties(),
-				Logins: d.proxy.Router.Lockouts.Proven(),
+				Logins: d.proxy.Router.Lockouts.Proven(), Crowd: d.crowd.Saved(), PassSecret: d.passSecret,
 			}
 		},
 	})
@@ -120,7 +123,7 @@ func (d *daemon) joinCluster() {
 func (d *daemon) makePipeline() {
 	d.crawlers = &crawler.Screen{Log: d.Log, Notices: &d.notices}
 	d.crawlers.Configure(d.config().Crawlers)
-	options := pipeline.Options{KeepEvidence: true, OnBan: d.onBan, Screen: d.screen, Now: clock.Now}
+	options := pipeline.Options{KeepEvidence: true, OnBan: d.onBan, Screen: d.screen, OnVisit: d.crowd.See, Now: clock.Now}
 	if d.mirror != nil {
 		options.Enforced = true
 		options.OnNAT64 = d.mirror.CoverNAT64
@@ -132,7 +135,7 @@ func (d *daemon) makePipeline() {
 }
 
 func (d *daemon) makeProxy(saved store.Contents) {
-	guards := route.Options{Observe: d.monitor.CountRequest, Consumer: d.admin.FindConsumer, Usage: saved.Usage, Clock: clock.Now, Page: d.page}
+	guards := route.Options{Observe: d.monitor.CountRequest, Consumer: d.admin.FindConsumer, Usage: saved.Usage, Clock: clock.Now, Page: d.page, Rules: d.judgeAtProxy}
 	guards.Lockouts = lockout.Options{Proven: saved.Logins, OnLock: func(lock lockout.Lock) { d.trail.AddLock(lock, d.config().Node) }}
 	if d.redis != nil {
 		guards.Redis = d.redis

@@ -27,6 +27,8 @@ import (
 	"github.com/edgeban/edgeban/internal/cluster/redisconn"
 	"github.com/edgeban/edgeban/internal/config"
 	"github.com/edgeban/edgeban/internal/crawler"
+	"github.com/edgeban/edgeban/internal/crowd"
+	"github.com/edgeban/edgeban/internal/gate/markers"
 	"github.com/edgeban/edgeban/internal/handover"
 	"github.com/edgeban/edgeban/internal/health"
 	"github.com/edgeban/edgeban/internal/hostnames"
@@ -35,6 +37,7 @@ import (
 	"github.com/edgeban/edgeban/internal/pipeline"
 	"github.com/edgeban/edgeban/internal/proxy"
 	"github.com/edgeban/edgeban/internal/registry"
+	"github.com/edgeban/edgeban/internal/rules"
 	"github.com/edgeban/edgeban/internal/source/catalog"
 	"github.com/edgeban/edgeban/internal/store"
 )
@@ -57,7 +60,8 @@ type daemon struct {
 	Options
 	notices health.Notices
 	// damage says what the state had lost at the start.
-	damage string
+	damage     string
+	passSecret string
 
 	sources  *catalog.Set
 	pipeline *pipeline.Pipeline
@@ -76,6 +80,9 @@ type daemon struct {
 	sockets *handover.Sockets
 	clients *identify.Identifier
 	proxy   *proxy.Proxy
+	rules   *rules.Engine
+	crowd   *crowd.Meter
+	markers *markers.Writer // nil if none are written
 	admin   *admin.Admin
 	trail   *audit.Trail
 	monitor *monitor.Monitor
@@ -117,7 +124,10 @@ func Run(ctx context.Context, cfg *config.Config, options Options) error {
 	defer closeState()
 	d.assemble(ctx, state, contents, started)
 	defer d.proxy.Router.Close()
+	d.rules.SetLists(cfg.Rules.Lists, d.settings.Load().rules)
+	defer d.rules.Close()
 	d.applyLocked(*d.settings.Load()) // nothing else runs yet
+	d.configureCrowd(cfg, nil)
 	d.recallBans(started)
 	d.proxy.Router.Lockouts.Restore(contents.Locks)
 	d.damage = contents.Damage
@@ -186,6 +196,10 @@ func (d *daemon) serve(ctx context.Context, servers servers) error {
 	if d.cluster != nil {
 		deciders.Go(func() { d.cluster.Run(ctx) })
 	}
+	if d.markers != nil {
+		deciders.Go(func() { d.markers.Run(ctx) })
+	}
+	deciders.Go(func() { d.watchCrowd(ctx) })
 	deciders.Go(func() { d.sources.Run(ctx) })
 	deciders.Go(func() { d.names.Run(ctx) })
 	deciders.Go(func() { d.actions.Run(ctx) })

@@ -16,6 +16,7 @@ import (
 	"github.com/edgeban/edgeban/internal/config"
 	"github.com/edgeban/edgeban/internal/control"
 	"github.com/edgeban/edgeban/internal/gate"
+	"github.com/edgeban/edgeban/internal/guard/route"
 	"github.com/edgeban/edgeban/internal/handover"
 	"github.com/edgeban/edgeban/internal/httpserver"
 	"github.com/edgeban/edgeban/internal/statuspage"
@@ -109,7 +110,11 @@ func (d *daemon) prepareProxy(s *server, listen config.Listen) {
 }
 
 func (d *daemon) gate() http.Handler {
-	return gate.New(gate.Options{Clients: d.clients, Notices: &d.notices, Observe: d.monitor.CountGate, Page: d.page})
+	observe := func(e route.Event) {
+		d.monitor.CountRequest(e)
+		d.proxy.Blame(e)
+	}
+	return gate.New(gate.Options{Clients: d.clients, Rules: d.rules, Notices: &d.notices, Page: d.page, Count: d.monitor.CountGate, Observe: observe})
 }
 
 func (d *daemon) statusPage() http.Handler {

@@ -47,7 +47,9 @@ func (d *daemon) reload() (control.Outcome, error) {
 	d.crawlers.Configure(cfg.Crawlers)
 	d.ledger.SetGuard(next.rules)
 	d.names.Configure(context.Background(), cfg.HostNames())
+	d.rules.SetLists(cfg.Rules.Lists, next.rules)
 	d.applyLocked(next)
+	d.configureCrowd(cfg, previous)
 	d.sources.Configure(cfg.Sources())
 	d.monitor.Declare(cfg)
 	if d.cluster != nil {
@@ -57,6 +59,9 @@ func (d *daemon) reload() (control.Outcome, error) {
 	d.Log.Info("reloaded", "jails", len(cfg.Enabled()))
 
 	outcome := control.Outcome{Notes: cfg.ReloadNotes(previous)}
+	for _, problem := range d.rules.Problems() {
+		outcome.Notes = append(outcome.Notes, problem.Message)
+	}
 	if d.mirror != nil {
 		if err := d.mirror.Sync(); err != nil {
 			outcome.Failures = append(outcome.Failures, err.Error())
@@ -91,7 +96,10 @@ func (d *daemon) applyLocked(next settings) {
 	if d.mirror != nil {
 		d.mirror.Suspend(cfg.Suspended)
 	}
-	if err := d.proxy.Configure(cfg.Routes); err != nil { // which loading the configuration has ruled out
+	ruleSettings := cfg.Rules
+	ruleSettings.Suspended = ruleSettings.Suspended || d.DryRun
+	d.rules.Configure(ruleSettings, next.mode == registry.Attack) // before the proxy, which drops the counts that nobody has asked for
+	if err := d.proxy.Configure(cfg.Routes); err != nil {         // which loading the configuration has ruled out
 		d.notices.Note(health.Problem{Kind: health.Reload, Subject: "routes", Message: "the proxy keeps its old routes: " + err.Error()})
 	}
 }
@@ -124,6 +132,7 @@ func (d *daemon) refreshProtected() {
 		next.rules = client.NewRules(next.Clients, protected)
 		d.ledger.SetGuard(next.rules)
 		d.pipeline.SetRules(next.rules)
+		defer d.rules.Refresh()
 	}
 	d.storeLocked(next)
 }

@@ -3,7 +3,6 @@ package filter
 import (
 	"bytes"
 	"fmt"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -78,10 +77,16 @@ func newCondition(key string, f field, value string, asRegex bool) (c condition,
 	case key == "method" && strings.Trim(strings.ToUpper(strings.Join(items, "")), "ABCDEFGHIJKLMNOPQRSTUVWXYZ_-") != "":
 		err = fmt.Errorf("%q is no method: list them as GET POST", value)
 	default:
-		c.accepts, err = acceptWords(items)
+		c.accepts = acceptWords(items)
 		c.words = slices.DeleteFunc(items, func(item string) bool { return strings.Contains(item, "*") })
 	}
 	return c, err
+}
+
+// Accepts reads a value of host, method, path or user_agent as a filter does, for a caller that has no line. A path must come in normal form.
+func Accepts(key, value string, asRegex bool) (func(got []byte) bool, error) {
+	c, err := newCondition(key, fields[key], value, asRegex)
+	return c.accepts, err
 }
 
 func acceptRegexes(patterns []string) (func([]byte) bool, error) {
@@ -96,25 +101,6 @@ func acceptRegexes(patterns []string) (func([]byte) bool, error) {
 	return func(got []byte) bool {
 		return slices.ContainsFunc(compiled, func(r *failregex.Regexp) bool { return r.Matches(got) })
 	}, nil
-}
-
-// acceptWords ignores letter case. A * stands for any text, and - for none.
-func acceptWords(words []string) (func([]byte) bool, error) {
-	var plain, patterns []string
-	for _, word := range words {
-		switch {
-		case word == "-":
-			plain = append(plain, "")
-		case strings.Contains(word, "*"):
-			patterns = append(patterns, "(?is)^"+strings.ReplaceAll(regexp.QuoteMeta(word), `\*`, ".*")+"$")
-		default:
-			plain = append(plain, word)
-		}
-	}
-	starred, err := acceptRegexes(patterns)
-	return func(got []byte) bool {
-		return slices.ContainsFunc(plain, func(word string) bool { return bytes.EqualFold(got, []byte(word)) }) || starred(got)
-	}, err
 }
 
 // Paths tests a path in normal form against a list.

@@ -1,69 +1,111 @@
-// Package gate answers nginx's auth_request, for sites whose clients a packet filter cannot tell apart.
+// Package gate answers nginx's auth_request: whether a request may go on, by the bans and the rules. nginx keeps its own routing.
 package gate
 
 import (
 	"net/http"
 	"strconv"
-	"time"
 
 	"github.com/edgeban/edgeban/internal/client"
 	"github.com/edgeban/edgeban/internal/guard"
 	"github.com/edgeban/edgeban/internal/guard/page"
+	"github.com/edgeban/edgeban/internal/guard/route"
 	"github.com/edgeban/edgeban/internal/health"
 	"github.com/edgeban/edgeban/internal/identify"
+	"github.com/edgeban/edgeban/internal/rules"
 )
-
-// guards are those that a request must pass. nginx's snippet tells them only the client's address.
-var guards = []guard.Guard{guard.NotBanned}
-
-// noRoute is that of every request, since nginx keeps its own routing.
-var noRoute = &guard.Route{}
 
 // Options connect the gate to the daemon.
 type Options struct {
 	Clients *identify.Identifier
+	Rules   *rules.Engine
 	Notices *health.Notices
-	// Observe is told of each answer.
-	Observe func(refused bool)
 	Page    func() page.Settings
+	// Count is told of each answer, and Observe of those in which a rule or a challenge refused, or a zone would have.
+	Count   func(refused bool)
+	Observe func(route.Event)
 }
 
 // New returns the gate's routes.
-func New(options Options) http.Handler {
-	mux := http.NewServeMux()
-	mux.Handle("/check", gate{options})
-	mux.HandleFunc("/refusal", gate{options}.explain)
-	return mux
-}
+func New(options Options) http.Handler { return gate{options} }
 
 type gate struct{ Options }
 
+// ServeHTTP does without a ServeMux, since every request of a site may come here.
 func (g gate) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	refused := g.check(w, r)
-	g.Observe(refused != nil)
-	if refused == nil {
-		w.WriteHeader(http.StatusNoContent)
-		return
+	switch r.URL.Path {
+	case "/check":
+		g.check(w, r, true)
+	case "/check-in-full":
+		g.check(w, r, false)
+	case "/refusal":
+		g.explain(w, r)
+	default:
+		http.NotFound(w, r)
 	}
-	// auth_request knows no 429, so the snippet makes one of the 403.
-	w.Header().Set("Retry-After", strconv.FormatInt(refused.RetryAfter(), 10))
-	w.WriteHeader(http.StatusForbidden)
 }
 
-func (g gate) check(w http.ResponseWriter, r *http.Request) *guard.Refusal {
-	addr, named := client.RealIP(r)
+// noRoute is that of every request.
+var noRoute = &guard.Route{}
+
+func (g gate) check(w http.ResponseWriter, question *http.Request, brief bool) {
+	w.Header()["Date"] = nil // nginx has no use for it
+	addr, named := client.RealIP(question)
 	if !named {
 		g.Notices.Note(health.Problem{Kind: health.NoClient, Subject: "gate",
 			Message: "the gate is asked without a client, and lets those requests through: set X-Real-IP to $remote_addr, as the snippet does"})
-		return nil
+		g.answer(w, nil)
+		return
 	}
-	return guard.Pass(&guard.Request{HTTP: r, Writer: w, Client: g.Clients.Addr(addr), Route: noRoute}, guards)
+	r := &guard.Request{HTTP: question, Writer: w, Client: g.Clients.Addr(addr), Route: noRoute}
+	if refused := guard.NotBanned(r); refused != nil || !g.Rules.Concerns(r.Client) {
+		g.answer(w, refused)
+		return
+	}
+	if !restoreRequest(r) {
+		g.Notices.Note(health.Problem{Kind: health.Gate, Subject: "snippet", Message: "nginx tells the gate only the client's address, so there no rule applies and nobody is challenged: " +
+			"include the edgeban-gate.conf of this version in place of a copy, and reload nginx"})
+		g.answer(w, nil)
+		return
+	}
+	verdict := g.Rules.AtGate(r, brief)
+	if verdict.Undecided {
+		w.Header().Set("X-Accel-Redirect", inFullLocation)
+		w.WriteHeader(http.StatusNoContent)
+		return
+	}
+	g.observe(r, verdict)
+	if verdict.Refusal == nil {
+		w.Header()[passedHeader] = yes
+	}
+	g.answer(w, verdict.Refusal)
 }
 
-// explain is the answer that nginx passes on to a browser which it has refused, since auth_request drops all bodies.
-func (g gate) explain(w http.ResponseWriter, r *http.Request) {
-	addr, _ := client.RealIP(r)
-	request := &guard.Request{HTTP: r, Writer: w, Client: g.Clients.Addr(addr), Route: &guard.Route{Page: g.Page()}}
-	request.Client.BannedFor = max(request.Client.BannedFor, time.Second) // the ban may just have ended
-	request.Refuse(guard.NotBanned(request))
+// answer refuses only with 403, since auth_request knows no other way. The snippet makes the real answer of that.
+func (g gate) answer(w http.ResponseWriter, refused *guard.Refusal) {
+	g.Count(refused != nil)
+	switch {
+	case refused == nil:
+		w.WriteHeader(http.StatusNoContent)
+		return
+	case refused.Code == guard.Banned:
+		w.Header().Set("Retry-After", strconv.FormatInt(refused.RetryAfter(), 10))
+	default:
+		w.Header().Set(refusalHeader, encodeRefusal(refused))
+	}
+	w.WriteHeader(http.StatusForbidden)
+}
+
+func (g gate) observe(r *guard.Request, verdict rules.Verdict) {
+	if verdict.Refusal == nil && len(r.DryRuns) == 0 {
+		return
+	}
+	e := route.Event{Request: r.HTTP, Client: r.Client, Route: "rule " + verdict.Rule, DryRuns: r.DryRuns}
+	e.Client.Proxied = true
+	if refused := verdict.Refusal; refused != nil {
+		e.Status = refused.Status
+		e.Code = refused.Code
+		e.Zone = refused.Zone
+		e.Earned = refused.IsStrike
+	}
+	g.Observe(e)
 }

@@ -55,6 +55,8 @@ type Client struct {
 	Exempt bool
 	// BannedFor is how much longer every request is to be refused.
 	BannedFor time.Duration
+	// Challenged is true under a ban that a pass lifts.
+	Challenged bool
 }
 
 // Peer takes a request's peer for its client, and for IPv6 the peer's /64.

@@ -28,6 +28,7 @@ const (
 	ClaimRequired     Code = "CLAIM_REQUIRED"
 	ChallengeRequired Code = "CHALLENGE_REQUIRED"
 	FormExpired       Code = "FORM_EXPIRED"
+	Denied            Code = "DENIED"
 
 	AmbiguousRequest Code = "AMBIGUOUS_REQUEST"
 	MalformedRequest Code = "MALFORMED_REQUEST"

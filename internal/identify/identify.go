@@ -48,6 +48,7 @@ func (i *Identifier) Addr(addr netip.Addr) guard.Client {
 	rules, now := i.Rules(), clock.Now()
 	standing := i.ledger.Standing(addr, now)
 	who := guard.Client{Addr: addr, Prefix: rules.Prefix(addr), Exempt: standing.Exempt || rules.Allows(addr)}
+	who.Challenged = standing.Challenged && i.enforced.Load()
 	if standing.Banned() && i.enforced.Load() {
 		who.BannedFor = standing.BannedUntil.Sub(now)
 	}

@@ -17,8 +17,21 @@ const (
 	linesPerBan = 10
 )
 
-// Evidence is a ring of a jail's latest strikes.
-type Evidence struct {
+// AddEvidence keeps a copy of a client's line.
+func (j *Jail) AddEvidence(key client.ID, addr netip.Addr, at time.Time, line []byte) {
+	j.evidence.add(j.unitOf(key), addr, at, line)
+}
+
+// LastAddr is the address within a client's Unit that was seen here last, which another host's strike does not name.
+func (j *Jail) LastAddr(key client.ID) netip.Addr { return j.evidence.lastAddr(j.unitOf(key)) }
+
+// Evidence returns the last lines of a client's Unit after a time, oldest first and escaped.
+func (j *Jail) Evidence(key client.ID, after time.Time) []string {
+	return j.evidence.linesOf(j.unitOf(key), after)
+}
+
+// evidence is a ring of a jail's latest strikes.
+type evidence struct {
 	keys   []client.ID
 	addrs  []netip.Addr
 	stamps []int64
@@ -26,8 +39,7 @@ type Evidence struct {
 	next   int
 }
 
-// Add keeps a copy of the line.
-func (e *Evidence) Add(key client.ID, addr netip.Addr, at time.Time, line []byte) {
+func (e *evidence) add(key client.ID, addr netip.Addr, at time.Time, line []byte) {
 	if e.next == len(e.keys) {
 		e.keys = append(e.keys, key)
 		e.addrs = append(e.addrs, addr)
@@ -41,8 +53,7 @@ func (e *Evidence) Add(key client.ID, addr netip.Addr, at time.Time, line []byte
 	e.next = (e.next + 1) % evidenceLines
 }
 
-// LastAddr is the address within a prefix that was seen here last, which another host's strike does not name.
-func (e *Evidence) LastAddr(key client.ID) netip.Addr {
+func (e *evidence) lastAddr(key client.ID) netip.Addr {
 	for age := 1; age <= len(e.keys); age++ {
 		if i := (e.next - age + len(e.keys)) % len(e.keys); e.keys[i] == key {
 			return e.addrs[i]
@@ -51,8 +62,7 @@ func (e *Evidence) LastAddr(key client.ID) netip.Addr {
 	return netip.Addr{}
 }
 
-// Lines returns a client's last lines after a time, oldest first and escaped.
-func (e *Evidence) Lines(key client.ID, after time.Time) []string {
+func (e *evidence) linesOf(key client.ID, after time.Time) []string {
 	var found []string
 	for age := 1; age <= len(e.keys) && len(found) < linesPerBan; age++ {
 		i := e.next - age

@@ -1,6 +1,7 @@
 package jail
 
 import (
+	"maps"
 	"sync"
 	"time"
 
@@ -19,13 +20,15 @@ func (j *Jail) ForgetAll() {
 	j.doubtful = detector.New[client.ID](j.Policy, MaxClients)
 	j.Witness = &witness.Witness{}
 	j.distinct = &filter.Distinct{}
+	j.networks = map[client.ID]*network{}
 	j.Evicting = health.Notice{}
 	j.applySettings()
 }
 
-// Forget drops all that is held against one client.
+// Forget drops all that is held against one client, and so against its network too.
 func (j *Jail) Forget(key client.ID) {
-	j.counted.Forget(key)
+	j.counted.Forget(j.unitOf(key))
+	delete(j.networks, j.unitOf(key))
 	j.doubtful.Forget(key)
 	j.Witness.Forget(key)
 	j.distinct.Forget(key)
@@ -34,6 +37,7 @@ func (j *Jail) Forget(key client.ID) {
 // ForgetFunc forgets every client for which match is true.
 func (j *Jail) ForgetFunc(match func(client.ID) bool) {
 	j.counted.ForgetFunc(match)
+	maps.DeleteFunc(j.networks, func(unit client.ID, _ *network) bool { return match(unit) })
 	j.doubtful.ForgetFunc(match)
 	j.Witness.ForgetFunc(match)
 	j.distinct.ForgetFunc(match)
@@ -46,6 +50,10 @@ func (j *Jail) Sweep(now time.Time, mu *sync.Mutex) {
 	j.counted.SweepPausing(oldestLine, pause)
 	j.doubtful.SweepPausing(oldestLine, pause)
 	j.distinct.Sweep(oldestLine, pause)
+	maps.DeleteFunc(j.networks, func(_ client.ID, n *network) bool {
+		pause()
+		return n.endsBefore(oldestLine.Add(-j.Policy.Window))
+	})
 	fairlock.Yield(mu)
 	j.Witness.Sweep(now)
 }

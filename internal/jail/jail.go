@@ -36,7 +36,6 @@ type Jail struct {
 	// Witness pairs error lines with access lines, and Unconfirmed has those that found none.
 	Witness     *witness.Witness
 	Unconfirmed Unconfirmed
-	Evidence    Evidence
 	// Evicting is noted when the jail forgets clients for lack of room, and Holding when it holds a doubtful strike back.
 	Evicting, Holding health.Notice
 	// OutOfTime has the lines that its filter gave up on, and Overrun those that found no room to wait for it.
@@ -46,6 +45,8 @@ type Jail struct {
 
 	counted, doubtful *detector.Detector[client.ID]
 	distinct          *filter.Distinct
+	evidence          evidence
+	networks          map[client.ID]*network
 	// needs is what a line must have to be a strike, apart from its status.
 	needs [][]string
 	// reasons words the rule of each rung, once for all the bans that cite it.
@@ -62,7 +63,7 @@ func New(settings *Settings) *Jail {
 // Configure keeps the counts, unless the jail now bans in another way: bans that were only observed,
 // or were on the wrong ports, must not shield a client from one that bites.
 func (j *Jail) Configure(settings *Settings) (keptCounts bool) {
-	keptCounts = j.Enforce == settings.Enforce && j.Ports == settings.Ports
+	keptCounts = j.Enforce == settings.Enforce && j.Ports == settings.Ports && j.Networks == settings.Networks
 	j.Settings = settings
 	if keptCounts {
 		j.applySettings()
@@ -87,7 +88,11 @@ func (j *Jail) applySettings() {
 	}
 	j.reasons = nil
 	for _, rung := range j.Policy.Ladder {
-		j.reasons = append(j.reasons, fmt.Sprintf("%d strikes in %s", rung.Strikes, duration.Format(window)))
+		reason := fmt.Sprintf("%d strikes in %s", rung.Strikes, duration.Format(window))
+		if j.CountsNetworks() {
+			reason += fmt.Sprintf(", from %d or more addresses", j.Networks.MinAddresses)
+		}
+		j.reasons = append(j.reasons, reason)
 	}
 }
 
@@ -121,16 +126,22 @@ func (j *Jail) IsDistinct(key client.ID, event *parse.Event, at time.Time) bool 
 	return j.Filter.Count == filter.EveryLine || j.distinct.Counts(j.Filter.Count, key, event.Nginx, at)
 }
 
-// AddStrikes counts n strikes that this host saw, and returns the ban that they earn.
+// AddStrikes counts n strikes that this host saw, and returns the ban that they earn the client's Unit.
 func (j *Jail) AddStrikes(key client.ID, at time.Time, n int, now time.Time) (_ detector.Verdict, earned bool) {
-	verdict, earned := j.counted.Strike(key, at, n)
-	j.Evicting.Follow(j.counted.Evicted(), now)
-	return verdict, earned
+	return j.add(strikes{client: key, at: at, n: n}, now)
 }
 
 // AddRemoteStrikes is AddStrikes for those of another host.
 func (j *Jail) AddRemoteStrikes(key client.ID, at time.Time, n int, now time.Time) (_ detector.Verdict, earned bool) {
-	verdict, earned := j.counted.Hear(key, at, n)
+	return j.add(strikes{client: key, at: at, n: n, remote: true}, now)
+}
+
+func (j *Jail) add(s strikes, now time.Time) (verdict detector.Verdict, earned bool) {
+	if j.CountsNetworks() {
+		verdict, earned = j.addToNetwork(s)
+	} else {
+		verdict, earned = s.addTo(j.counted, s.client)
+	}
 	j.Evicting.Follow(j.counted.Evicted(), now)
 	return verdict, earned
 }

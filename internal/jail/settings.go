@@ -54,9 +54,10 @@ type Settings struct {
 	// NotPath is nil unless the jail spares some paths.
 	NotPath filter.Paths
 
-	Policy  detector.Policy
-	Ports   banner.Ports
-	Enforce banner.Enforcement
+	Networks Networks
+	Policy   detector.Policy
+	Ports    banner.Ports
+	Enforce  banner.Enforcement
 
 	Actions action.Jail
 	// These are where logpath, witness, port and ignoreip are set.
@@ -132,4 +133,16 @@ func (j *Settings) FormatsOf(path, pattern string) []*nginxlog.Format {
 		return own
 	}
 	return []*nginxlog.Format{j.Format}
+}
+
+// SharedName is that under which other hosts hear of the jail's strikes. A version that knows neither challenges nor networks
+// may run a jail of the same name, and must not make a drop of them.
+func (j *Settings) SharedName() string {
+	switch {
+	case j.CountsNetworks():
+		return j.Name + "/network"
+	case j.Enforce == banner.Challenge:
+		return j.Name + "/challenge"
+	}
+	return j.Name
 }

@@ -34,6 +34,8 @@ type Count struct {
 	Needed   int    `json:"needed"`
 	Window   string `json:"window"`
 	Offences int    `json:"offences"`
+	// Network is set if the strikes are those of the address's whole network.
+	Network string `json:"network,omitempty"`
 	// Ignored is true if the jail's ignoreip names the address.
 	Ignored bool     `json:"ignored,omitempty"`
 	Lines   []string `json:"lines,omitempty"`
@@ -41,8 +43,11 @@ type Count struct {
 
 // Count says how near an address, which is counted by key, is to a ban.
 func (j *Jail) Count(key client.ID, addr netip.Addr, now time.Time) Count {
-	standing := j.counted.Standing(key, now)
+	standing := j.counted.Standing(j.unitOf(key), now)
 	c := Count{Jail: j.Name, Strikes: standing.Strikes, Window: duration.Format(j.Policy.Window), Offences: standing.Offences, Ignored: j.Ignores(addr)}
+	if j.CountsNetworks() {
+		c.Network = j.Unit(client.Single(addr)).String()
+	}
 	for _, rung := range j.Policy.Ladder {
 		c.Needed = rung.Strikes
 		if c.Needed > c.Strikes {
@@ -50,7 +55,7 @@ func (j *Jail) Count(key client.ID, addr netip.Addr, now time.Time) Count {
 		}
 	}
 	if c.Strikes > 0 {
-		lines := j.Evidence.Lines(key, now.Add(-j.Policy.Window))
+		lines := j.Evidence(key, now.Add(-j.Policy.Window))
 		c.Lines = lines[max(len(lines)-c.Strikes, 0):]
 	}
 	return c

@@ -7,6 +7,7 @@ import (
 
 	"github.com/edgeban/edgeban/internal/clock"
 	"github.com/edgeban/edgeban/internal/cluster"
+	"github.com/edgeban/edgeban/internal/control"
 	"github.com/edgeban/edgeban/internal/health"
 	"github.com/edgeban/edgeban/internal/parse"
 )
@@ -63,11 +64,7 @@ func (c statusCollector) Collect(out chan<- prometheus.Metric) {
 		emit("edgeban_log_lag_bytes", "Bytes written but not read yet.", float64(log.Lag), "path", log.Path)
 	}
 	if c := status.Cluster; c != nil {
-		connected := 0.0
-		if c.Connected {
-			connected = 1
-		}
-		emit("edgeban_cluster_connected", "Whether this host is in step with Redis.", connected)
+		emit("edgeban_cluster_connected", "Whether this host is in step with Redis.", oneIf(c.Connected))
 		emit("edgeban_cluster_clock_offset_seconds", "How far this host's clock is ahead of Redis's.", c.Offset)
 		emit("edgeban_cluster_queued", "Records and strikes that wait for Redis.", float64(c.Queued))
 		emit("edgeban_cluster_resyncs_total", "Times that the ledger was compared with Redis.", float64(c.Resyncs))
@@ -78,11 +75,38 @@ func (c statusCollector) Collect(out chan<- prometheus.Metric) {
 			emit("edgeban_cluster_refused_total", "Messages and stored records that were not believed.", float64(c.Refused[why]), "reason", string(why))
 		}
 	}
+	collectRules(emit, status)
 	problems := map[health.Kind]int{}
 	for _, p := range status.Problems {
 		problems[p.Kind]++
 	}
 	for _, kind := range health.Kinds {
 		emit("edgeban_problems", "Problems that status shows now.", float64(problems[kind]), "kind", string(kind))
+	}
+}
+
+func oneIf(holds bool) float64 {
+	if holds {
+		return 1
+	}
+	return 0
+}
+
+func collectRules(emit func(name, help string, value float64, labels ...string), status control.Status) {
+	for _, r := range status.Rules {
+		emit("edgeban_rule_matches_total", "Requests that a rule has matched, in a dry run too.", float64(r.Matched), "rule", r.Name, "action", string(r.Action))
+		emit("edgeban_rule_refusals_total", "Requests that a rule has refused or challenged.", float64(r.Refused), "rule", r.Name)
+		emit("edgeban_rule_packets_total", "Packets that a rule has matched in the kernel.", float64(r.Packets), "rule", r.Name)
+	}
+	for _, list := range status.Lists {
+		emit("edgeban_list_entries", "Entries of a list.", float64(list.Entries), "list", list.Name)
+		emit("edgeban_list_protected_entries", "Entries of a list with addresses that are never banned.", float64(list.Protected), "list", list.Name)
+		emit("edgeban_list_updated_timestamp_seconds", "When a list was last read, or zero.", float64(max(list.Updated.Unix(), 0)), "list", list.Name)
+	}
+	emit("edgeban_pass_challenges_total", "Challenges that rules and jails have set.", float64(status.Challenges))
+	emit("edgeban_passes_total", "Right answers to those.", float64(status.Passes))
+	if c := status.Crowd; c != nil {
+		emit("edgeban_crowd", "Whether there is a crowd.", oneIf(!c.Until.IsZero()))
+		emit("edgeban_crowd_addresses", "Addresses that this host has seen in the last minute.", float64(c.Addresses))
 	}
 }

@@ -74,7 +74,7 @@ func (m *metrics) Declare(cfg *config.Config) {
 	}
 }
 
-// CountRequest takes one to the proxy.
+// CountRequest takes one to the proxy, or one that a rule has limited.
 func (m *metrics) CountRequest(e route.Event) {
 	if proxy.IsLimited(e) {
 		m.exceeded.WithLabelValues(proxy.RouteName(e), e.Zone, string(e.Code)).Inc()

@@ -18,12 +18,15 @@ import (
 	"github.com/edgeban/edgeban/internal/clock"
 	"github.com/edgeban/edgeban/internal/cluster"
 	"github.com/edgeban/edgeban/internal/config"
+	"github.com/edgeban/edgeban/internal/crowd"
 	"github.com/edgeban/edgeban/internal/flood"
+	"github.com/edgeban/edgeban/internal/gate/markers"
 	"github.com/edgeban/edgeban/internal/health"
 	"github.com/edgeban/edgeban/internal/jail"
 	"github.com/edgeban/edgeban/internal/pipeline"
 	"github.com/edgeban/edgeban/internal/proxy"
 	"github.com/edgeban/edgeban/internal/registry"
+	"github.com/edgeban/edgeban/internal/rules"
 	"github.com/edgeban/edgeban/internal/source/catalog"
 )
 
@@ -37,6 +40,10 @@ type Parts struct {
 	Sources  *catalog.Set
 	Pipeline *pipeline.Pipeline
 	Proxy    *proxy.Proxy
+	Rules    *rules.Engine
+	Crowd    *crowd.Meter
+	// Markers is nil if none are written.
+	Markers  *markers.Writer
 	Census   *census.Census
 	Registry *registry.Registry
 	Watcher  *alert.Watcher
@@ -107,9 +114,10 @@ func (m *Monitor) TotalBans(jail string) int {
 	return m.totalBans[jail]
 }
 
-// countForAlerts counts a flood once, and leaves out bans by hand, since an imported list is no spike.
+// countForAlerts counts a flood once. It leaves out challenges, and bans by hand, since an imported list is no spike.
 func (m *Monitor) countForAlerts(r banner.Record) (newFlood bool) {
-	if r.Kind != banner.Ban || r.Enforce == banner.Observe || r.Jail == jail.Manual || r.User != "" {
+	shutsOut := r.Enforce == banner.Drop || r.Enforce == banner.HTTP
+	if r.Kind != banner.Ban || !shutsOut || r.Jail == jail.Manual || r.User != "" {
 		return false
 	}
 	ban := flood.Ban{Client: r.Client, Jail: r.Jail, Reason: r.Reason, At: r.At, Until: r.Until}
@@ -125,7 +133,7 @@ func (m *Monitor) countForAlerts(r banner.Record) (newFlood bool) {
 }
 
 func (m *Monitor) isRepeated(r banner.Record) bool {
-	return r.Top && r.Offences >= m.Config().Alerts.RepeatOffences
+	return r.Enforce != banner.Challenge && r.Top && r.Offences >= m.Config().Alerts.RepeatOffences
 }
 
 // Sweep forgets the floods that are over.
@@ -138,6 +146,9 @@ func (m *Monitor) Sweep(now time.Time) {
 func (m *Monitor) Sample() alert.Sample {
 	found := m.inspect(clock.Now())
 	sample := alert.Sample{Problems: found.problems, Routes: map[string]alert.RouteSample{}}
+	if c := m.Crowd.Status(clock.Now()); c != nil && !c.Until.IsZero() {
+		sample.Crowd = &alert.Level{Now: float64(c.Cause.Addresses), Usual: float64(c.Cause.Usual)}
+	}
 	for _, r := range m.Proxy.Routes() {
 		sample.Routes[r.Name] = alert.RouteSample{Requests: r.Allowed + r.Refused + r.Denied + r.Failed, Refused: r.Refused}
 		sample.FailedLogins += r.FailedLogins

@@ -43,6 +43,10 @@ func (m *Monitor) inspect(now time.Time) inspection {
 		add(found.cluster.Problems)
 	}
 	add(m.Proxy.Problems())
+	add(m.Rules.Problems())
+	if m.Markers != nil {
+		add(m.Markers.Problems())
+	}
 	add(modeProblems(m.Registry.Mode(now), now))
 	add(m.Watcher.Problems())
 	add(m.OtherProblems())
@@ -118,6 +122,7 @@ func (m *Monitor) statusFrom(found inspection, now time.Time) control.Status {
 		Mode: mode.Name, ModeUntil: mode.Until, Bans: bans.Enforced, Observed: bans.Observed,
 		Cluster: found.cluster, Leaks: found.pipeline.Leaks, Problems: found.problems, Healthy: len(found.problems) == 0,
 		Jails: []control.JailStatus{}, Logs: []control.LogStatus{}, Routes: m.Proxy.Routes(),
+		Status: m.Rules.Status(), Crowd: m.Crowd.Status(now), Gate: m.gateStatus(),
 	}
 	for _, j := range found.pipeline.Jails {
 		status.Jails = append(status.Jails, control.JailStatus{Status: j, Bans: bans.Jails[j.Name]})
@@ -133,4 +138,17 @@ func (m *Monitor) statusFrom(found inspection, now time.Time) control.Status {
 		status.Logs = append(status.Logs, control.LogStatus{LogStatus: logs[path], Lag: found.sources.Lag[path]})
 	}
 	return status
+}
+
+func (m *Monitor) gateStatus() *control.GateStatus {
+	if m.Config().Listen.Gate == "" {
+		return nil
+	}
+	if m.Markers == nil {
+		return &control.GateStatus{WhyAll: "it has no markers"}
+	}
+	if err := m.Markers.WhyAsking(); err != nil {
+		return &control.GateStatus{WhyAll: err.Error()}
+	}
+	return &control.GateStatus{}
 }

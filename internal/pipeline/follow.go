@@ -87,7 +87,7 @@ func (p *Pipeline) adoptAllLocked(changes []banner.Change) {
 
 func (p *Pipeline) adoptLocked(record banner.Record) {
 	j := p.jailLocked(record.Jail)
-	if j == nil || record.Kind != banner.Ban || record.Client != p.rules.Prefix(record.Client.Addr()) {
+	if j == nil || record.Kind != banner.Ban || record.Client != j.Unit(p.rules.Prefix(record.Client.Addr())) {
 		return
 	}
 	// The ledger may still be removing what a wide unban has voided.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"net/http"
 	"net/netip"
+	"strings"
 	"time"
 
 	"github.com/edgeban/edgeban/banner"
@@ -48,7 +49,7 @@ func (p *Pipeline) countMatchLocked(l *Log, m match, why cause, now time.Time) {
 		return
 	}
 	if p.options.KeepEvidence {
-		j.Evidence.Add(key, addr, at, l.event.Shown())
+		j.AddEvidence(key, addr, at, l.event.Shown())
 	}
 	if l.event.Kind == parse.Error && len(j.Witnesses) > 0 {
 		at, counts = j.Witness.AddErrorLine(key, why.zone, at)
@@ -154,7 +155,7 @@ func (p *Pipeline) strikeLocked(j *jail.Jail, s strike, now time.Time) {
 		return
 	}
 	if p.options.OnStrike != nil && (s.log == nil || !s.log.backlog) {
-		p.options.OnStrike(j.Name, prefix, s.at)
+		p.options.OnStrike(j.SharedName(), prefix, s.at)
 	}
 	verdict, earned := j.AddStrikes(key, s.at, n, now)
 	if !earned {
@@ -172,7 +173,7 @@ func (p *Pipeline) AddRemoteStrikes(jailName string, counted netip.Prefix, at ti
 	defer p.mu.Unlock()
 	p.catchUpLocked()
 	addr := client.Canonical(counted.Addr())
-	j, prefix := p.jailLocked(jailName), p.rules.Prefix(addr)
+	j, prefix := p.sharingJailLocked(jailName), p.rules.Prefix(addr)
 	if at.After(now) {
 		at = now
 	}
@@ -189,12 +190,25 @@ func (p *Pipeline) AddRemoteStrikes(jailName string, counted netip.Prefix, at ti
 	}
 }
 
+// sharingJailLocked returns the jail that takes strikes which are shared under a name, or nil.
+func (p *Pipeline) sharingJailLocked(sharedName string) *jail.Jail {
+	name, _, isMarked := strings.Cut(sharedName, "/")
+	if j := p.jailLocked(name); j != nil && (!isMarked || j.SharedName() == sharedName) {
+		return j
+	}
+	return nil
+}
+
 func (p *Pipeline) banLocked(j *jail.Jail, last strike, verdict detector.Verdict, now time.Time) {
 	prefix := p.clientOf(last)
 	key := client.IDOf(prefix)
+	if j.CountsNetworks() && j.IgnoresWithin(j.Unit(prefix)) {
+		j.Forget(key)
+		return
+	}
 	ban := Ban{
-		Record: j.Record(prefix, verdict, p.settings.Node), Addr: cmp.Or(j.Evidence.LastAddr(key), last.addr),
-		Evidence: j.Evidence.Lines(key, verdict.At.Add(-j.Policy.Window)), Strikes: j.Policy.Ladder[verdict.Rung-1].Strikes,
+		Record: j.Record(j.Unit(prefix), verdict, p.settings.Node), Addr: cmp.Or(j.LastAddr(key), last.addr),
+		Evidence: j.Evidence(key, verdict.At.Add(-j.Policy.Window)), Strikes: j.Policy.Ladder[verdict.Rung-1].Strikes,
 		Captures: last.captures(), Route: last.place(), Read: now, FromLog: j.Filter != nil,
 	}
 	if prefix != p.rules.Prefix(last.addr) {
@@ -221,6 +235,9 @@ func (p *Pipeline) enterLocked(ban Ban, now time.Time) {
 			ban.Until = ban.Until.Add(short)
 			ban.Keep = ban.Keep.Add(short)
 		}
+	}
+	if ban.Client != p.rules.Prefix(ban.Addr) { // a network's last address was only for the screen
+		ban.Addr = netip.Addr{}
 	}
 	isOffence := p.isOffenceLocked(ban, now)
 	news, err := p.ledger.Merge(ban.Record, now)

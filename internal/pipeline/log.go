@@ -34,6 +34,8 @@ type Log struct {
 	noReaders                 bool
 	// excusing is true of an error log in which shared zones are looked for.
 	excusing bool
+	// onlyRecalls is true of a log whose old lines are read for RecallVisits alone.
+	onlyRecalls bool
 
 	// A wrapped log is two. This one reads the batches, and passes the lines of the second stream to errors.
 	unwrapper     wrapper.Unwrapper
@@ -195,7 +197,7 @@ func (l *Log) parse(raw []byte) bool {
 	}
 	if err == nil {
 		l.noteParsed()
-		if l.event.Kind == parse.Access {
+		if l.event.Kind == parse.Access && !l.onlyRecalls {
 			l.refusals.Count(l.event.Nginx.Status)
 			l.noteRequest()
 		}

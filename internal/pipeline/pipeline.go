@@ -25,7 +25,8 @@ import (
 // A Ban is one that a jail decided, with the last lines that earned it.
 type Ban struct {
 	banner.Record
-	// Addr is the address within Client that was seen last. A subnet that a line has named has none.
+	// Addr is the address within Client that was seen last. A subnet that a line has named has none,
+	// and a network has one only for Screen.
 	Addr     netip.Addr
 	Evidence []string
 	// Strikes is how many its rung takes, and Captures is what the filter took from the last of them.
@@ -53,6 +54,8 @@ type Options struct {
 	Screen   func(ban Ban, decided func(spared bool)) (pending bool)
 	OnBan    func(Ban)
 	OnStrike func(jail string, client netip.Prefix, at time.Time)
+	// OnVisit is told of each request's client if the settings say CountsVisits. It too is called with the pipeline locked.
+	OnVisit func(client client.ID, at, now time.Time)
 }
 
 // A Pipeline is safe for concurrent use.
@@ -188,6 +191,9 @@ func (p *Pipeline) Read(batch source.Batch, now time.Time) {
 			if l.event.Kind == parse.Access && l.event.Nginx.OverNAT64() {
 				p.options.OnNAT64()
 			}
+		}
+		if p.settings.CountsVisits && p.options.OnVisit != nil {
+			p.noteVisitLocked(l, now)
 		}
 		if l.relevant() {
 			p.judgeLocked(l, now)

@@ -13,7 +13,8 @@ import (
 // often earns several bans, in two jails or on two rungs, so a ban on ports that are already closed is none.
 func (p *Pipeline) isOffenceLocked(ban Ban, now time.Time) bool {
 	j := p.jailLocked(ban.Jail)
-	if j == nil || j.CountsBans || ban.Enforce == banner.Observe || !ban.Addr.IsValid() {
+	shutsOut := ban.Enforce == banner.Drop || ban.Enforce == banner.HTTP
+	if j == nil || j.CountsBans || !shutsOut || !ban.Addr.IsValid() {
 		return false
 	}
 	return !p.ledger.StandingOn(ban.Addr, ban.Ports, now).Banned()
@@ -23,7 +24,7 @@ func (p *Pipeline) countOffenceLocked(ban Ban, now time.Time) {
 	for _, j := range p.jails {
 		if j.CountsBans && !j.Ignores(ban.Addr) {
 			line := fmt.Appendf(nil, "%s banned by [%s]: %s", ban.At.Format(time.RFC3339), ban.Jail, ban.Reason)
-			j.Evidence.Add(client.IDOf(ban.Client), ban.Addr, ban.At, line)
+			j.AddEvidence(client.IDOf(ban.Client), ban.Addr, ban.At, line)
 			p.strikeLocked(j, strike{addr: ban.Addr, at: ban.At}, now)
 		}
 	}

@@ -91,6 +91,6 @@ func (p *Pipeline) countRequestLocked(s RequestStrike, now time.Time) {
 		return
 	}
 	p.refreshLocked(key)
-	j.Evidence.Add(key, s.Addr, s.At, s.Evidence)
+	j.AddEvidence(key, s.Addr, s.At, s.Evidence)
 	p.strikeLocked(j, strike{addr: s.Addr, at: s.At, route: s.Route}, now)
 }

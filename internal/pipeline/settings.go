@@ -29,6 +29,8 @@ type Settings struct {
 	Logs  parse.Logs
 	// HasGate and HasProxy say which of edgeban's own answers can be in nginx's logs.
 	HasGate, HasProxy bool
+	// CountsVisits is true if anybody watches for crowds.
+	CountsVisits bool
 	// Suspended is true while no ban is enforced.
 	Suspended bool
 }

@@ -60,7 +60,7 @@ func (p *Pipeline) Status(now time.Time) Status {
 		report(health.TableFull, "", p.ledgerFull.Detail+", so new clients are not banned: shorten bantime, or unban some")
 	}
 	if p.droppedStrikes.Current(now) {
-		report(health.TableFull, "requests", "the proxy refuses requests faster than they can be counted, so some are no strikes")
+		report(health.TableFull, "requests", "the proxy or the gate refuses requests faster than they can be counted, so some are no strikes")
 	}
 	return status
 }

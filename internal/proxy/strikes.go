@@ -17,13 +17,19 @@ import (
 func (p *Proxy) observe(e route.Event) {
 	p.traffic.count(e)
 	p.options.RouterOptions.Observe(e)
-	if e.Code != "" && e.Client.Proxied {
-		p.options.Pipeline.Excuse(e.Client.Prefix, e.Status, clock.Now())
-	}
 	if e.Code == guard.NoRoute {
 		asked := safetext.Excerpt([]byte(e.Request.Method + " " + e.Request.Host + e.Request.URL.Path))
 		p.options.Notices.Note(health.Problem{Kind: health.NoRoute, Message: fmt.Sprintf(
 			"the proxy answered 404, since no route matches %s: add that host or path to a match in limit.d, or add [route default]", asked)})
+	}
+	p.Blame(e)
+}
+
+// Blame makes a strike of a refusal that its client has earned, and keeps nginx's line about any refusal from being one.
+// It takes the gate's too.
+func (p *Proxy) Blame(e route.Event) {
+	if e.Code != "" && e.Client.Proxied {
+		p.options.Pipeline.Excuse(e.Client.Prefix, e.Status, clock.Now())
 	}
 	keyMayBeNew := e.Code == guard.KeyInvalid && p.options.ClusterDisconnected()
 	if e.Earned && !keyMayBeNew {
@@ -40,7 +46,7 @@ func (p *Proxy) strike(e route.Event) {
 	strike := pipeline.RequestStrike{Jail: jail.Limiter, Addr: e.Client.Addr, Route: e.Route, Target: e.Request.RequestURI, Evidence: evidence, At: now}
 	if reason, spared := p.options.Pipeline.Strike(strike); spared && reason != client.Allowlisted {
 		p.options.Notices.Note(health.Problem{Kind: health.NoClient, Subject: "proxy", Message: fmt.Sprintf(
-			"the proxy refuses %s (%s), which is never banned. If that is a proxy, all its clients share one limit: "+
+			"a zone or a lockout refuses %s (%s), which is never banned. If that is a proxy, all its clients share one limit: "+
 				"set X-Real-IP and realip in nginx, or list it in trusted_proxies", e.Client.Addr, reason)})
 	}
 }

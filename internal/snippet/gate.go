@@ -11,6 +11,10 @@ import (
 
 func isGate(auth *directive) bool { return strings.Contains(auth.Arg(0), "edgeban") }
 
+func isGatesPage(page *directive) bool {
+	return strings.HasPrefix(page.Arg(len(page.Args)-1), "@edgeban_")
+}
+
 // Gate is the auth_request by which a server, or one of its locations, asks the gate. It may be nil.
 func Gate(server *survey.Server) *directive {
 	all := slices.Concat(server.Effective("auth_request"), server.Within("auth_request"))
@@ -71,13 +75,12 @@ func adviseOnReplaced(gate *directive, advice *survey.AdviceList) {
 	if auth := server.Parent.Setting("auth_request"); auth != nil && auth.Arg(0) != "off" && !isGate(auth) {
 		advice.Warn(gate, "the gate takes the place of "+auth.String()+" of the http block, and so opens this server to everyone: take the gate out of it")
 	}
-	isGates := func(page *directive) bool { return strings.HasPrefix(page.Arg(len(page.Args)-1), "@edgeban_") }
-	own := slices.DeleteFunc(slices.Clone(server.Own("error_page")), isGates)
+	own := slices.DeleteFunc(slices.Clone(server.Own("error_page")), isGatesPage)
 	if lost := server.Parent.Own("error_page"); len(own) == 0 && len(server.Own("error_page")) > 0 && lost != nil {
 		advice.Warn(gate, "with the gate, a server inherits no error_page of the http block: repeat them below the include", lines(lost)...)
 	}
 	for _, page := range own {
-		if first := nginxconf.ErrorPage(server, http.StatusForbidden); slices.Contains(page.Args, "403") && isGates(first) {
+		if first := nginxconf.ErrorPage(server, http.StatusForbidden); slices.Contains(page.Args, "403") && isGatesPage(first) {
 			advice.Warn(page, "the gate's error_page for 403 comes first, so this one is never shown: move it into the locations that refuse")
 		}
 	}

@@ -36,6 +36,7 @@ func Compare(s *survey.Survey, cfg *config.Config, advice *survey.AdviceList) {
 			}
 		}
 	}
+	compareRules(s, cfg, advice)
 	usages := c.summarize(uses)
 	for _, u := range uses {
 		c.compareHeaders(u)

@@ -7,6 +7,7 @@ import (
 
 	"github.com/edgeban/edgeban/internal/action"
 	"github.com/edgeban/edgeban/internal/alert"
+	"github.com/edgeban/edgeban/internal/crowd"
 	"github.com/edgeban/edgeban/internal/hostnames"
 	"github.com/edgeban/edgeban/internal/source/journal"
 )
@@ -20,11 +21,16 @@ type Memos struct {
 	Duties  []action.Duty
 	// Logins names the routes whose signs of a failed login are proven.
 	Logins []string
+	Crowd  crowd.Saved
+	// PassSecret signs the passes of a host without Redis.
+	PassSecret string
 }
 
 // byKey points to each memo.
 func (m *Memos) byKey() map[string]any {
-	return map[string]any{"alerts": &m.Alerts, "journal": &m.Journal, "names": &m.Names, "duties": &m.Duties, "logins": &m.Logins}
+	return map[string]any{
+		"alerts": &m.Alerts, "journal": &m.Journal, "names": &m.Names, "duties": &m.Duties, "logins": &m.Logins, "crowd": &m.Crowd, "pass-secret": &m.PassSecret,
+	}
 }
 
 // A MemoChange is the memos, and what the store holds of them.

@@ -27,7 +27,7 @@ import (
 
 // version is that of the format. Each value stands behind its CRC-32, and is JSON apart from the ledger's:
 //
-//	meta      "version": a number; "alerts", "journal", "names", "duties", "logins": the Memos
+//	meta      "version": a number; "alerts", "journal", "names", "duties", "logins", "crowd", "pass-secret": the Memos
 //	ledger    client: its banner.Records, packed
 //	evidence  client, "/", jail: the lines of its latest ban there
 //	registry  an entry's ID: the registry.Entry

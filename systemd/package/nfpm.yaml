@@ -20,6 +20,7 @@ contents:
   - {dst: /etc/edgeban/jail.d, type: dir}
   - {dst: /etc/edgeban/filter.d, type: dir}
   - {dst: /etc/edgeban/limit.d, type: dir}
+  - {dst: /etc/edgeban/rules.d, type: dir}
 scripts:
   postinstall: systemd/package/postinstall.sh
   preremove: systemd/package/preremove.sh

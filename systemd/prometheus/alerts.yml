@@ -38,6 +38,10 @@ groups:
           and sum by (job, route) (increase(edgeban_requests_total{outcome="refused"}[5m])) >= 50
         labels: {severity: warning}
         annotations: {summary: 'route {{ $labels.route }} refuses {{ $value | humanizePercentage }} of its requests'}
+      - alert: EdgebanCrowd
+        expr: max by (job) (edgeban_crowd) > 0
+        labels: {severity: warning}
+        annotations: {summary: far more addresses are visiting than is usual}
 
       - alert: EdgebanBansLeaking
         expr: sum by (job) (increase(edgeban_ban_leaks_total[10m])) > 0

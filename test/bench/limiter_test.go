@@ -25,8 +25,15 @@ type contestant struct {
 
 var wrkTotals = regexp.MustCompile(`(\d+) requests in[^\n]*\n(?:\s*Non-2xx or 3xx responses: (\d+))?`)
 
+// A request is what wrk sends again and again.
+type request struct {
+	path    string
+	headers []string
+	refused bool
+}
+
 // cpuPerRequest is in microseconds. It checks that the requests were all refused, or none.
-func (c contestant) cpuPerRequest(b *testing.B, from *lab.Host, refused bool) float64 {
+func (c contestant) cpuPerRequest(b *testing.B, from *lab.Host, r request) float64 {
 	b.Helper()
 	spent := func() (total time.Duration) {
 		for _, p := range c.processes {
@@ -35,24 +42,28 @@ func (c contestant) cpuPerRequest(b *testing.B, from *lab.Host, refused bool) fl
 		return total
 	}
 	before := spent()
-	output := from.Run("wrk", "-t1", "-c32", "-d1s", fmt.Sprintf("http://%s:%d/", edgeAddr, c.port))
+	command := []string{"wrk", "-t1", "-c32", "-d1s", fmt.Sprintf("http://%s:%d%s", edgeAddr, c.port, r.path)}
+	for _, header := range r.headers {
+		command = append(command, "-H", header)
+	}
+	output := from.Run(command...)
 	m := wrkTotals.FindStringSubmatch(output)
 	requests, _ := strconv.Atoi(m[1])
 	refusals, _ := strconv.Atoi(m[2])
-	if refused && refusals < requests-1 || !refused && refusals > 0 || requests == 0 {
+	if r.refused && refusals < requests-1 || !r.refused && refusals > 0 || requests == 0 {
 		b.Fatalf("%s did other work:\n%s", c.name, output)
 	}
 	return float64((spent() - before).Microseconds()) / float64(requests)
 }
 
 // race reports each contestant's CPU for a request, and the first one's as a multiple of the others'.
-func race(b *testing.B, from *lab.Host, refused bool, contestants ...contestant) {
+func race(b *testing.B, from *lab.Host, r request, contestants ...contestant) {
 	b.Helper()
 	costs := make([]series, len(contestants))
 	for b.Loop() {
 		for turn := range 3 * len(contestants) { // short turns even out a noisy machine
 			i := turn % len(contestants)
-			costs[i] = append(costs[i], contestants[i].cpuPerRequest(b, from, refused))
+			costs[i] = append(costs[i], contestants[i].cpuPerRequest(b, from, r))
 		}
 	}
 	b.ReportMetric(0, "ns/op")
@@ -106,7 +117,7 @@ func BenchmarkLimiterInMemory(b *testing.B) {
 			access_log off;
 			limit_req_zone $binary_remote_addr zone=z:10m rate=` + l.rate + `;
 			server { listen 8002; location / { limit_req zone=z ` + burst + `; proxy_pass http://app; } }`})
-		race(b, visitor, l.refused, contestant{"edgeban", 8429, []*lab.Process{l.edgeban(edge, nil).Process}},
+		race(b, visitor, request{path: "/", refused: l.refused}, contestant{"edgeban", 8429, []*lab.Process{l.edgeban(edge, nil).Process}},
 			contestant{"bare", 8001, []*lab.Process{plain}}, contestant{"nginx", 8002, []*lab.Process{nginx.Process}})
 	})
 }
@@ -135,23 +146,7 @@ func BenchmarkLimiterWithRedis(b *testing.B) {
 		site := fmt.Sprintf(luaSite, theirs.CLI("script", "load", luaBucket), l.interval.Microseconds(), l.burst)
 		nginx := edge.Nginx(lab.Dir(b), lab.NginxOptions{Main: luaModules, HTTP: keptAlive + site})
 		d := l.edgeban(edge, own.Settings()).AwaitConnected()
-		race(b, visitor, l.refused, contestant{"edgeban", 8429, []*lab.Process{d.Process, own.Process}},
+		race(b, visitor, request{path: "/", refused: l.refused}, contestant{"edgeban", 8429, []*lab.Process{d.Process, own.Process}},
 			contestant{"nginx+lua", 8002, []*lab.Process{nginx.Process, theirs.Process}})
 	})
-}
-
-func BenchmarkGate(b *testing.B) {
-	network := lab.NewNetwork(b)
-	edge := network.Host(edgeAddr)
-	d := edge.Edgeban(lab.Files{"edgeban.conf": "[listen]\ngate = 127.0.0.1:8430"})
-	snippets, err := filepath.Abs("../../systemd/nginx")
-	lab.Must(b, err)
-	nginx := edge.Nginx(lab.Dir(b), lab.NginxOptions{HTTP: fmt.Sprintf(`access_log off; include %s/edgeban-http.conf;
-		server { listen 8001; include %[1]s/edgeban-gate.conf; location / { empty_gif; } }
-		server { listen 8002; location / { empty_gif; } }`, snippets)})
-	both := []*lab.Process{nginx.Process, d.Process}
-	race(b, network.Host(visitorAddr), false, contestant{"gated", 8001, both}, contestant{"ungated", 8002, both})
-	if d.Metric("edgeban_gate_requests_total") == 0 {
-		b.Fatal("the gate was not asked")
-	}
 }

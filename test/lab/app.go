@@ -53,3 +53,13 @@ func Solve(reply Reply) (string, error) {
 	answer, err := json.Marshal(altcha.Payload{Algorithm: c.Algorithm, Challenge: c.Challenge, Number: int64(solution.Number), Salt: c.Salt, Signature: c.Signature})
 	return body.Challenge.Header + ": " + base64.StdEncoding.EncodeToString(answer), err
 }
+
+// EarnPass answers the gate's challenge for a request, and returns the header that brings the pass.
+func (c *Client) EarnPass(url string, headers ...string) string {
+	c.host.t.Helper()
+	answer, err := Solve(c.Get(url, headers...))
+	Must(c.host.t, err)
+	cookie, err := http.ParseSetCookie(c.Get(url, append(headers, answer)...).Header.Get("Set-Cookie"))
+	Must(c.host.t, err)
+	return "Cookie: " + cookie.Name + "=" + cookie.Value
+}

@@ -39,7 +39,11 @@ func readActions(s *reader.Section, j *jail.Settings, host *Host) (unsupported [
 	}
 	var ports []string
 	// A jail that is being tried out must cause nothing. One that has no firewall action also observes, but is there for its actions.
-	acts := j.Enabled && j.Enforce != banner.Observe && !s.WithoutSecrets
+	// Nor must one that challenges, since a command may shut out whom it means to let back in.
+	acts := j.Enabled && j.Enforce != banner.Observe && j.Enforce != banner.Challenge && !s.WithoutSecrets
+	if j.Enabled && j.Enforce == banner.Challenge && s.Own.Value(key) != nil {
+		s.Warn(s.At(key), fmt.Sprintf("[%s] only challenges, so it runs no action", j.Name))
+	}
 	for _, a := range actions {
 		isFirewall := firewallAction.MatchString(a.Name)
 		// From here on a name may be a piece of a secret, so none is quoted.
@@ -80,7 +84,7 @@ func closesAllPorts(a reader.Invocation) bool {
 }
 
 func setPorts(s *reader.Section, key string, j *jail.Settings, ports []string) {
-	if len(ports) == 0 && s.Raw("enforce") == nil {
+	if len(ports) == 0 && s.Raw("enforce") == nil && j.Enforce != banner.Challenge {
 		j.Enforce = banner.Observe
 		outcome := "it only observes"
 		if len(j.Actions.Commands) > 0 {

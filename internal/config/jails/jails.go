@@ -115,8 +115,8 @@ func readSection(l *reader.Loader, s *reader.Section, host *Host, only []string)
 		// After a mistake there is no filter, and check must go on.
 		j.Enabled = whySkipped == "" && (j.Filter != nil || j.CountsBans || j.Name == jail.Limiter)
 	}
-	if j.Enabled && j.Enforce == banner.HTTP && !host.HasGate && host.Proxy == "" {
-		l.Warn(s.At("enforce"), "enforce = http does nothing without the gate or the proxy: add gate = 127.0.0.1:8430 to [listen], and its snippet to nginx")
+	if j.Enabled {
+		warnOfIdleEnforcement(s, j, host)
 	}
 	return j, whySkipped
 }
@@ -152,7 +152,8 @@ func readJail(s *reader.Section, j *jail.Settings) {
 	readIgnoreIP(s, j)
 	reader.Key(s, "not_path", &j.NotPath, filter.ParsePaths)
 	reader.Key(s, "port", &j.Ports, banner.ParsePorts)
-	reader.Key(s, "enforce", &j.Enforce, value.OneOf(banner.Drop, banner.HTTP, banner.Observe))
+	reader.Key(s, "enforce", &j.Enforce, value.OneOf(banner.Drop, banner.HTTP, banner.Challenge, banner.Observe))
+	readNetworks(s, j)
 	j.Policy = policy.Read(s)
 	j.LogsAt = s.At("logpath")
 	j.WitnessesAt = s.At("witness")
@@ -183,7 +184,7 @@ func completeLimiterJail(s *reader.Section, j *jail.Settings, host *Host) {
 	j.Name = jail.Limiter
 	j.Logs = nil
 	j.Witnesses = nil
-	j.Enabled = j.Enabled && host.Proxy != "" && !s.WithoutSecrets
+	j.Enabled = j.Enabled && (host.Proxy != "" || host.HasGate) && !s.WithoutSecrets
 	if _, port, err := net.SplitHostPort(host.Proxy); err == nil {
 		if ports, err := banner.ParsePorts(string(j.Ports) + "," + port); err == nil {
 			j.Ports = ports

@@ -23,7 +23,7 @@ import (
 
 // This file reads what a route asks of its callers, and tiers.
 
-func readTier(s namedSection) (t apikey.Tier) {
+func readTier(s reader.NamedSection) (t apikey.Tier) {
 	reader.Key(s.Section, "rate", &t.Rate, zone.ParseRate)
 	reader.Key(s.Section, "burst", &t.Burst, value.Between(0, 1e9))
 	reader.Key(s.Section, "quota", &t, t.WithQuota)
@@ -34,7 +34,7 @@ func readTier(s namedSection) (t apikey.Tier) {
 	return t
 }
 
-func (l sections) readCallers(s *reader.Section, r *route.Settings) {
+func (l routeReader) readCallers(s *reader.Section, r *route.Settings) {
 	signed, validity := false, time.Minute
 	reader.Key(s, "api_key", &r.APIKey, func(text string) (key.Spec, error) { return key.Spec(text), nil })
 	reader.Key(s, "signed", &signed, value.Bool)
@@ -42,25 +42,31 @@ func (l sections) readCallers(s *reader.Section, r *route.Settings) {
 	if signed {
 		r.Signed = validity
 	}
-	reader.Key(s, "anonymous_zones", &r.AnonymousZones, value.ListOf(l.zone))
+	reader.Key(s, "anonymous_zones", &r.AnonymousZones, value.ListOf(l.zones.Use))
 	reader.Key(s, "latency_target", &r.LatencyTarget, parseLatency)
 
 	var bots route.Bots
 	reader.Key(s, "bot_user_agent", &bots.UserAgent, parseUserAgents)
 	reader.Key(s, "bot_missing_headers", &bots.MissingHeaders, value.ListOf(value.HeaderName))
-	reader.Key(s, "bot_zones", &bots.Zones, value.ListOf(l.zone))
+	reader.Key(s, "bot_zones", &bots.Zones, value.ListOf(l.zones.Use))
 	reader.Key(s, "bot_challenge", &bots.Challenged, value.Bool)
 	if bots.Challenged || len(bots.Zones) > 0 || s.Own.Value("bot_user_agent") != nil || s.Own.Value("bot_missing_headers") != nil {
 		r.Bots = &bots
 	}
-	reader.Key(s, "challenge", &r.Challenge.Provider, value.OneOf(challenge.Altcha, challenge.Turnstile, challenge.HCaptcha, challenge.ReCaptcha))
-	reader.Key(s, "challenge_difficulty", &r.Challenge.Difficulty, value.Between(1, 100_000_000))
-	reader.Key(s, "challenge_site_key", &r.Challenge.SiteKey, value.Text)
-	reader.Key(s, "challenge_secret_file", &r.Challenge.Secret, reader.SecretFile(s.Loader, reader.Password))
-	reader.Key(s, "challenge_min_score", &r.Challenge.MinScore, value.Positive)
-	reader.Key(s, "challenge_hosts", &r.Challenge.Hosts, func(text string) (string, error) { return strings.Join(ini.List(text), " "), nil })
-	reader.Key(s, "challenge_verify_url", &r.Challenge.VerifyURL, value.URL)
+	r.Challenge = ReadChallenge(s)
 	r.Token = readToken(s, r)
+}
+
+// ReadChallenge reads the keys that [pass] and a route share.
+func ReadChallenge(s *reader.Section) (c challenge.Settings) {
+	reader.Key(s, "challenge", &c.Provider, value.OneOf(challenge.Altcha, challenge.Turnstile, challenge.HCaptcha, challenge.ReCaptcha))
+	reader.Key(s, "challenge_difficulty", &c.Difficulty, value.Between(1, 100_000_000))
+	reader.Key(s, "challenge_site_key", &c.SiteKey, value.Text)
+	reader.Key(s, "challenge_secret_file", &c.Secret, reader.SecretFile(s.Loader, reader.Password))
+	reader.Key(s, "challenge_min_score", &c.MinScore, value.Positive)
+	reader.Key(s, "challenge_hosts", &c.Hosts, func(text string) (string, error) { return strings.Join(ini.List(text), " "), nil })
+	reader.Key(s, "challenge_verify_url", &c.VerifyURL, value.URL)
+	return c
 }
 
 // readToken returns nil for a route that has no use for tokens, so that the keys can stand in [DEFAULT].

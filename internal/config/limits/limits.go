@@ -4,7 +4,6 @@ package limits
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"net/http"
 	"regexp"
 	"slices"
@@ -18,43 +17,39 @@ import (
 	"github.com/edgeban/edgeban/internal/guard/key"
 	"github.com/edgeban/edgeban/internal/guard/page"
 	"github.com/edgeban/edgeban/internal/guard/route"
-	"github.com/edgeban/edgeban/internal/guard/zone"
 	"github.com/edgeban/edgeban/internal/ini"
 	"github.com/edgeban/edgeban/internal/ini/value"
 	"github.com/edgeban/edgeban/internal/proxy"
 	"github.com/edgeban/edgeban/internal/upstream"
 )
 
-// sections holds what routes can name.
-type sections struct {
+// A routeReader holds what routes can name.
+type routeReader struct {
 	*reader.Loader
-	defaults *ini.Section
-	zones    map[string]zone.Settings // by their names in lower case
-	used     map[string]bool
+	zones Zones
 }
 
 // Read names tiers in lower case. The address is that of the proxy, or empty.
-func Read(l *reader.Loader, proxyAddress string, defaultPage page.Settings) (routes []proxy.Route, tiers map[string]apikey.Tier) {
+func Read(l *reader.Loader, proxyAddress string, defaultPage page.Settings) (routes []proxy.Route, tiers map[string]apikey.Tier, zones Zones) {
 	doc := &ini.Document{Comment: ini.HashComment}
 	l.AddLayers(doc, "limit")
-	all := sections{l, doc.Section("DEFAULT"), map[string]zone.Settings{}, map[string]bool{}}
-	sections := all.sort(doc, "zone", "route", "tier")
+	defaults := doc.Section("DEFAULT")
+	sections := l.SortByKind(slices.DeleteFunc(doc.Sections, func(s *ini.Section) bool { return s == defaults }), "zone", "route", "tier")
 	tiers = map[string]apikey.Tier{}
 	for _, s := range sections["tier"] {
-		tiers[strings.ToLower(s.name)] = readTier(s)
+		tiers[strings.ToLower(s.Name)] = readTier(s)
 	}
-	for _, s := range sections["zone"] {
-		all.zones[strings.ToLower(s.name)] = readZone(s)
-	}
+	zones = readZones(sections["zone"])
+	all := routeReader{l, zones}
 	var valid []route.Settings
 	for _, s := range sections["route"] {
-		s.Defaults = all.defaults
+		s.Defaults = defaults
 		r := all.readRoute(s)
 		if isOwnAddress(r.Upstream.URL, proxyAddress) {
 			l.Mistake(s.At("upstream"), "upstream: this is the proxy itself: name your application")
 		}
 		if r.MayChallenge() {
-			warnOfTemplate(s.Section, r.Page.Or(defaultPage).Template)
+			WarnOfTemplate(l, s.Own.Position, "["+s.Own.Name+"]", r.Page.Or(defaultPage).Template)
 		}
 		routes = append(routes, r)
 		if len(l.Mistakes) > 0 {
@@ -65,68 +60,16 @@ func Read(l *reader.Loader, proxyAddress string, defaultPage page.Settings) (rou
 		}
 		valid = append(valid, r.Settings)
 	}
-	for _, s := range sections["zone"] {
-		if !all.used[strings.ToLower(s.name)] {
-			l.Warn(s.Own.Position, fmt.Sprintf("[%s] limits nothing: add it to the zones of a route", s.Own.Name))
-		}
-	}
 	if len(routes) > 0 && proxyAddress == "" {
 		l.Warn(sections["route"][0].Own.Position, "routes take effect only in the proxy: add proxy = 127.0.0.1:8429 to [listen]")
 	} else if len(routes) == 0 && proxyAddress != "" {
 		l.Warn(ini.Position{File: l.Dir}, "the proxy has no routes, so it answers every request with 404: add some in limit.d")
 	}
-	return routes, tiers
+	return routes, tiers, zones
 }
 
-// A namedSection is one such as [zone login], whose name is login.
-type namedSection struct {
-	*reader.Section
-	name string
-}
-
-func (l sections) sort(doc *ini.Document, kinds ...string) map[string][]namedSection {
-	sorted := map[string][]namedSection{}
-	for _, own := range doc.Sections {
-		kind, name, _ := strings.Cut(own.Name, " ")
-		_, err := value.Name(name)
-		kind = strings.ToLower(kind)
-		switch {
-		case own == l.defaults:
-		case !slices.Contains(kinds, kind):
-			l.Mistake(own.Position, fmt.Sprintf("unknown kind of section [%s]: %s", own.Name, value.Suggest(kind, kinds)))
-		case err != nil:
-			l.Mistake(own.Position, fmt.Sprintf("write [%s NAME]: %v", kind, err))
-		default:
-			sorted[kind] = append(sorted[kind], namedSection{&reader.Section{Loader: l.Loader, Own: own}, name})
-		}
-	}
-	return sorted
-}
-
-func readZone(s namedSection) zone.Settings {
-	z := zone.Settings{Name: s.name, Key: "ip"}
-	shared := true
-	before := len(s.Mistakes)
-	reader.Key(s.Section, "key", &z.Key, parseKey)
-	reader.Key(s.Section, "rate", &z.Rate, zone.ParseRate)
-	reader.Key(s.Section, "burst", &z.Burst, value.Between(0, 1e9))
-	reader.Key(s.Section, "delay", &z.Delay, parseDelay)
-	reader.Key(s.Section, "algorithm", &z.Algorithm, value.OneOf(zone.TokenBucket, zone.FixedWindow, zone.SlidingLog, zone.SlidingCounter))
-	reader.Key(s.Section, "connections", &z.Connections, value.Between(0, 1e9))
-	reader.Key(s.Section, "bandwidth", &z.Bandwidth, parseSize)
-	reader.Key(s.Section, "bandwidth_after", &z.BandwidthAfter, parseSize)
-	reader.Key(s.Section, "dry_run", &z.DryRun, value.Bool)
-	reader.Key(s.Section, "shared", &shared, value.Bool)
-	z.Local = !shared
-	s.RefuseUnknown()
-	if err := z.Validate(); err != nil && len(s.Mistakes) == before {
-		s.Mistake(s.Own.Position, fmt.Sprintf("[%s]: %v", s.Own.Name, err))
-	}
-	return z
-}
-
-func (l sections) readRoute(s namedSection) proxy.Route {
-	r := proxy.Route{Settings: route.Settings{Name: s.name}}
+func (l routeReader) readRoute(s reader.NamedSection) proxy.Route {
+	r := proxy.Route{Settings: route.Settings{Name: s.Name}}
 	reader.Key(s.Section, "match", &r.Match, parseMatches)
 	reader.Key(s.Section, "upstream", &r.Upstream.URL, parseUpstream)
 	reader.Key(s.Section, "upstream_timeout", &r.Upstream.Timeout, duration.Parse)
@@ -135,7 +78,7 @@ func (l sections) readRoute(s namedSection) proxy.Route {
 		return content, err
 	}))
 	reader.Key(s.Section, "pass_headers", &r.Upstream.PassHeaders, parseHeaderNames)
-	reader.Key(s.Section, "zones", &r.Zones, value.ListOf(l.zone))
+	reader.Key(s.Section, "zones", &r.Zones, value.ListOf(l.zones.Use))
 	reader.Key(s.Section, "on_error", &r.OnError, value.OneOf(counter.Local, counter.Open, counter.Closed))
 	reader.Key(s.Section, "docs", &r.Docs, value.URL)
 	reader.Key(s.Section, "dry_run", &r.DryRun, value.Bool)
@@ -149,19 +92,10 @@ func (l sections) readRoute(s namedSection) proxy.Route {
 	if s.Value("upstream") == nil {
 		s.Mistake(s.Own.Position, fmt.Sprintf("[%s] leads nowhere: add upstream = http://127.0.0.1:8000", s.Own.Name))
 	}
-	if matches := s.Value("match") != nil; matches == strings.EqualFold(s.name, "default") {
+	if matches := s.Value("match") != nil; matches == strings.EqualFold(s.Name, "default") {
 		s.Mistake(s.At("match"), "every route needs a match, such as POST /login, but [route default] has none")
 	}
 	return r
-}
-
-func (l sections) zone(name string) (zone.Settings, error) {
-	z, known := l.zones[strings.ToLower(name)]
-	l.used[strings.ToLower(name)] = true
-	if !known {
-		return z, fmt.Errorf("there is no [zone %s]: %s", name, value.Suggest(name, slices.Collect(maps.Keys(l.zones))))
-	}
-	return z, nil
 }
 
 var spacedJoint = regexp.MustCompile(`\s*([+:])\s*`)

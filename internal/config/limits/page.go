@@ -6,6 +6,7 @@ import (
 
 	"github.com/edgeban/edgeban/internal/config/reader"
 	"github.com/edgeban/edgeban/internal/guard/page"
+	"github.com/edgeban/edgeban/internal/ini"
 	"github.com/edgeban/edgeban/internal/ini/value"
 )
 
@@ -25,9 +26,9 @@ func ReadPage(s *reader.Section) (settings page.Settings) {
 	return settings
 }
 
-func warnOfTemplate(s *reader.Section, t *page.Template) {
+// WarnOfTemplate takes one on which something is to show its challenges.
+func WarnOfTemplate(l *reader.Loader, at ini.Position, what string, t *page.Template) {
 	if t != nil && t.LacksForChallenges() != nil {
-		s.Warn(s.Own.Position, fmt.Sprintf("[%s] shows its challenges on the built-in page, since template_file lacks %s",
-			s.Own.Name, strings.Join(t.LacksForChallenges(), ", ")))
+		l.Warn(at, fmt.Sprintf("%s shows its challenges on the built-in page, since template_file lacks %s", what, strings.Join(t.LacksForChallenges(), ", ")))
 	}
 }

@@ -46,6 +46,12 @@ func (l *Loader) path(name string) string {
 	return filepath.Join(l.Dir, name)
 }
 
+// FullPath is path for a file that is read later, when the working folder may be another.
+func (l *Loader) FullPath(name string) string {
+	path, _ := filepath.Abs(l.path(name)) // the configuration was found from the same folder
+	return path
+}
+
 // AddFile reads a file of the folder, or else the built-in file of that name, between those that it includes.
 func (l *Loader) AddFile(doc *ini.Document, name string, including ...string) (found bool) {
 	path := l.path(name)

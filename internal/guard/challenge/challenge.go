@@ -64,7 +64,7 @@ func (c *Challenge) Check(r *guard.Request) *guard.Refusal {
 		return guard.CannotCheck()
 	}
 	if !right {
-		return c.ask(secret, now, "The answer is wrong or has expired. Answer this challenge instead.")
+		return c.ask(secret, now, wrongAnswer)
 	}
 	r.ChargeOnce(c.store.env, c.used, id, challengeLife+time.Minute, func() *guard.Refusal {
 		return c.ask(secret, now, "The answer has been used. Answer this challenge instead.")

@@ -21,7 +21,7 @@ var answerCookies = []string{"edgeban_answer", "edgeban_answer_2", "edgeban_answ
 func takeAnswerCookies(r *guard.Request) (answer string) {
 	for _, name := range answerCookies {
 		given := key.CookieValues(r.HTTP, name)
-		if len(given) == 0 {
+		if len(given) == 0 || given[0] == "" {
 			break
 		}
 		answer += given[0]

@@ -38,6 +38,7 @@ func (s *Store) secretFor(client guard.Client) (string, error) {
 	return counter.Hash(secret, client.Prefix.String()).Hex(), err
 }
 
+// sharedSecret returns the last one that it knew, together with an error.
 func (s *Store) sharedSecret() (string, error) {
 	s.mu.Lock()
 	secret := s.secret
@@ -47,15 +48,15 @@ func (s *Store) sharedSecret() (string, error) {
 	if link == nil || fresh {
 		return secret, nil
 	}
-	secret, err := link.Run(secretScript, []string{link.Key("challenge-secret")}, secret).Text()
+	shared, err := link.Run(secretScript, []string{link.Key("challenge-secret")}, secret).Text()
 	if err != nil {
-		return "", err
+		return secret, err
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.secret = secret
+	s.secret = shared
 	s.secretRead = s.env.Counts.Now()
-	return secret, nil
+	return shared, nil
 }
 
 func (s *Store) noteFailure(err error) { s.failure.Note(err, s.env.Counts.Now()) }

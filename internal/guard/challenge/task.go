@@ -21,12 +21,16 @@ type task struct {
 	// DelayMs is how long a zone would refuse the request that brings the answer.
 	DelayMs int64 `json:"delayMs,omitempty"`
 
+	// store is nil if a form cannot be kept.
 	store *Store
 	// again is true if an answer was refused.
 	again bool
 }
 
-const firstAsking = "Answer this challenge, and send the request again."
+const (
+	firstAsking = "Answer this challenge, and send the request again."
+	wrongAnswer = "The answer is wrong or has expired. Answer this challenge instead."
+)
 
 func (c *Challenge) ask(secret string, now time.Time, message string) *guard.Refusal {
 	t := &task{
@@ -58,10 +62,10 @@ func (t *task) ForBrowser(r *guard.Request) *page.Challenge {
 		puzzle, _ := json.Marshal(t.Altcha) // it holds only text and a number
 		shown.Puzzle = string(puzzle)
 	}
-	switch r.HTTP.Method {
-	case http.MethodGet:
+	switch {
+	case r.HTTP.Method == http.MethodGet:
 		shown.Then = page.Reload
-	case http.MethodPost:
+	case r.HTTP.Method == http.MethodPost && t.store != nil:
 		if sealed := t.store.sealForm(r); sealed != "" {
 			shown.Then = page.Submit
 			shown.Action = formAction(r.HTTP)

@@ -100,6 +100,12 @@ func (k Key) HasAddress() bool { return k.has(fromIP) }
 // NeedsToken reports whether the key counts by a claim.
 func (k Key) NeedsToken() bool { return k.has(fromToken) }
 
+// NeedsBody reports whether the key counts by a field.
+func (k Key) NeedsBody() bool { return k.has(fromField) }
+
+// ReadsHeaders reports whether the key counts by a header or a cookie.
+func (k Key) ReadsHeaders() bool { return k.has(fromHeader) || k.has(fromCookie) }
+
 // String is the key as it stands in Redis.
 func (k Key) String() string {
 	parts := make([]string, len(k))

@@ -44,7 +44,7 @@ func (t *Router) newChain(s Settings) *chain {
 		c.IgnoreClientAbort = true
 	}
 	if !s.DryRun && s.MayChallenge() {
-		c.limits = append(c.limits, t.challenges.New(s.Challenge, s.Bots.challenged()).Check)
+		c.limits = append(c.limits, t.Challenges.New(s.Challenge, s.Bots.challenged()).Check)
 	}
 	if !s.DryRun && s.LatencyTarget > 0 {
 		shedder := t.shedders.Get(s.Name, shed.New)

@@ -5,6 +5,7 @@ package route
 import (
 	"cmp"
 	"net/http"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -41,6 +42,8 @@ type Options struct {
 	ClockDrivesCounts bool
 	// Page is what browsers are shown. Configure asks for it.
 	Page func() page.Settings
+	// Rules judges each request of a client who is not banned, before its route does. The zones that it returns apply too.
+	Rules func(*guard.Request) (zones []guard.Guard, _ *guard.Refusal)
 	// Observe is told of each request just before its answer begins. It must not block.
 	Observe func(Event)
 }
@@ -69,6 +72,8 @@ type Router struct {
 	Keys *apikey.Store
 	// Lockouts has the failures and locks of all routes.
 	Lockouts *lockout.Store
+	// Challenges has the secret that hosts share.
+	Challenges *challenge.Store
 
 	options Options
 	env     *guard.Env
@@ -78,9 +83,8 @@ type Router struct {
 
 	configuring sync.Mutex
 	// These outlive Configure.
-	challenges *challenge.Store
-	tokens     token.Store
-	shedders   keep.Map[*shed.Shedder]
+	tokens   token.Store
+	shedders keep.Map[*shed.Shedder]
 }
 
 // New returns a Router that has no routes until Configure.
@@ -91,6 +95,9 @@ func New(options Options) *Router {
 	if options.Clock == nil {
 		options.Clock = time.Now
 	}
+	if options.Rules == nil {
+		options.Rules = func(*guard.Request) ([]guard.Guard, *guard.Refusal) { return nil, nil }
+	}
 	if options.Page == nil {
 		options.Page = func() page.Settings { return page.Settings{} }
 	}
@@ -100,7 +107,7 @@ func New(options Options) *Router {
 	}
 	t := &Router{
 		options: options, env: env, headerClock: time.Now,
-		Keys: apikey.NewStore(env, options.Consumer, options.Usage), Lockouts: lockout.NewStore(env, options.Lockouts), challenges: challenge.NewStore(env),
+		Keys: apikey.NewStore(env, options.Consumer, options.Usage), Lockouts: lockout.NewStore(env, options.Lockouts), Challenges: challenge.NewStore(env),
 	}
 	startMicros, began := env.Started.UnixMicro(), time.Now()
 	countClock := func() int64 { return startMicros + time.Since(began).Microseconds() }
@@ -112,6 +119,9 @@ func New(options Options) *Router {
 	t.table.Store(newTable(nil, &chain{}))
 	return t
 }
+
+// Env is for guards outside of routes that are to share their counts. They must be made anew before each Configure.
+func (t *Router) Env() *guard.Env { return t.env }
 
 // Configure replaces the routes, or changes nothing if one is wrong. Zones and lockouts
 // that keep their names keep their counts.
@@ -169,7 +179,7 @@ func (x *exchange) check(next http.Handler) (http.Handler, *guard.Refusal) {
 	// This comes before the choice of a route, which a form's _method decides.
 	var unrestored *guard.Refusal
 	if routes.challenges && r.Client.BannedFor <= 0 {
-		unrestored = x.router.challenges.RestoreForm(r)
+		unrestored = x.router.Challenges.RestoreForm(r)
 	}
 	chosen := routes.choose(r)
 	r.Route = &chosen.chain.Route
@@ -183,7 +193,10 @@ func (x *exchange) check(next http.Handler) (http.Handler, *guard.Refusal) {
 		refused.Wait = max(refused.Wait, chosen.chain.waitBesidesBan(r))
 		return nil, refused
 	}
+	zones, refused := x.router.options.Rules(r)
 	switch {
+	case refused != nil:
+		return nil, refused
 	case unrestored != nil:
 		return nil, unrestored
 	case chosen.ambiguous:
@@ -191,9 +204,9 @@ func (x *exchange) check(next http.Handler) (http.Handler, *guard.Refusal) {
 	case next == nil:
 		return nil, &guard.Refusal{Status: http.StatusNotFound, Code: guard.NoRoute, Message: "No route matches this request."}
 	case chosen.alsoDefault:
-		return next, chosen.chain.check(r, routes.fallback.unconditionalZones)
+		zones = slices.Concat(zones, routes.fallback.unconditionalZones)
 	}
-	return next, chosen.chain.check(r, nil)
+	return next, chosen.chain.check(r, zones)
 }
 
 // Status is what hinders a Router now.
@@ -214,7 +227,7 @@ func (t *Router) Status() Status {
 	if t.env.Redis != nil {
 		status.Redis = t.env.Redis.Err()
 	}
-	if err := t.challenges.Failure(); err != nil {
+	if err := t.Challenges.Failure(); err != nil {
 		status.Verifiers = append(status.Verifiers, err)
 	}
 	routes := t.table.Load()

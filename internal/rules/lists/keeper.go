@@ -140,7 +140,7 @@ func (l *list) problem() string {
 	}
 	switch s := l.state.Load(); {
 	case s.err != nil && s.Addresses == nil:
-		return fmt.Sprintf("%s cannot be read from %s, so its rules refuse nobody: %s", label, l.origin(), safetext.Escape(s.err.Error()))
+		return fmt.Sprintf("%s cannot be read from %s, so a rule that allows it allows everyone, and no other rule on it applies: %s", label, l.origin(), safetext.Escape(s.err.Error()))
 	case s.err != nil:
 		return fmt.Sprintf("%s stays as it was at %s, since it cannot be read from %s: %s", label, s.updated.Format(time.DateTime), l.origin(), safetext.Escape(s.err.Error()))
 	case s.Unreadable > 0:
@@ -149,4 +149,12 @@ func (l *list) problem() string {
 		return fmt.Sprintf("%s is in force, but no copy of it is kept for a restart: %v", label, s.copyErr)
 	}
 	return ""
+}
+
+// Inspect reads a list that is a file, and says what is wrong with it, if anything.
+func Inspect(settings Settings) (problem string) {
+	l := &list{Settings: settings, protected: addrset.Of()}
+	l.state.Store(&state{})
+	l.load(context.Background())
+	return l.problem()
 }

@@ -1,0 +1,104 @@
+package config
+
+import (
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/edgeban/edgeban/banner"
+	"github.com/edgeban/edgeban/internal/alert"
+	"github.com/edgeban/edgeban/internal/config/limits"
+	"github.com/edgeban/edgeban/internal/config/reader"
+	"github.com/edgeban/edgeban/internal/config/ruleset"
+	"github.com/edgeban/edgeban/internal/crowd"
+	"github.com/edgeban/edgeban/internal/duration"
+	"github.com/edgeban/edgeban/internal/gate/markers"
+	"github.com/edgeban/edgeban/internal/guard/challenge"
+	"github.com/edgeban/edgeban/internal/ini"
+	"github.com/edgeban/edgeban/internal/ini/value"
+	"github.com/edgeban/edgeban/internal/jail"
+	"github.com/edgeban/edgeban/internal/rules"
+	"github.com/edgeban/edgeban/internal/rules/geo"
+)
+
+// This file reads what rules need of edgeban.conf, and fits them to the rest.
+
+// readMarkers leaves the default folder to the daemon that has its control socket beside it, since a second one would hide the first's bans.
+func readMarkers(s *reader.Section, listen Listen) (folder string) {
+	if filepath.Dir(listen.Control) == filepath.Dir(markers.DefaultFolder) {
+		folder = markers.DefaultFolder
+	}
+	reader.Key(s, "gate_markers", &folder, func(text string) (string, error) {
+		if text == "" || strings.EqualFold(text, "off") {
+			return "", nil
+		}
+		return value.Path(text)
+	})
+	if listen.Gate == "" {
+		return ""
+	}
+	return folder
+}
+
+func readGeo(s *reader.Section) (g geo.Settings) {
+	reader.Key(s, "country_file", &g.CountryFile, value.Path)
+	reader.Key(s, "asn_file", &g.ASNFile, value.Path)
+	s.RefuseUnknown()
+	return g
+}
+
+func readPass(s *reader.Section) challenge.PassSettings {
+	before := len(s.Mistakes)
+	pass := challenge.PassSettings{Settings: limits.ReadChallenge(s), Life: 12 * time.Hour, Requests: 1000}
+	reader.Key(s, "for", &pass.Life, duration.ParseWindow)
+	reader.Key(s, "requests", &pass.Requests, value.Between(1, 1e9))
+	s.RefuseUnknown()
+	if err := pass.Validate(); err != nil && len(s.Mistakes) == before && !s.WithoutSecrets {
+		s.Mistake(s.Own.Position, "[pass]: "+err.Error())
+	}
+	return pass
+}
+
+func readCrowd(s *reader.Section) crowd.Settings {
+	settings := crowd.Settings{Floor: 500, Factor: 5, For: 30 * time.Minute}
+	reader.Key(s, "floor", &settings.Floor, value.Between(1, 1_000_000))
+	reader.Key(s, "factor", &settings.Factor, value.Positive)
+	if settings.Factor <= 1 || settings.Factor > 1000 {
+		s.Mistake(s.At("factor"), "factor: a crowd is more than what is usual, so write a number above 1, up to 1000")
+	}
+	reader.Key(s, "for", &settings.For, duration.ParseWindow)
+	s.RefuseUnknown()
+	return settings
+}
+
+// readLimitsAndRules takes a configuration whose jails are read.
+func (c *Config) readLimitsAndRules(l *reader.Loader) {
+	var zones limits.Zones
+	c.Routes, c.Tiers, zones = limits.Read(l, c.Listen.Proxy, c.Page)
+	c.Rules.Rules, c.Rules.Lists = ruleset.Read(l, ruleset.Host{Geo: c.Geo, Zone: zones.Use, SeesRequests: c.Listen.Gate+c.Listen.Proxy != ""})
+	zones.WarnOfUnused()
+	c.Rules.Crawlers = c.Crawlers
+	c.Rules.Ports = c.Nginx.Ports
+	c.Rules.HasGate = c.Listen.Gate != ""
+
+	for _, j := range c.Jails {
+		if j.Name == jail.Limiter && c.Listen.Proxy == "" && !c.Rules.Has(rules.Rule.HasZones) {
+			j.Enabled = false
+		}
+	}
+	if c.Challenges() {
+		limits.WarnOfTemplate(l, ini.Position{File: c.Dir}, "the gate", c.Page.Template)
+	}
+	alerts := len(c.Alerts.Receivers) > 0 && !slices.Contains(c.Alerts.Disabled, alert.Crowd)
+	if !c.hasCrowdSection && !alerts && !c.Rules.Has(rules.Rule.WaitsForCrowd) {
+		c.Crowd = crowd.Settings{}
+	}
+	c.Crowd.Shared = c.Crowd.Floor > 0 && c.Redis != nil
+}
+
+// Challenges reports whether a rule or a jail can ask a client for a pass.
+func (c *Config) Challenges() bool {
+	byRule := c.Rules.Has(func(r rules.Rule) bool { return r.Action == rules.Challenge && !r.DryRun })
+	return byRule || slices.ContainsFunc(c.Enabled(), func(j *jail.Settings) bool { return j.Enforce == banner.Challenge })
+}

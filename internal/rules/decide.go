@@ -1,0 +1,116 @@
+package rules
+
+import (
+	"bytes"
+	"net/netip"
+	"slices"
+
+	"github.com/edgeban/edgeban/internal/client"
+	"github.com/edgeban/edgeban/internal/crawler"
+	"github.com/edgeban/edgeban/internal/filter"
+	"github.com/edgeban/edgeban/internal/guard"
+	"github.com/edgeban/edgeban/limiter/pathmatch"
+)
+
+// A decision is what the rules and the bans say of a request, before anything is counted or looked up.
+type decision struct {
+	// rule is the first that matches and is no dry run, or nil. dryRuns are those that match before it.
+	rule    *rule
+	dryRuns []*rule
+	// needsPass is true if a challenge is due. mayBeEngine is then true of a client who is spared if its claim to be one holds.
+	needsPass, mayBeEngine bool
+}
+
+func (d decision) refuses() bool {
+	return d.rule != nil && (d.rule.Action == Deny || d.rule.Action == Drop)
+}
+
+func (d decision) zones() []guard.Guard {
+	if d.rule == nil {
+		return nil
+	}
+	return d.rule.zones
+}
+
+func (d decision) harshness() int {
+	switch {
+	case d.refuses():
+		return 3
+	case d.needsPass:
+		return 2
+	case d.zones() != nil:
+		return 1
+	}
+	return 0
+}
+
+// decide takes the harsher reading of a path that an application may resolve or not, such as /admin/../robots.txt.
+func (s *ruleset) decide(r *guard.Request, clients *client.Rules) decision {
+	target := []byte(r.HTTP.RequestURI)
+	request := fields{
+		host: []byte(guard.NormalHost(r.HTTP.Host)), method: []byte(r.HTTP.Method), userAgent: []byte(r.HTTP.UserAgent()),
+		path: pathmatch.AppendNormal(make([]byte, 0, len(target)+1), target),
+	}
+	d := s.decideOn(&request, r.Client, clients)
+	if unresolved := pathmatch.AppendUnresolved(make([]byte, 0, 256), target); !bytes.Equal(unresolved, request.path) {
+		request.path = bytes.Clone(unresolved)
+		if other := s.decideOn(&request, r.Client, clients); other.harshness() > d.harshness() {
+			return other
+		}
+	}
+	return d
+}
+
+func (s *ruleset) decideOn(request *fields, who guard.Client, clients *client.Rules) (d decision) {
+	for i := range s.rules {
+		r := &s.rules[i]
+		if !r.inForce || !r.takesAddress(who.Addr, clients) || !r.takesRequest(request) {
+			continue
+		}
+		if !r.DryRun {
+			d.rule = r
+			break
+		}
+		d.dryRuns = append(d.dryRuns, r)
+	}
+	open := isOpen(request.path)
+	byRule := d.rule != nil && d.rule.Action == Challenge && (!open || d.rule.names(Path, request))
+	d.needsPass = !d.refuses() && (byRule || who.Challenged && !open)
+	isNamed := byRule && d.rule.names(UserAgent, request)
+	d.mayBeEngine = d.needsPass && !isNamed && claimsToCrawl(request.userAgent)
+	return d
+}
+
+var claimsToCrawl, _ = filter.Accepts(string(UserAgent), crawler.Claims, false) // words have no errors
+
+// isOpen is true of the paths that are there for programs, and so are not challenged.
+func isOpen(path []byte) bool {
+	return string(path) == "/robots.txt" || bytes.HasPrefix(path, []byte("/.well-known/"))
+}
+
+func (r *rule) takesAddress(addr netip.Addr, clients *client.Rules) bool {
+	if slices.ContainsFunc(r.addressTests, func(t addressTest) bool { return !t.holds(addr) }) {
+		return false
+	}
+	if !r.sparesProtected {
+		return true
+	}
+	_, protected := clients.Protects(client.Single(addr))
+	return !protected
+}
+
+func (r *rule) takesRequest(request *fields) bool {
+	for i := range r.Request {
+		if !r.Request[i].holds(request) {
+			return false
+		}
+	}
+	return true
+}
+
+// names reports whether the rule speaks of just this search engine or open path, as Mozilla* and /* do not.
+func (r *rule) names(field Field, request *fields) bool {
+	return slices.ContainsFunc(r.Request, func(c RequestCondition) bool {
+		return c.Field == field && c.names != nil && c.names(request.get(field))
+	})
+}
