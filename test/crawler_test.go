@@ -2,55 +2,16 @@ package test
 
 import (
 	"net"
-	"net/netip"
 	"strings"
-	"sync/atomic"
 	"testing"
-
-	"golang.org/x/net/dns/dnsmessage"
 
 	"github.com/edgeban/edgeban/internal/health"
 	"github.com/edgeban/edgeban/test/lab"
 )
 
-// serveNames answers on port 53 of the host's loopback, and keeps silent on names that it does not know.
-func serveNames(t *testing.T, host *lab.Host, records map[string]string) (questions *atomic.Int32) {
-	t.Helper()
-	var conn net.PacketConn
-	lab.Must(t, host.Do(func() (err error) { conn, err = net.ListenPacket("udp", "127.0.0.1:53"); return err }))
-	t.Cleanup(func() { _ = conn.Close() })
-	questions = new(atomic.Int32)
-	go func() {
-		for buffer := make([]byte, 1500); ; {
-			var m dnsmessage.Message
-			n, from, err := conn.ReadFrom(buffer)
-			if err != nil || m.Unpack(buffer[:n]) != nil {
-				return
-			}
-			name := m.Questions[0].Name
-			answer := dnsmessage.Resource{Header: dnsmessage.ResourceHeader{Name: name, Class: dnsmessage.ClassINET}}
-			if record := records[name.String()]; record == "" {
-				continue
-			} else if strings.HasSuffix(record, ".") {
-				answer.Body = &dnsmessage.PTRResource{PTR: dnsmessage.MustNewName(record)}
-			} else {
-				answer.Body = &dnsmessage.AResource{A: netip.MustParseAddr(record).As4()}
-			}
-			questions.Add(1)
-			m.Response = true
-			m.RecursionAvailable = true
-			m.Answers = []dnsmessage.Resource{answer}
-			m.Additionals = nil
-			packed, _ := m.Pack()
-			_, _ = conn.WriteTo(packed, from)
-		}
-	}()
-	return questions
-}
-
 func TestOnlyAConfirmedSearchEngineIsSpared(t *testing.T) {
 	_, edge := newEdge(t)
-	questions := serveNames(t, edge, map[string]string{
+	questions := edge.ServeNames(map[string]string{
 		"1.113.0.203.in-addr.arpa.": "crawl-1.googlebot.com.", "crawl-1.googlebot.com.": "203.0.113.1",
 		"2.113.0.203.in-addr.arpa.": "crawl-1.googlebot.com.",
 		"3.113.0.203.in-addr.arpa.": "crawl.notgooglebot.com.", "crawl.notgooglebot.com.": "203.0.113.3",
@@ -83,7 +44,7 @@ func listenSilently(t *testing.T, host *lab.Host, address string) {
 
 func TestASilentFirstNameServerBansNoSearchEngine(t *testing.T) {
 	_, edge := newEdge(t)
-	serveNames(t, edge, googlebot)
+	edge.ServeNames(googlebot)
 	listenSilently(t, edge, "127.0.0.2:53")
 	d := edge.Install(lab.Files{"edgeban.conf": "[clients]\nallow_crawlers = google", "resolv.conf": "nameserver 127.0.0.2\nnameserver 127.0.0.1\n"})
 	d.Prefix = []string{"unshare", "--mount", "sh", "-c", `mount --bind "$0" /etc/resolv.conf && exec "$@"`, d.Path("etc/resolv.conf")}

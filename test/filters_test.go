@@ -74,6 +74,7 @@ var filterCases = map[string]filterCase{
 		[]string{"GET /backup.zip?status=404", "GET /old/?status=404"},
 		[]string{"GET /img/Logo.PNG?status=404", "GET /favicon.ico?status=404", "GET /old/"}},
 	"nginx-modsecurity": {"error.log", []string{"GET /waf?q=attack"}, []string{"+GET /dry-run-again"}},
+	"nginx-trap":        {"access.log", []string{"GET /all-pages/", "GET /all-pages/2?status=404"}, []string{"GET /all-pages-of-2026", "GET /?from=/all-pages/"}},
 	"nginx-scraper":     {"access.log", []string{"GET /products/lamp"}, []string{"GET /app.js", "POST /cart", "GET /gone?status=404"}},
 	"nginx-enumeration": {"access.log", []string{"GET /orders/7001", "GET /invoice?id=12"}, []string{"GET /list?page=2", "GET /video/7.ts"}},
 }

@@ -4,14 +4,11 @@ import (
 	"encoding/base64"
 	"flag"
 	"fmt"
-	"net"
-	"os"
 	"path/filepath"
 	"strings"
 	"testing"
 	"time"
 
-	"github.com/maxmind/mmdbwriter"
 	"github.com/maxmind/mmdbwriter/mmdbtype"
 
 	"github.com/edgeban/edgeban/test/lab"
@@ -23,17 +20,7 @@ const pageURL = "http://127.0.0.1:9429/"
 
 // writeCountries makes a database that places documentation ranges in made-up countries.
 func writeCountries(t *testing.T, path string) {
-	tree, err := mmdbwriter.New(mmdbwriter.Options{IncludeReservedNetworks: true})
-	lab.Must(t, err)
-	for prefix, code := range map[string]mmdbtype.String{"203.0.113.0/24": "XA", "198.18.0.0/24": "XB"} {
-		_, network, _ := net.ParseCIDR(prefix)
-		lab.Must(t, tree.Insert(network, mmdbtype.Map{"country": mmdbtype.Map{"iso_code": code}}))
-	}
-	file, err := os.Create(path)
-	lab.Must(t, err)
-	defer file.Close()
-	_, err = tree.WriteTo(file)
-	lab.Must(t, err)
+	writeDatabase(t, path, map[string]mmdbtype.Map{"203.0.113.0/24": inCountry("XA"), "198.18.0.0/24": inCountry("XB")})
 }
 
 // aDayOfAbuse leaves bans all over the last day, and two in force.

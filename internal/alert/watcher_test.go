@@ -1,6 +1,11 @@
 package alert
 
 import (
+	"context"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -54,5 +59,29 @@ func TestARouteMayRefuseUpToItsShareOverAllHosts(t *testing.T) {
 		if got := new(Watcher).due(judge(settings, []Report{host, host}), nil); len(got) != want {
 			t.Errorf("two hosts with %+v: %+v", share, got)
 		}
+	}
+}
+
+// An olderLeader holds the lease, and knows no crowds.
+type olderLeader struct{ Coordinator }
+
+func (olderLeader) Post(context.Context, Report, bool, time.Duration) (Round, error) {
+	return Round{HasActive: true}, nil
+}
+
+func TestAHostTellsOfACrowdThatItsLeaderDoesNot(t *testing.T) {
+	told := make(chan string, 10)
+	inbox := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		text, _ := io.ReadAll(r.Body)
+		told <- string(text)
+	}))
+	defer inbox.Close()
+	settings := Settings{Receivers: []Receiver{{Webhook, inbox.URL}}, Window: time.Minute, BanFloor: 1, LoginFloor: 1}
+	w := New(Options{Coordinator: olderLeader{}, Now: time.Now, Sample: func() Sample { return Sample{Crowd: &Level{Now: 700, Usual: 20}} }})
+	for range 2 * faultRounds {
+		w.round(t.Context(), settings, time.Minute)
+	}
+	if len(told) != 1 || !strings.Contains(<-told, "a crowd of 700 addresses in a minute, where 20 are usual") {
+		t.Errorf("%d more messages", len(told))
 	}
 }

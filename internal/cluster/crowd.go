@@ -32,7 +32,7 @@ if tonumber(ARGV[3]) > seen then
 	seen = tonumber(ARGV[3])
 	redis.call('SET', KEYS[2], ARGV[3], 'EX', 86400)
 end
-return {redis.call('PFCOUNT', unpack(KEYS, 3)), redis.call('PFCOUNT', KEYS[3], KEYS[4]), usual, seen}`)
+return {redis.call('PFCOUNT', unpack(KEYS, 3)), redis.call('PFCOUNT', KEYS[3]), usual, seen}`)
 
 // ShareCrowd adds this host's visitors to those of the others. Like the guards' counts, these are not signed.
 func (c *Cluster) ShareCrowd(ctx context.Context, report crowd.Report) (tally crowd.Tally, _ error) {

@@ -137,7 +137,7 @@ func TestWhatALaterVersionStoresIsSkippedQuietlyAndKept(t *testing.T) {
 	store(a.recordsKey,
 		`{"kind":"pass","client":"203.0.113.1/32",`+times+`}`,
 		`{"client":"AS64496","kind":"network"}`,
-		`{"kind":"ban","client":"203.0.113.2/32","jail":"j","ports":"80,443","enforce":"challenge",`+times+`}`,
+		`{"kind":"ban","client":"203.0.113.2/32","jail":"j","ports":"80,443","enforce":"tarpit",`+times+`}`,
 		`{"kind":"ban","client":"203.0.113.3/32","jail":"j","ports":"80,443","enforce":"drop",`+times+`}`)
 	store(a.registryKey, `{"rule":{"name":"x"},`+times+`}`, `{"mode":{"name":"crowd"},`+times+`}`)
 

@@ -54,7 +54,7 @@ func (d *daemon) listen(cfg *config.Config) (all servers, _ error) {
 	}{
 		{"control", cfg.Listen.Control, control.Listen, control.NewServer(d.admin.Handler())},
 		{"metrics", cfg.Listen.Metrics, listenPublicly, httpserver.New(d.monitor.Handler(d.statusPage()))},
-		{"gate", cfg.Listen.Gate, listenPublicly, httpserver.New(d.gate())},
+		{"gate", cfg.Listen.Gate, listenPublicly, httpserver.NewLean(d.gate())},
 		{"proxy", cfg.Listen.Proxy, listenPublicly, httpserver.New(d.proxy.Handler())},
 	} {
 		if wanted.address == "" {

@@ -48,7 +48,6 @@ func (g gate) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 var noRoute = &guard.Route{}
 
 func (g gate) check(w http.ResponseWriter, question *http.Request, brief bool) {
-	w.Header()["Date"] = nil // nginx has no use for it
 	addr, named := client.RealIP(question)
 	if !named {
 		g.Notices.Note(health.Problem{Kind: health.NoClient, Subject: "gate",

@@ -270,3 +270,32 @@ func TestOtherTextReachesOnlyFiltersOfTextAndBansNobodyWithoutAnAddress(t *testi
 	r.log(1, 200, 0)
 	r.want("access 0s+1h0m0s, text 0s+1h0m0s")
 }
+
+// logFrom logs refusals of the hosts of 203.0.113.0/24 with those numbers.
+func (r *rig) logFrom(at time.Duration, hosts ...int) {
+	for _, host := range hosts {
+		batch := accessLines(1, 429, at)
+		batch.Data = bytes.Replace(batch.Data, []byte(abuser), fmt.Appendf(nil, "203.0.113.%d", host), 1)
+		r.Read(batch, start.Add(at))
+	}
+}
+
+func TestANetworkIsBannedOnlyForTheStrikesOfEnoughAddresses(t *testing.T) {
+	const networks = "[nginx-429]\ncount_by = network\nmaxretry = 6\nmin_addresses = 3\n"
+	r := newRig(t, networks+"[recidive]\nenabled = true\nmaxretry = 1")
+	r.logFrom(0, 1, 1, 1, 1, 1, 1, 1, 2, 2)
+	r.logFrom(time.Minute, 3, 1)
+	r.logFrom(90*time.Second, 1, 1, 2)
+	r.want("")
+	r.AddRemoteStrikes("nginx-429/challenge", netip.MustParsePrefix("203.0.113.4/32"), start.Add(90*time.Second), 9, start.Add(time.Hour))
+	r.want("")
+	r.AddRemoteStrikes("nginx-429/network", netip.MustParsePrefix("203.0.113.4/32"), start.Add(91*time.Second), 1, start.Add(91*time.Second))
+	r.want("nginx-429 1m31s+1h0m0s")
+	if s := r.ledger.Standing(netip.MustParseAddr("203.0.113.200"), start.Add(time.Hour)); !s.Challenged || s.Banned() {
+		t.Errorf("a neighbour's standing is %+v", s)
+	}
+
+	r = newRig(t, networks+"ignoreip = 203.0.113.200")
+	r.logFrom(0, 1, 2, 3, 4, 5, 6)
+	r.want("")
+}

@@ -268,7 +268,7 @@ func TestARecordOfALaterVersionsKindIsNoDamage(t *testing.T) {
 	must(t, err)
 	known := banOf(1)
 	later := known
-	later.Enforce = "challenge"
+	later.Enforce = "tarpit"
 	must(t, s.Write(Update{Changes: []banner.Change{{Client: known.Client, After: []banner.Record{later, known}}}}))
 	must(t, s.Close())
 

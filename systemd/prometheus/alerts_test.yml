@@ -60,6 +60,7 @@ tests:
     interval: 1m
     input_series:
       - {series: 'edgeban_repeat_bans_total{job="edge",jail="nginx-429"}', values: 0+0x9 1+0x5}
+      - {series: 'edgeban_crowd{job="edge"}', values: 0+0x9 1+0x5}
       - {series: 'edgeban_ban_leaks_total{job="edge"}', values: 0+0x9 1+0x5}
       - {series: 'edgeban_problems{job="edge",kind="log_unreadable"}', values: 0+0x9 1+0x5}
       - {series: 'edgeban_problems{job="edge",kind="log_unparsed"}', values: 0+0x9 1+0x5}
@@ -76,6 +77,7 @@ tests:
         eval_time: 13m
         exp_samples:
           - {labels: '{alertname="EdgebanRepeatOffender"}', value: 1}
+          - {labels: '{alertname="EdgebanCrowd"}', value: 1}
           - {labels: '{alertname="EdgebanBansLeaking"}', value: 1}
           - {labels: '{alertname="EdgebanLogUnreadable"}', value: 1}
           - {labels: '{alertname="EdgebanLogUnparsed"}', value: 1}

@@ -87,7 +87,7 @@ func (s *site) bystanders() []*actor {
 }
 
 func TestDrill(t *testing.T) {
-	s := newSite(t)
+	s := newSite(t, loginShop, nil)
 	attackers, bystanders := s.attackers(), s.bystanders()
 	var playing sync.WaitGroup
 	for _, a := range slices.Concat(attackers, bystanders) {
@@ -131,7 +131,10 @@ func report(attackers, bystanders []*actor, signs map[string]bool) {
 		}
 		fmt.Fprintf(table, "%s\t%d\t%d\t%s\t%s\n", a.name, a.sent, a.served, cmp.Or(strings.Join(stops, ", "), "no request was refused"), sign)
 	}
-	fmt.Fprintln(table, "\nHONEST\tSENT\tCHALLENGED\tHARMED")
+	fmt.Fprintln(table)
+	if len(bystanders) > 0 {
+		fmt.Fprintln(table, "HONEST\tSENT\tCHALLENGED\tHARMED")
+	}
 	for _, a := range bystanders {
 		fmt.Fprintf(table, "%s\t%d\t%d\t%d\n", a.name, a.sent, a.challenged, a.harmed())
 	}

@@ -23,7 +23,8 @@ const (
 )
 
 type site struct {
-	edges []*lab.Daemon
+	network *lab.Network
+	edges   []*lab.Daemon
 	// The balancer makes the health checks, and the others hold every client's address.
 	balancer, internet, internet6 *lab.Host
 
@@ -31,7 +32,7 @@ type site struct {
 	alerts map[string]bool
 }
 
-var application = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+var loginShop = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 	if strings.HasPrefix(r.URL.Path, "/missing") {
 		w.WriteHeader(http.StatusNotFound)
 	} else {
@@ -39,9 +40,9 @@ var application = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) 
 	}
 })
 
-func newSite(t *testing.T) *site {
+func newSite(t *testing.T, application http.Handler, files lab.Files) *site {
 	network := lab.NewNetwork(t)
-	s := &site{balancer: network.Host(balancerAddr, balancerAddr6), internet: network.Host("198.51.100.70"), internet6: network.Host("2001:db8::70"), alerts: map[string]bool{}}
+	s := &site{network: network, balancer: network.Host(balancerAddr, balancerAddr6), internet: network.Host("198.51.100.70"), internet6: network.Host("2001:db8::70"), alerts: map[string]bool{}}
 	redis := network.Host("198.51.100.50").Redis("6379")
 	network.Host(operatorAddr).Serve(":80", http.HandlerFunc(s.takeAlert))
 	served := lab.ShippedSite(t, "../../systemd/nginx", balancerAddr, "location / { proxy_pass http://127.0.0.1:8000; } location /static/ { }")
@@ -55,6 +56,7 @@ func newSite(t *testing.T) *site {
 			"limit.d/auth.conf": lab.Read(t, "../../systemd/limit.d/auth.conf"),
 			"edgeban.conf":      "[listen]\ngate = 127.0.0.1:8430\nproxy = 127.0.0.1:8429\n[clients]\ntrusted_proxies = " + balancerAddr + "\n[alerts]\nwebhook_url = http://" + operatorAddr,
 		})
+		d.Configure(files)
 		host.Nginx(d.Dir, lab.NginxOptions{HTTP: limitReq + served})
 		s.edges = append(s.edges, d.Start().AwaitConnected())
 		reachable = append(reachable, host)
