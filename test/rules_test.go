@@ -19,10 +19,10 @@ const (
 	challengingBrowsers = "[rule browsers]\nuser_agent = Mozilla*\naction = challenge\n"
 )
 
-func refusedWith(t *testing.T, reply lab.Reply, status int, code string) {
+func forbids(t *testing.T, reply lab.Reply, code string) {
 	t.Helper()
 	contains(t, reply.Body, `"code":"`+code+`"`)
-	equal(t, "the status of "+code, reply.Status, status)
+	equal(t, "the status of "+code, reply.Status, http.StatusForbidden)
 }
 
 func TestRulesLeaveAPHPSiteItsOwnRouting(t *testing.T) {
@@ -45,7 +45,7 @@ func TestRulesLeaveAPHPSiteItsOwnRouting(t *testing.T) {
 	h.start()
 	client, other := h.network.Client(bystanderAddr), h.network.Client(abuserAddr)
 
-	refusedWith(t, client.Get(site4+"/", "User-Agent: Mozilla/5.0 (compatible; GPTBot/1.2)"), 403, "DENIED")
+	forbids(t, client.Get(site4+"/", "User-Agent: Mozilla/5.0 (compatible; GPTBot/1.2)"), "DENIED")
 	for range 2 {
 		reply := client.Get(site4 + "/search?q=1")
 		equal(t, "a search", reply.Body+reply.Header.Get("X-Frame-Options"), "GET /search?q=1 DENY")
@@ -59,18 +59,18 @@ func TestRulesLeaveAPHPSiteItsOwnRouting(t *testing.T) {
 
 	const page = site4 + "//evil.example/a?b=c"
 	challenge := client.Get(page, asBrowser)
-	refusedWith(t, challenge, 403, "CHALLENGE_REQUIRED")
+	forbids(t, challenge, "CHALLENGE_REQUIRED")
 	equal(t, "the way back", client.Get(page, asBrowser, solve(t, challenge)).Header.Get("Location"), "/.//evil.example/a?b=c")
-	refusedWith(t, other.Get(page, asBrowser, solve(t, challenge)), 403, "CHALLENGE_REQUIRED")
+	forbids(t, other.Get(page, asBrowser, solve(t, challenge)), "CHALLENGE_REQUIRED")
 	pass := client.EarnPass(page, asBrowser)
 	h.Stop()
 	equal(t, "while edgeban is down", other.Get(site4+"/a", asBrowser).Body, "GET /a ")
 	h.Start()
-	refusedWith(t, other.Get(page, asBrowser, pass), 403, "CHALLENGE_REQUIRED")
+	forbids(t, other.Get(page, asBrowser, pass), "CHALLENGE_REQUIRED")
 	for range 3 {
 		equal(t, "with a pass", client.Send(http.MethodPost, site4+"/a", "text=hello", asBrowser, formType, pass).Body, "POST /a hello")
 	}
-	refusedWith(t, client.Get(page, asBrowser, pass), 403, "CHALLENGE_REQUIRED")
+	forbids(t, client.Get(page, asBrowser, pass), "CHALLENGE_REQUIRED")
 	equal(t, "the rule's count", h.Metric(`edgeban_rule_matches_total{action="challenge",rule="browsers"}`), 5)
 	contains(t, h.Run("explain", bystanderAddr), "browsers (in force): challenges some of its requests, by user_agent")
 
@@ -92,8 +92,8 @@ func TestOnlyAConfirmedSearchEngineGoesWithoutAPass(t *testing.T) {
 	balancer := network.Client(balancerAddr)
 	for range 2 {
 		equal(t, "the search engine", balancer.Get(site4, asGoogle, "X-Forwarded-For: 203.0.113.1").Body, "welcome")
-		refusedWith(t, balancer.Get(site4, asGoogle, "X-Forwarded-For: 203.0.113.2"), 403, "CHALLENGE_REQUIRED")
-		refusedWith(t, balancer.Get(site4, asBrowser, "X-Forwarded-For: 203.0.113.3"), 403, "CHALLENGE_REQUIRED")
+		forbids(t, balancer.Get(site4, asGoogle, "X-Forwarded-For: 203.0.113.2"), "CHALLENGE_REQUIRED")
+		forbids(t, balancer.Get(site4, asBrowser, "X-Forwarded-For: 203.0.113.3"), "CHALLENGE_REQUIRED")
 	}
 	equal(t, "questions to the name server", questions.Load(), 4)
 }
@@ -106,7 +106,7 @@ func TestWithoutAGateTheProxyAppliesTheRules(t *testing.T) {
 		"rules.conf": "[rule admin]\npath = /admin\naction = deny\n[rule search]\npath = /search\nzones = z\n" + challengingBrowsers,
 	})
 	client := network.Client(bystanderAddr)
-	refusedWith(t, client.Get(site4+"/admin"), 403, "DENIED")
+	forbids(t, client.Get(site4+"/admin"), "DENIED")
 	equal(t, "two searches", []int{client.Get(site4 + "/search").Status, client.Get(site4 + "/search").Status}, []int{200, 429})
 	contains(t, client.Get(site4, asBrowser, client.EarnPass(site4, asBrowser)).Body, "shop GET")
 }
@@ -160,7 +160,7 @@ func TestAnOfficeLetsItselfBackIn(t *testing.T) {
 	v.reads("POST of the shop")
 	equal(t, "notes that arrived", notes.Load(), 1)
 
-	refusedWith(t, office.From("").Get(site4), 403, "CHALLENGE_REQUIRED")
+	forbids(t, office.From("").Get(site4), "CHALLENGE_REQUIRED")
 	equal(t, "passes", d.Metric("edgeban_passes_total"), 1)
 	equal(t, "problems", len(d.Status().Problems), 0)
 
@@ -203,7 +203,9 @@ func TestChallengesReachEveryHostButThoseOfFormat1(t *testing.T) {
 	equal(t, "the pass while Redis is down", neighbour.Get(site4, pass).Body, "welcome")
 	equal(t, "a new one meanwhile", neighbour.Get(site4, neighbour.EarnPass(site4)).Body, "welcome")
 	redis.Start()
-	lab.Eventually(t, "Redis is filled again", func() bool { return strings.Contains(redis.CLI("zrange", "{edgeban}:challenges", "0", "-1"), "203.0.113.0/24") })
+	lab.Eventually(t, "Redis is filled again", func() bool {
+		return strings.Contains(redis.CLI("zrange", "{edgeban}:challenges", "0", "-1"), "203.0.113.0/24")
+	})
 	hosts[1].Run("unban", "203.0.113.0/24")
 	late.AwaitBanned()
 }

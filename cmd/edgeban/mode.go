@@ -16,7 +16,7 @@ func newMode() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "mode [attack|observe|normal]",
 		Short: "Tighten or suspend enforcement on every host, for a while",
-		Long:  "attack divides the thresholds of jails, lockouts and zones by attack_factor. observe suspends all bans and limits.\nEither ends by itself, or with normal. Without a mode this shows the one in force.",
+		Long:  "attack divides the thresholds of jails, lockouts and zones by attack_factor, and puts the rules with when = attack in force.\nobserve suspends all bans, limits and rules. Either ends by itself, or with normal. Without a mode this shows the one in force.",
 		Example: `  edgeban mode attack --for 30m
   edgeban mode observe --for 15m --reason "customers report being blocked"
   edgeban mode normal`,

@@ -20,13 +20,15 @@ import (
 	"github.com/edgeban/edgeban/internal/jail"
 	"github.com/edgeban/edgeban/internal/rules"
 	"github.com/edgeban/edgeban/internal/rules/geo"
+	"github.com/edgeban/edgeban/internal/selinux"
 )
 
 // This file reads what rules need of edgeban.conf, and fits them to the rest.
 
 // readMarkers leaves the default folder to the daemon that has its control socket beside it, since a second one would hide the first's bans.
+// Under SELinux nginx may not look there, and would log that for every request.
 func readMarkers(s *reader.Section, listen Listen) (folder string) {
-	if filepath.Dir(listen.Control) == filepath.Dir(markers.DefaultFolder) {
+	if filepath.Dir(listen.Control) == filepath.Dir(markers.DefaultFolder) && !selinux.IsEnforcing() {
 		folder = markers.DefaultFolder
 	}
 	reader.Key(s, "gate_markers", &folder, func(text string) (string, error) {

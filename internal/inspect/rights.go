@@ -14,6 +14,7 @@ import (
 
 	"github.com/edgeban/edgeban/internal/config"
 	"github.com/edgeban/edgeban/internal/ini"
+	"github.com/edgeban/edgeban/internal/selinux"
 	"github.com/edgeban/edgeban/internal/source/catalog"
 	"github.com/edgeban/edgeban/internal/source/file"
 	"github.com/edgeban/edgeban/internal/survey"
@@ -23,7 +24,7 @@ const allowConnections = "setsebool -P httpd_can_network_connect 1"
 
 // Rights finds the logs and settings that root can read, but the daemon's user cannot. Only root can find that out.
 func Rights(cfg *config.Config) (advice survey.AdviceList) {
-	if cfg.Listen.Gate+cfg.Listen.Proxy != "" && selinuxForbidsConnections() {
+	if cfg.Listen.Gate+cfg.Listen.Proxy != "" && selinux.ForbidsConnections() {
 		advice.Add(survey.Advice{Position: ini.Position{File: cfg.Dir}, Problem: "SELinux does not let nginx connect to the gate or the proxy", Fix: []string{allowConnections}})
 	}
 	s := readService()
@@ -55,12 +56,6 @@ func Rights(cfg *config.Config) (advice survey.AdviceList) {
 		}
 	}
 	return advice
-}
-
-func selinuxForbidsConnections() bool {
-	enforce, _ := os.ReadFile("/sys/fs/selinux/enforce") // absent without SELinux
-	boolean, _ := os.ReadFile("/sys/fs/selinux/booleans/httpd_can_network_connect")
-	return strings.HasPrefix(string(enforce), "1") && strings.HasPrefix(string(boolean), "0")
 }
 
 func ownedByRoot(path string) bool {

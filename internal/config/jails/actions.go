@@ -38,12 +38,7 @@ func readActions(s *reader.Section, j *jail.Settings, host *Host) (unsupported [
 		return nil
 	}
 	var ports []string
-	// A jail that is being tried out must cause nothing. One that has no firewall action also observes, but is there for its actions.
-	// Nor must one that challenges, since a command may shut out whom it means to let back in.
-	acts := j.Enabled && j.Enforce != banner.Observe && j.Enforce != banner.Challenge && !s.WithoutSecrets
-	if j.Enabled && j.Enforce == banner.Challenge && s.Own.Value(key) != nil {
-		s.Warn(s.At(key), fmt.Sprintf("[%s] only challenges, so it runs no action", j.Name))
-	}
+	acts := mayAct(s, key, j)
 	for _, a := range actions {
 		isFirewall := firewallAction.MatchString(a.Name)
 		// From here on a name may be a piece of a secret, so none is quoted.
@@ -70,6 +65,15 @@ func readActions(s *reader.Section, j *jail.Settings, host *Host) (unsupported [
 	}
 	setPorts(s, key, j, ports)
 	return unsupported
+}
+
+// mayAct is false of a jail that is being tried out, and of one that challenges, since a command may shut out whom that lets back in.
+// One that has no firewall action also observes, but is there for its actions.
+func mayAct(s *reader.Section, key string, j *jail.Settings) bool {
+	if j.Enabled && j.Enforce == banner.Challenge && s.Own.Value(key) != nil {
+		s.Warn(s.At(key), fmt.Sprintf("[%s] only challenges, so it runs no action", j.Name))
+	}
+	return j.Enabled && j.Enforce != banner.Observe && j.Enforce != banner.Challenge && !s.WithoutSecrets
 }
 
 func letsIn(a reader.Invocation) bool {

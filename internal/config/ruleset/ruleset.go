@@ -48,6 +48,7 @@ func Read(l *reader.Loader, host Host) (all []rules.Rule, used []lists.Settings)
 		rule := r.readRule(s)
 		if len(l.Mistakes) == before {
 			r.judgeRule(s, rule, all)
+			warnOfOrder(s, rule, all)
 			all = append(all, rule)
 		}
 	}
@@ -145,6 +146,10 @@ func (r *rulesReader) judgeRule(s reader.NamedSection, rule rules.Rule, earlier 
 	case !r.SeesRequests && rule.Action != rules.Drop && (rule.Action != rules.Allow || len(rule.Request) > 0):
 		s.Warn(at, label+" does nothing without the gate: add gate = 127.0.0.1:8430 to [listen], and its snippet to nginx")
 	}
+}
+
+func warnOfOrder(s reader.NamedSection, rule rules.Rule, earlier []rules.Rule) {
+	at, label := s.Own.Position, "["+s.Own.Name+"]"
 	for _, e := range earlier {
 		switch {
 		case takesAll(e):
