@@ -95,7 +95,7 @@ func TestAFetchThatFailsKeepsTheLastGoodList(t *testing.T) {
 	})}
 	listener := network.Host(source).Listen(":443")
 	go func() { _ = server.ServeTLS(listener, certificate, key) }() // ends with the listener
-	d := edge.Install(lab.Files{"rules.conf": "[list bad]\nsource = https://" + source + "/bad?key=hunter2\nrefresh = 1s\n[rule bad]\nlist = bad\naction = drop"})
+	d := edge.Install(lab.Files{"rules.conf": "[list bad]\nsource = https://" + source + "/bad?key=hunter2\nrefresh = 2s\n[rule bad]\nlist = bad\naction = drop"})
 	contains(t, d.Start().AwaitProblem(health.List), "certificate")
 	d.Stop()
 	d.Prefix = []string{"env", "SSL_CERT_FILE=" + certificate}

@@ -3,6 +3,7 @@ package test
 import (
 	"fmt"
 	"os"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -80,10 +81,26 @@ func TestNginxAsksOnlyAboutSuspects(t *testing.T) {
 	d.Run("ban", "--force", "12.0.0.0/7")
 	equal(t, "under a very wide ban", status("13.1.2.3"), 429)
 	contains(t, d.Run("status"), "about every request, since a ban is wider than /8")
-	equal(t, "nginx's errors", strings.Contains(lab.Read(t, d.Path("error.log")), "markers"), false)
+	equal(t, "nginx's errors", regexp.MustCompile("markers|uninitialized").FindString(lab.Read(t, d.Path("error.log"))), "")
 
 	d.Stop()
 	d.Configure(lab.Files{"edgeban.local": "[listen]\ngate_markers = DIR/access.log/markers"})
 	contains(t, d.Start().AwaitProblem(health.Gate), "not a directory")
 	equal(t, "a banned client without markers", status(abuserAddr), 429)
+}
+
+func TestTheDefaultMarkersFitTheSnippetAndNeverOutliveTheirKeeper(t *testing.T) {
+	network, edge := newEdge(t)
+	d := edge.WithOwnFiles().Install(lab.Files{"edgeban.local": gateListener + "control = /run/edgeban/control.sock"})
+	d.Host.Shell("mkdir /var/log/nginx")
+	shippedSite(t, d.Start(), "")
+	lab.Eventually(t, "the markers are written", func() bool { return d.Status().Gate.WhyAll == "" })
+	balancer := network.Client(balancerAddr)
+	equal(t, "a visitor", balancer.Get(site4, "X-Forwarded-For: "+abuserAddr).Status, 200)
+	equal(t, "questions", d.Metric("edgeban_gate_requests_total"), 0)
+
+	d.Kill()
+	d.Configure(lab.Files{"edgeban.conf": "[listen]\ngate_markers = off"})
+	d.Start().Run("ban", abuserAddr)
+	equal(t, "a banned client", balancer.Get(site4, "X-Forwarded-For: "+abuserAddr).Status, 429)
 }

@@ -23,7 +23,7 @@ func TestEachAlertIsAPrometheusRuleThatPassesItsCases(t *testing.T) {
 }
 
 func TestEveryQueryOfTheDashboardAndMetricOfTheRulesHasData(t *testing.T) {
-	network, _, hosts := newProxies(t, mirror, proxying("[zone few]\nrate = 1r/h\n[route default]\nzones = few"))
+	network, _, hosts := newProxies(t, mirror, proxying("[zone few]\nrate = 1r/h\n[route default]\nzones = few"), lab.Files{"edgeban.d/crowd.conf": "[crowd]"})
 	d := hosts[0]
 	d.Log(lab.AccessLines(30, abuserAddr, 429) + lab.AccessLines(2, thirdAddr, 401) + lab.AccessLines(1, thirdAddr, 403))
 	hosts[:1].statuses(network.Client(bystanderAddr), 4, "/")

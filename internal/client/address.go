@@ -2,8 +2,10 @@ package client
 
 import (
 	"fmt"
+	"net"
 	"net/netip"
 	"slices"
+	"strings"
 )
 
 var nat64 = netip.MustParsePrefix("64:ff9b::/96")
@@ -37,6 +39,16 @@ func ParsePrefix(text string) (netip.Prefix, error) {
 		prefix = netip.PrefixFrom(addr, prefix.Bits()-nat64.Bits())
 	}
 	return prefix.Masked(), nil
+}
+
+// ParseRange is ParsePrefix that also takes a netmask in place of the length.
+func ParseRange(text string) (netip.Prefix, error) {
+	if addr, mask, _ := strings.Cut(text, "/"); strings.Contains(mask, ".") {
+		if ones, bits := net.IPMask(net.ParseIP(mask).To4()).Size(); bits > 0 {
+			text = fmt.Sprint(addr, "/", ones)
+		}
+	}
+	return ParsePrefix(text)
 }
 
 // Name is how a client is shown: an address alone, or a prefix with its length.

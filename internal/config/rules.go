@@ -1,7 +1,6 @@
 package config
 
 import (
-	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -25,10 +24,9 @@ import (
 
 // This file reads what rules need of edgeban.conf, and fits them to the rest.
 
-// readMarkers leaves the default folder to the daemon that has its control socket beside it, since a second one would hide the first's bans.
-// Under SELinux nginx may not look there, and would log that for every request.
+// readMarkers has none by default under SELinux, where nginx may not look at them, and would log that for every request.
 func readMarkers(s *reader.Section, listen Listen) (folder string) {
-	if filepath.Dir(listen.Control) == filepath.Dir(markers.DefaultFolder) && !selinux.IsEnforcing() {
+	if markers.IsDefaultFor(listen.Control) && !selinux.IsEnforcing() {
 		folder = markers.DefaultFolder
 	}
 	reader.Key(s, "gate_markers", &folder, func(text string) (string, error) {

@@ -5,8 +5,6 @@ import (
 	"math"
 	"slices"
 	"time"
-
-	"github.com/edgeban/edgeban/internal/client"
 )
 
 const (
@@ -48,7 +46,7 @@ func (c *minuteCount) estimate() int {
 	return int(math.Round(-countBits * math.Log(float64(max(countBits-c.set, 1))/countBits)))
 }
 
-func (h *history) see(id client.ID, minute, now int64) {
+func (h *history) see(hash uint64, minute, now int64) {
 	h.from = max(min(h.from, minute+1), h.notBefore)
 	if minute <= now-int64(len(h.minutes)) {
 		return
@@ -57,7 +55,7 @@ func (h *history) see(id client.ID, minute, now int64) {
 	if c.minute != minute {
 		*c = minuteCount{minute: minute, bits: make([]uint64, countBits/64)}
 	}
-	c.add(hashOf(id))
+	c.add(hash)
 }
 
 // usual is unknown only while a log that was too long to read back is being learned.

@@ -84,20 +84,20 @@ func (m *Meter) Relearn(now time.Time) {
 func (m *Meter) See(id client.ID, at, now time.Time) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	second := min(at.Unix(), now.Unix())
-	m.history.see(id, second/60, now.Unix()/60)
-	m.countLocked(id, second, now)
+	hash, second := hashOf(id), min(at.Unix(), now.Unix())
+	m.history.see(hash, second/60, now.Unix()/60)
+	m.countLocked(id, hash, second, now)
 }
 
 // SeeRefused counts a client who was turned away because of a crowd. That keeps the crowd going, and never becomes usual.
 func (m *Meter) SeeRefused(id client.ID, now time.Time) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.countLocked(id, now.Unix(), now)
+	m.countLocked(id, hashOf(id), now.Unix(), now)
 }
 
-func (m *Meter) countLocked(id client.ID, second int64, now time.Time) {
-	isNew, isNewToStep := m.window.see(id, second, now.Unix())
+func (m *Meter) countLocked(id client.ID, hash uint64, second int64, now time.Time) {
+	isNew, isNewToStep := m.window.see(hash, second, now.Unix())
 	if isNew && m.window.total == m.own.threshold {
 		signal(m.due)
 	}

@@ -63,7 +63,7 @@ func TestTheWindowAgreesWithAListOfVisits(t *testing.T) {
 	for step := range 20_000 {
 		now += []int64{0, 0, 0, 0, 1, 1, 7, 130}[random.IntN(7+step/19_000)]
 		visitor, second := random.IntN(80), now-[]int64{0, 0, 3, 59, 60}[random.IntN(5)]
-		w.see(idOf(visitor), second, now)
+		w.see(hashOf(idOf(visitor)), second, now)
 		lastSeen[visitor] = max(lastSeen[visitor], second)
 		want := 0
 		for _, last := range lastSeen {

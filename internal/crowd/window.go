@@ -42,15 +42,14 @@ func (w *window) advance(now int64) {
 }
 
 // see reports whether the client is new to the window, and to the step of that second.
-func (w *window) see(id client.ID, second, now int64) (isNew, isNewToStep bool) {
+func (w *window) see(hash uint64, second, now int64) (isNew, isNewToStep bool) {
 	w.advance(now)
 	if second <= w.now-60 {
 		return false, false
 	}
-	key := hashOf(id)
-	last, known := w.current[key]
+	last, known := w.current[hash]
 	if !known {
-		last = w.previous[key]
+		last = w.previous[hash]
 	}
 	isNew = last <= w.now-60
 	if second <= last || !known && len(w.current) >= maxClients {
@@ -65,7 +64,7 @@ func (w *window) see(id client.ID, second, now int64) (isNew, isNewToStep bool) 
 	if w.current == nil {
 		w.current = map[uint64]int64{}
 	}
-	w.current[key] = second
+	w.current[hash] = second
 	return isNew, second/Step != last/Step
 }
 

@@ -196,9 +196,7 @@ func (d *daemon) serve(ctx context.Context, servers servers) error {
 	if d.cluster != nil {
 		deciders.Go(func() { d.cluster.Run(ctx) })
 	}
-	if d.markers != nil {
-		deciders.Go(func() { d.markers.Run(ctx) })
-	}
+	deciders.Go(func() { d.keepMarkers(ctx) })
 	deciders.Go(func() { d.watchCrowd(ctx) })
 	deciders.Go(func() { d.sources.Run(ctx) })
 	deciders.Go(func() { d.names.Run(ctx) })

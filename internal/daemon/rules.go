@@ -2,6 +2,7 @@ package daemon
 
 import (
 	"cmp"
+	"context"
 	"crypto/rand"
 	"path/filepath"
 
@@ -9,6 +10,7 @@ import (
 	"github.com/edgeban/edgeban/internal/clock"
 	"github.com/edgeban/edgeban/internal/gate/markers"
 	"github.com/edgeban/edgeban/internal/guard"
+	"github.com/edgeban/edgeban/internal/health"
 	"github.com/edgeban/edgeban/internal/rules"
 )
 
@@ -29,6 +31,18 @@ func (d *daemon) makeRules(savedSecret string) {
 		options.OnChange = d.markers.AskAboutEveryone
 	}
 	d.rules = rules.New(options)
+}
+
+func (d *daemon) keepMarkers(ctx context.Context) {
+	listen := d.config().Listen
+	if !d.DryRun && listen.Markers != markers.DefaultFolder && markers.IsDefaultFor(listen.Control) {
+		if err := markers.Retire(markers.DefaultFolder); err != nil {
+			d.notices.Note(health.Problem{Kind: health.Gate, Subject: "markers", Message: "old markers keep nginx from asking the gate: " + err.Error()})
+		}
+	}
+	if d.markers != nil {
+		d.markers.Run(ctx)
+	}
 }
 
 func (d *daemon) judgeAtProxy(r *guard.Request) ([]guard.Guard, *guard.Refusal) {

@@ -114,32 +114,3 @@ func BenchmarkNewBanAtTheGate(b *testing.B) {
 	b.ReportMetric(waits.median(), "median-ms")
 	b.ReportMetric(slices.Max(waits), "worst-ms")
 }
-
-// BenchmarkList replaces a list of a million addresses that is dropped, while a ban is made every 20 ms.
-func BenchmarkList(b *testing.B) {
-	edge := lab.NewNetwork(b).Host(edgeAddr)
-	d := edge.Edgeban(nil)
-	idle := d.Memory()
-	d.Configure(lab.Files{"rules.d/bad.conf": "[list bad]\nsource = DIR/bad.txt\n[rule bad]\nlist = bad\naction = drop"})
-	var seconds, megabytes, waits series
-	addresses := scattered(1_000_000)
-	for round := 0; b.Loop(); round++ {
-		lab.Write(b, d.Path("bad.txt"), fmt.Sprintf("198.19.0.%d\n%s", round, addresses))
-		began := time.Now()
-		reload := edge.Start(d.Command("reload")...)
-		for i := 0; reload.Running(); i++ {
-			asked := time.Now()
-			d.Run("ban", fmt.Sprintf("198.18.%d.%d", round, i%256))
-			waits = append(waits, time.Since(asked).Seconds()*1000)
-			time.Sleep(20 * time.Millisecond)
-		}
-		seconds = append(seconds, time.Since(began).Seconds())
-		megabytes = append(megabytes, d.Memory()-idle)
-		edge.Run("sh", "-c", fmt.Sprintf(`nft get element inet edgeban $(nft -t list table inet edgeban | grep -o -m1 'listed4_32_\w*') '{ 198.19.0.%d }'`, round))
-	}
-	b.ReportMetric(0, "ns/op")
-	b.ReportMetric(seconds.median(), "s")
-	b.ReportMetric(slices.Max(megabytes), "more-MB")
-	b.ReportMetric(waits.median(), "median-ban-ms")
-	b.ReportMetric(slices.Max(waits), "worst-ban-ms")
-}

@@ -2,7 +2,6 @@ package reader
 
 import (
 	"fmt"
-	"net"
 	"net/netip"
 	"path/filepath"
 	"regexp"
@@ -32,12 +31,7 @@ func parseRange(item string) ([]netip.Prefix, error) {
 	case "localhost":
 		item = "127.0.0.1"
 	}
-	if addr, mask, _ := strings.Cut(item, "/"); net.ParseIP(mask).To4() != nil {
-		if ones, bits := net.IPMask(net.ParseIP(mask).To4()).Size(); bits > 0 {
-			item = fmt.Sprint(addr, "/", ones)
-		}
-	}
-	prefix, err := client.ParsePrefix(item)
+	prefix, err := client.ParseRange(item)
 	return []netip.Prefix{prefix}, err
 }
 

@@ -53,7 +53,7 @@ func Read(l *reader.Loader, host Host) (all []rules.Rule, used []lists.Settings)
 		}
 	}
 	for _, s := range sections["list"] {
-		if !slices.ContainsFunc(r.used, named(s.Name)) {
+		if !slices.ContainsFunc(r.used, named(s.Name)) && len(l.Mistakes) == 0 {
 			l.Warn(s.Own.Position, fmt.Sprintf("[%s] is not read, since no rule names it: add a rule with list = %s", s.Own.Name, s.Name))
 		}
 	}

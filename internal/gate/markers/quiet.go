@@ -3,6 +3,7 @@ package markers
 import (
 	"cmp"
 	"fmt"
+	"path/filepath"
 	"sync"
 )
 
@@ -67,4 +68,12 @@ func (q *quietFile) whyMissing() error {
 // isLost reports whether someone has cleared the folder.
 func (q *quietFile) isLost() bool {
 	return !q.folder.has(nat64Name) || q.whyMissing() == nil && !q.folder.has(quietName)
+}
+
+// Retire has nginx ask about everyone, where a daemon that died may have left markers which nobody will keep.
+func Retire(path string) error { return folder(path).remove(quietName) }
+
+// IsDefaultFor reports whether DefaultFolder belongs to the daemon with that control socket. A second one there would hide the first's bans.
+func IsDefaultFor(controlSocket string) bool {
+	return filepath.Dir(controlSocket) == filepath.Dir(DefaultFolder)
 }

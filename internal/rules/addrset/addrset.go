@@ -17,19 +17,22 @@ type Set struct {
 }
 
 // A Builder gathers ranges in any order. The zero value is ready.
-type Builder struct{ unsorted Set }
+type Builder struct {
+	v4 blocks[ipv4]
+	v6 blocks[ipv6]
+}
 
 // Add takes a valid range.
 func (b *Builder) Add(r netipx.IPRange) {
 	if r.From().Is4() {
-		b.unsorted.v4 = append(b.unsorted.v4, span[ipv4]{toIPv4(r.From()), toIPv4(r.To())})
+		b.v4.add(span[ipv4]{toIPv4(r.From()), toIPv4(r.To())})
 	} else {
-		b.unsorted.v6 = append(b.unsorted.v6, span[ipv6]{toIPv6(r.From()), toIPv6(r.To())})
+		b.v6.add(span[ipv6]{toIPv6(r.From()), toIPv6(r.To())})
 	}
 }
 
 // Set ends the builder's use.
-func (b *Builder) Set() *Set { return &Set{b.unsorted.v4.merged(), b.unsorted.v6.merged()} }
+func (b *Builder) Set() *Set { return &Set{b.v4.merged(), b.v6.merged()} }
 
 // Of returns the set of some prefixes.
 func Of(prefixes ...netip.Prefix) *Set {
@@ -47,8 +50,8 @@ func Union(sets ...*Set) *Set {
 	}
 	var b Builder
 	for _, s := range sets {
-		b.unsorted.v4 = append(b.unsorted.v4, s.v4...)
-		b.unsorted.v6 = append(b.unsorted.v6, s.v6...)
+		b.v4 = append(b.v4, s.v4)
+		b.v6 = append(b.v6, s.v6)
 	}
 	return b.Set()
 }

@@ -8,10 +8,25 @@ import (
 
 type span[A address[A]] struct{ first, last A }
 
-// spans are in order, and neither overlap nor touch, unless they are still to be merged.
+// spans are in order, and neither overlap nor touch.
 type spans[A address[A]] []span[A]
 
-func (all spans[A]) merged() spans[A] {
+// blocks are spans in any order. One growing slice would leave four times its size as garbage.
+type blocks[A address[A]] [][]span[A]
+
+const maxBlock = 1 << 14
+
+func (b *blocks[A]) add(s span[A]) {
+	last := len(*b) - 1
+	if last < 0 || len((*b)[last]) == cap((*b)[last]) {
+		*b = append(*b, make([]span[A], 0, min(16<<min(len(*b), 16), maxBlock)))
+		last++
+	}
+	(*b)[last] = append((*b)[last], s)
+}
+
+func (b blocks[A]) merged() spans[A] {
+	all := slices.Concat(b...)
 	slices.SortFunc(all, func(a, b span[A]) int { return a.first.compare(b.first) })
 	kept := all[:0]
 	for _, s := range all {

@@ -32,6 +32,7 @@ type Keeper struct {
 
 // Configure returns once the files and the saved copies are read. Fetching goes on until Close.
 func (k *Keeper) Configure(all []Settings, protected *addrset.Set) {
+	isReload := k.stop != nil
 	k.Close()
 	var ctx context.Context
 	ctx, k.stop = context.WithCancel(context.Background())
@@ -48,7 +49,7 @@ func (k *Keeper) Configure(all []Settings, protected *addrset.Set) {
 	k.lists.Store(&lists)
 	k.removeOtherCopies()
 	for _, l := range lists {
-		k.followers.Go(func() { l.follow(ctx, k.OnUpdate) })
+		k.followers.Go(func() { l.follow(ctx, isReload, k.OnUpdate) })
 	}
 }
 

@@ -71,11 +71,11 @@ func (l *list) load(ctx context.Context) {
 	}
 }
 
-// follow updates the list until ctx ends. After a reload it tries at once what has failed.
-func (l *list) follow(ctx context.Context, onUpdate func()) {
+// follow updates the list until ctx ends. A reload fetches at once, but a start only if that is due, since starts may come in a loop.
+func (l *list) follow(ctx context.Context, isReload bool, onUpdate func()) {
 	due := time.Now()
-	if s := l.state.Load(); s.err == nil && s.updated.Before(due) {
-		due = s.updated.Add(l.Refresh)
+	if updated := l.state.Load().updated; updated.Before(due) && (!isReload || !l.isFetched()) {
+		due = updated.Add(l.Refresh)
 	}
 	for retry := firstRetry; l.await(ctx, due); {
 		if l.update(ctx) == nil {

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net"
 	"net/netip"
 	"strings"
 	"unicode"
@@ -166,14 +165,7 @@ func parseEntry(field string) netipx.IPRange {
 	if from, rest, hasDash := strings.Cut(field, "-"); hasDash {
 		return parseRange(from, rest)
 	}
-	if addr, length, hasSlash := strings.Cut(field, "/"); hasSlash && strings.Contains(length, ".") {
-		ones, bits := net.IPMask(net.ParseIP(length).To4()).Size()
-		if bits == 0 {
-			return netipx.IPRange{}
-		}
-		field = fmt.Sprint(addr, "/", ones)
-	}
-	if prefix, err := client.ParsePrefix(field); err == nil {
+	if prefix, err := client.ParseRange(field); err == nil {
 		return netipx.RangeOfPrefix(prefix)
 	}
 	withPort, _ := netip.ParseAddrPort(field) // as lists of proxies have it
