@@ -49,6 +49,7 @@ func TestAListIsDroppedInTheKernel(t *testing.T) {
 	list := d.Status().Lists[0]
 	equal(t, "entries, the protected ones, and bans", []int{list.Entries, list.Protected, len(d.Bans())}, []int{4, 2, 0})
 	contains(t, d.Run("explain", abuserAddr), "but the rule bad drops it", "since it is in bad")
+	contains(t, d.Try("unban", abuserAddr).Stderr, "the rule bad still turns")
 	contains(t, edge.Run("nft", "list", "ruleset"), "timeout 10m")
 	edge.Run("sh", "-ec", "nft list ruleset > "+d.Path("saved.nft")+"; nft flush ruleset; nft -f "+d.Path("saved.nft")+"; nft flush ruleset")
 	abuser.AwaitDrop(web4)
@@ -65,12 +66,13 @@ func TestAListIsDroppedInTheKernel(t *testing.T) {
 	trial.AwaitDrop(web4)
 	six.AwaitPass(web6)
 	contains(t, d.AwaitProblem(health.List), `line 2, "198.18.0"`)
-	lab.Must(t, os.Remove(d.Path("etc/bad.txt")))
+	d.Configure(lab.Files{"rules.local": "[list bad]\nsource = mistyped.txt"})
+	contains(t, d.Try("reload").Stderr, "stays as it was")
 	d.Stop()
 	edge.Run("nft", "flush", "ruleset")
 	contains(t, d.Start().Problem(health.List), "stays as it was", "no such file")
 	equal(t, "dropped by the last good copy", trial.Dropped(web4), true)
-	contains(t, d.Try("check").Stdout, "bad.txt", "no such file")
+	contains(t, d.Try("check").Stdout, "mistyped.txt", "no such file")
 }
 
 func TestAFetchThatFailsKeepsTheLastGoodList(t *testing.T) {

@@ -39,6 +39,7 @@ func TestRulesLeaveAPHPSiteItsOwnRouting(t *testing.T) {
 	})
 	php := location(`~ \.php$`, "include /etc/nginx/fastcgi.conf;", "fastcgi_pass 127.0.0.1:9000;")
 	h.serve(withSnippets + "proxy_ignore_headers X-Accel-Redirect; proxy_hide_header Set-Cookie; proxy_intercept_errors on; add_header X-Frame-Options DENY;\n" +
+		"expires 1h; client_max_body_size 9m; proxy_buffers 8 128k; proxy_busy_buffers_size 512k;\n" +
 		server("shop.example", includeGate, location("/", "try_files $uri /index.php?$args;"), php))
 	h.init()
 	h.warns()
@@ -57,10 +58,20 @@ func TestRulesLeaveAPHPSiteItsOwnRouting(t *testing.T) {
 		equal(t, "the key "+key, client.Get(site4+"/api", "X-Key: "+key).Status, []int{200, 200, 429}[i])
 	}
 
-	const page = site4 + "//evil.example/a?b=c"
+	upload := strings.Repeat("a", 2<<20)
+	retryAfter(t, client.Send(http.MethodPost, site4+"/search", upload), "RATE_LIMIT_EXCEEDED")
+	forbids(t, client.Send(http.MethodPost, site4, upload, asBrowser), "CHALLENGE_REQUIRED")
+	for range 2 {
+		contains(t, h.Host.Run("curl", "-s", "--noproxy", "*", "-A", "Mozilla\x7f", site4), "403 Forbidden")
+		equal(t, "the next question", client.Get(site4+"/a").Status, 200)
+	}
+
+	target := "//evil.example/a?b=" + strings.Repeat("c", 7000)
+	page := site4 + target
 	challenge := client.Get(page, asBrowser)
 	forbids(t, challenge, "CHALLENGE_REQUIRED")
-	equal(t, "the way back", client.Get(page, asBrowser, solve(t, challenge)).Header.Get("Location"), "/.//evil.example/a?b=c")
+	back := client.Get(page, asBrowser, solve(t, challenge)).Header
+	equal(t, "the way back", []string{back.Get("Location"), back.Get("Cache-Control")}, []string{"/." + target, "no-store"})
 	forbids(t, other.Get(page, asBrowser, solve(t, challenge)), "CHALLENGE_REQUIRED")
 	pass := client.EarnPass(page, asBrowser)
 	h.Stop()
@@ -200,6 +211,9 @@ func TestChallengesReachEveryHostButThoseOfFormat1(t *testing.T) {
 	pass := neighbour.EarnPass(site4)
 	equal(t, "a pass on another host", neighbour.Get("http://192.0.2.3", pass).Body, "welcome")
 	redis.Kill()
+	hosts[1].Stop()
+	shippedSite(t, hosts[1].Start(), "")
+	equal(t, "the pass on a host that had seen none", neighbour.Get("http://192.0.2.2", pass).Body, "welcome")
 	equal(t, "the pass while Redis is down", neighbour.Get(site4, pass).Body, "welcome")
 	equal(t, "a new one meanwhile", neighbour.Get(site4, neighbour.EarnPass(site4)).Body, "welcome")
 	redis.Start()

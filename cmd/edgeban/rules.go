@@ -98,5 +98,5 @@ func joinFields(fields []rules.Field) string {
 	for _, field := range fields {
 		names = append(names, string(field))
 	}
-	return strings.Join(names, " and ")
+	return strings.Join(names, ", ")
 }

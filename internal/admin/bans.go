@@ -121,6 +121,9 @@ func (a *Admin) unban(user string, request control.BanRequest) (control.Outcome,
 		case !lifted && !request.All:
 			c.Notes = append(c.Notes, name+" was not banned; its counts and history are cleared")
 		}
+		if rule := a.refusingRule(prefix.Addr()); rule != "" && !request.All && !client.IsWide(prefix) {
+			c.Notes = append(c.Notes, fmt.Sprintf("the rule %s still turns %s away: change that, or exempt it with edgeban allow %[2]s", rule, name))
+		}
 	}
 	c.unlockClients()
 	return c.finish(), nil

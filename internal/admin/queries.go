@@ -93,3 +93,13 @@ func (a *Admin) rulesOn(addr netip.Addr) []rules.Match {
 	}
 	return a.Engine.Explain(addr)
 }
+
+// refusingRule names the one that denies or drops all of an address's requests, if any.
+func (a *Admin) refusingRule(addr netip.Addr) string {
+	for _, m := range a.rulesOn(addr) {
+		if m.Decides() && (m.Action == rules.Deny || m.Action == rules.Drop) {
+			return m.Name
+		}
+	}
+	return ""
+}

@@ -3,6 +3,7 @@ package cluster
 import (
 	"context"
 	"fmt"
+	"strconv"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -13,6 +14,7 @@ import (
 
 // crowdScript takes the hash of each host's usual, the key of when a crowd was last seen, and a HyperLogLog for each step
 // of the last minute, the present one first. Its arguments are a node, its usual, when it last saw a crowd, and new clients.
+// The usual of a host that has gone holds until the others have learned its visitors.
 var crowdScript = redis.NewScript(`
 local now = tonumber(redis.call('TIME')[1])
 for first = 4, #ARGV, 1000 do
@@ -20,11 +22,12 @@ for first = 4, #ARGV, 1000 do
 end
 redis.call('EXPIRE', KEYS[3], 120)
 redis.call('HSET', KEYS[1], ARGV[1], ARGV[2] .. ' ' .. now)
-redis.call('EXPIRE', KEYS[1], 120)
+redis.call('EXPIRE', KEYS[1], 900)
 local usual, hosts = 0, redis.call('HGETALL', KEYS[1])
 for i = 1, #hosts, 2 do
 	local own, at = string.match(hosts[i + 1], '^(%d+) (%d+)$')
-	if own and now - tonumber(at) <= 70 then usual = usual + own else redis.call('HDEL', KEYS[1], hosts[i]) end
+	local life = own == '` + strconv.Itoa(crowd.UnknownUsual) + `' and 70 or 900
+	if own and now - tonumber(at) <= life then usual = usual + own else redis.call('HDEL', KEYS[1], hosts[i]) end
 end
 local seen = tonumber(redis.call('GET', KEYS[2])) or 0
 if seen > now + 5 then seen = 0 end

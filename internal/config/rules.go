@@ -1,9 +1,12 @@
 package config
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"time"
+
+	"golang.org/x/net/publicsuffix"
 
 	"github.com/edgeban/edgeban/banner"
 	"github.com/edgeban/edgeban/internal/alert"
@@ -52,12 +55,22 @@ func readPass(s *reader.Section) challenge.PassSettings {
 	before := len(s.Mistakes)
 	pass := challenge.PassSettings{Settings: limits.ReadChallenge(s), Life: 12 * time.Hour, Requests: 1000}
 	reader.Key(s, "for", &pass.Life, duration.ParseWindow)
+	reader.Key(s, "domains", &pass.Domains, value.ListOf(parseCookieDomain))
 	reader.Key(s, "requests", &pass.Requests, value.Between(1, 1e9))
 	s.RefuseUnknown()
 	if err := pass.Validate(); err != nil && len(s.Mistakes) == before && !s.WithoutSecrets {
 		s.Mistake(s.Own.Position, "[pass]: "+err.Error())
 	}
 	return pass
+}
+
+// parseCookieDomain refuses those for which a browser would drop the cookie, and be challenged for ever.
+func parseCookieDomain(text string) (string, error) {
+	domain := strings.Trim(strings.ToLower(text), "*.")
+	if _, err := publicsuffix.EffectiveTLDPlusOne(domain); err != nil || !domainPattern.MatchString(domain) {
+		return "", fmt.Errorf("%q is no domain of one site: write yours, such as example.com", text)
+	}
+	return domain, nil
 }
 
 func readCrowd(s *reader.Section) crowd.Settings {

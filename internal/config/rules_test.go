@@ -29,10 +29,15 @@ func TestMistakesInRulesAreNamed(t *testing.T) {
 		"[rule a]\nuseragent = x*\naction = deny":                `did you mean "user_agent"`,
 		"[rule a]\nzones = account":                              "only a route of the proxy can read",
 		"[rule a]\nzones = slow":                                 "only a route of the proxy can apply",
+		"[rule a]\nuser_agent = *GPTBot*|*CCBot*\naction = deny": "line of its own",
+		"[rule a]\nhost = a.example .b.example\naction = deny":   "*.example.com",
+		"[rule a]\naddress = 45.1.2.3/2\naction = drop":          "large part of the internet",
+		"[rule first]\npath = /shop/*\naction = deny":            "give one of them another name",
 		"[crowd]\nfloor = 9":                                     "move it to edgeban.conf",
 		"[list a]\nsource = http://lists.example/?key=hunter2":   "no https address",
 	} {
-		_, err := load(t, files{"edgeban.conf": withGate, "rules.d/a.conf": text, "limit.conf": "[zone account]\nkey = field:user\nrate = 1r/s\n[zone slow]\nbandwidth = 1k"})
+		_, err := load(t, files{"edgeban.conf": withGate, "rules.conf": "[rule first]\nmethod = TRACE\naction = deny", "rules.d/a.conf": text,
+			"limit.conf": "[zone account]\nkey = field:user\nrate = 1r/s\n[zone slow]\nbandwidth = 1k"})
 		if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%q: got %v, want %q", text, err, want)
 		}

@@ -18,23 +18,38 @@ const (
 
 // A history knows how many addresses are usual. Its times are Unix minutes.
 type history struct {
-	minutes [recentMinutes + 2]minuteCount
+	minutes [recentMinutes + 2]minute
+	// median is that of the last look.
+	median int
 	// from is the first minute that is known whole. Late lines move it back, but not before notBefore.
 	from, notBefore int64
 	// peaks has the highest usual of each Unix hour. It is replaced and never changed.
 	peaks map[int64]int
 }
 
-// A minuteCount estimates its different clients by the share of bits that their hashes have set.
-type minuteCount struct {
-	minute int64
-	bits   []uint64
-	set    int
+// A minute has the clients whom the site has answered, and those whom a crowd's rules have turned away.
+type minute struct {
+	number            int64
+	answered, refused clientCount
+	// passes counts those who were then let in.
+	passes int
+}
+
+// isBesieged is true if many were turned away for good. They leave other lines too, such as redirects, which must not become usual.
+func (m *minute) isBesieged() bool { return 3*(m.refused.estimate()-m.passes) > m.answered.estimate() }
+
+// A clientCount estimates the different clients by the share of bits that their hashes have set.
+type clientCount struct {
+	bits []uint64
+	set  int
 }
 
 const countBits = 1 << 18
 
-func (c *minuteCount) add(hash uint64) {
+func (c *clientCount) add(hash uint64) {
+	if c.bits == nil {
+		c.bits = make([]uint64, countBits/64)
+	}
 	bit := hash % countBits
 	if word := &c.bits[bit/64]; *word&(1<<(bit%64)) == 0 {
 		*word |= 1 << (bit % 64)
@@ -42,29 +57,34 @@ func (c *minuteCount) add(hash uint64) {
 	}
 }
 
-func (c *minuteCount) estimate() int {
+func (c *clientCount) estimate() int {
 	return int(math.Round(-countBits * math.Log(float64(max(countBits-c.set, 1))/countBits)))
 }
 
-func (h *history) see(hash uint64, minute, now int64) {
-	h.from = max(min(h.from, minute+1), h.notBefore)
-	if minute <= now-int64(len(h.minutes)) {
-		return
+// at takes a minute that is recent enough to be kept.
+func (h *history) at(number int64) *minute {
+	m := &h.minutes[number%int64(len(h.minutes))]
+	if m.number != number {
+		*m = minute{number: number}
 	}
-	c := &h.minutes[minute%int64(len(h.minutes))]
-	if c.minute != minute {
-		*c = minuteCount{minute: minute, bits: make([]uint64, countBits/64)}
+	return m
+}
+
+func (h *history) see(hash uint64, number, now int64) {
+	h.from = max(min(h.from, number+1), h.notBefore)
+	if number > now-int64(len(h.minutes)) {
+		h.at(number).answered.add(hash)
 	}
-	c.add(hash)
 }
 
 // usual is unknown only while a log that was too long to read back is being learned.
 func (h *history) usual(now int64) (addresses int, known bool) {
 	var counts []int
-	for minute := max(h.from, now-1-recentMinutes); minute < now-1; minute++ {
-		count := 0
-		if c := &h.minutes[minute%int64(len(h.minutes))]; c.minute == minute {
-			count = c.estimate()
+	for number := max(h.from, now-1-recentMinutes); number < now-1; number++ {
+		m := h.at(number)
+		count := m.answered.estimate()
+		if m.isBesieged() {
+			count = min(count, h.median)
 		}
 		counts = append(counts, count)
 	}
@@ -72,6 +92,7 @@ func (h *history) usual(now int64) (addresses int, known bool) {
 	if len(counts) > 0 {
 		slices.Sort(counts)
 		addresses = counts[len(counts)/2] // which neither a burst nor a short outage moves
+		h.median = addresses
 	}
 	if len(counts) >= recentMinutes/2 {
 		h.notePeak(hour, addresses)

@@ -10,8 +10,10 @@ import (
 )
 
 const (
-	// unknownUsual is more than any count can reach.
-	unknownUsual = 1 << 30
+	// UnknownUsual is more than any count can reach.
+	UnknownUsual = 1 << 30
+	// tallyLife is how long the cluster's count holds, while Redis gives no new one.
+	tallyLife = 5 * time.Second
 	// maxUnshared bounds the clients who wait for Redis.
 	maxUnshared = 20_000
 	// sharesPerThreshold makes a host report after that part of a crowd, so that none sees much of one before the cluster knows.
@@ -27,6 +29,8 @@ type Saved struct {
 // A Reading counts the addresses of the last minute, and of its last seconds.
 type Reading struct{ Addresses, Latest, Usual int }
 
+func (r Reading) excess() int { return r.Addresses - r.Usual }
+
 // A judge tells a crowd from what remains of one in the window.
 type judge struct {
 	threshold int
@@ -34,9 +38,9 @@ type judge struct {
 }
 
 // sees reports whether a reading has just reached the threshold, or is above it and still being fed.
-func (j *judge) sees(r Reading, s Settings) bool {
+func (j *judge) sees(r Reading, s Settings, hasMoved bool) bool {
 	j.threshold = s.threshold(r.Usual)
-	isAbove := r.Addresses >= j.threshold
+	isAbove := r.Addresses >= j.threshold && !hasMoved
 	seen := isAbove && (!j.wasAbove || r.Latest*(60/Step) >= j.threshold)
 	j.wasAbove = isAbove
 	return seen
@@ -55,6 +59,9 @@ type Meter struct {
 	lastSeen     time.Time
 	// latest is the last reading, and cause the one at which the crowd was last seen.
 	latest, cause Reading
+	// tally is the cluster's last count.
+	tally     Reading
+	talliedAt time.Time
 	// unshared has the clients who are new to their step, if hosts count together.
 	unshared []client.ID
 }
@@ -93,7 +100,16 @@ func (m *Meter) See(id client.ID, at, now time.Time) {
 func (m *Meter) SeeRefused(id client.ID, now time.Time) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.countLocked(id, hashOf(id), now.Unix(), now)
+	hash := hashOf(id)
+	m.history.at(now.Unix() / 60).refused.add(hash)
+	m.countLocked(id, hash, now.Unix(), now)
+}
+
+// SeePass counts a client who has answered a challenge. A crowd of such is one of people, and becomes usual.
+func (m *Meter) SeePass(now time.Time) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.history.at(now.Unix()/60).passes++
 }
 
 func (m *Meter) countLocked(id client.ID, hash uint64, second int64, now time.Time) {
@@ -127,18 +143,23 @@ func (m *Meter) Judge(now time.Time) (isCrowd bool) {
 	m.window.advance(now.Unix())
 	usual, known := m.history.usual(now.Unix() / 60)
 	if !known {
-		usual = unknownUsual
+		usual = UnknownUsual
 	}
 	m.latest = Reading{Addresses: m.window.total, Latest: m.window.latest(), Usual: usual}
-	m.judgeLocked(&m.own, m.latest, now)
+	if m.own.sees(m.latest, m.settings, m.hasMovedHereLocked(now)) {
+		m.noteCrowdLocked(m.latest, now)
+	}
 	return m.isOnLocked(now)
 }
 
-func (m *Meter) judgeLocked(j *judge, r Reading, now time.Time) {
-	if j.sees(r, m.settings) {
-		m.lastSeen = now
-		m.cause = r
-	}
+// hasMovedHereLocked reports whether most of this host's gain is the others' loss, as after a failover.
+func (m *Meter) hasMovedHereLocked(now time.Time) bool {
+	return now.Sub(m.talliedAt) < tallyLife && 2*m.tally.excess() < m.latest.excess()
+}
+
+func (m *Meter) noteCrowdLocked(cause Reading, now time.Time) {
+	m.lastSeen = now
+	m.cause = cause
 }
 
 // Saved is for New.
@@ -168,7 +189,7 @@ func (m *Meter) Status(now time.Time) *Status {
 	}
 	m.window.advance(now.Unix())
 	status := &Status{Addresses: m.window.total, Cause: m.cause}
-	if m.latest.Usual != unknownUsual {
+	if m.latest.Usual != UnknownUsual {
 		status.Usual = new(m.latest.Usual)
 	}
 	if m.isOnLocked(now) {

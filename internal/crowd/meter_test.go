@@ -1,6 +1,7 @@
 package crowd
 
 import (
+	"context"
 	"encoding/binary"
 	"math"
 	"math/rand/v2"
@@ -143,6 +144,42 @@ func TestABusySiteDoesNotBeginAsACrowd(t *testing.T) {
 		}
 		if s.pass(1, 7200, 0) == 0 {
 			t.Errorf("%s: six times as many are no crowd", name)
+		}
+	}
+}
+
+func TestACrowdBecomesUsualOnlyIfItIsLetIn(t *testing.T) {
+	for name, c := range map[string]struct{ passes, wantMinutes int }{"scrapers, who also leave a redirect's line": {0, 90}, "people": {1800, 37}} {
+		s := newSite(Saved{}, midnight)
+		s.pass(15, 60, 0)
+		crowded := s.pass(1, 1800, 0)
+		for range 89 {
+			refused := 0
+			if s.Judge(s.now) {
+				refused = 1800
+			}
+			for range min(c.passes, refused) {
+				s.SeePass(s.now)
+			}
+			crowded += s.pass(1, 1800, refused)
+		}
+		if crowded < c.wantMinutes-2 || crowded > c.wantMinutes+2 {
+			t.Errorf("%s: a crowd for %d minutes", name, crowded)
+		}
+	}
+}
+
+func TestVisitorsWhoComeOverFromAnotherHostAreNoCrowd(t *testing.T) {
+	for inCluster, wantsCrowd := range map[int]bool{1100: false, 1600: true} {
+		s := newSite(Saved{}, midnight)
+		s.share(t.Context(), Options{Now: func() time.Time { return s.now }, Share: func(context.Context, Report) (Tally, error) {
+			return Tally{Reading: Reading{Addresses: inCluster, Usual: 1000}}, nil
+		}})
+		for visitor := range 600 {
+			s.See(idOf(visitor), s.now, s.now)
+		}
+		if got := s.Judge(s.now); got != wantsCrowd {
+			t.Errorf("with %d in the cluster, a crowd is %v", inCluster, got)
 		}
 	}
 }

@@ -96,5 +96,9 @@ func (m *Meter) share(ctx context.Context, options Options) {
 	if tally.LastSeen.Sub(m.lastSeen) > time.Second { // less is its own, come back by another clock
 		m.lastSeen = tally.LastSeen
 	}
-	m.judgeLocked(&m.cluster, tally.Reading, options.Now())
+	m.tally = tally.Reading
+	m.talliedAt = options.Now()
+	if m.cluster.sees(m.tally, m.settings, false) {
+		m.noteCrowdLocked(m.tally, m.talliedAt)
+	}
 }

@@ -88,7 +88,7 @@ func (d *daemon) restoreLedger(state *store.Store, contents store.Contents, now 
 		Memos: func() store.Memos {
 			return store.Memos{
 				Alerts: d.watcher.Active(), Journal: d.sources.JournalCursors(), Names: d.names.Answers(), Duties: d.actions.Duties(),
-				Logins: d.proxy.Router.Lockouts.Proven(), Crowd: d.crowd.Saved(), PassSecret: d.passSecret,
+				Logins: d.proxy.Router.Lockouts.Proven(), Crowd: d.crowd.Saved(), PassSecret: d.passSecretToSave(),
 			}
 		},
 	})
@@ -107,6 +107,7 @@ func (d *daemon) joinCluster() {
 		Node: d.config().Node, Version: d.Version, Ledger: d.ledger, Registry: d.registry, OnEntries: d.onEntries,
 		OnRecords: func(records []banner.Record) { d.trail.AddRecords(audit.ByCluster, "", records...) },
 		OnJoined: func() {
+			d.refreshPassSecret()
 			if d.mirror.Sync() == nil { // a failure shows in status
 				d.Log.Info("in step with Redis")
 			}

@@ -18,10 +18,14 @@ import (
 func (d *daemon) makeRules(savedSecret string) {
 	cfg := d.config()
 	d.passSecret = cmp.Or(savedSecret, rand.Text())
+	if d.redis != nil {
+		d.proxy.Router.Challenges.RestoreSecret(d.passSecret)
+	}
 	options := rules.Options{
 		Env: d.proxy.Router.Env(), Challenges: d.proxy.Router.Challenges, PassSecret: d.passSecret,
 		Clients: d.clients.Rules, Notices: &d.notices, Kernel: d.mirror, OnChange: func(bool) {},
 		OnCrowdRefusal: func(who guard.Client) { d.crowd.SeeRefused(client.IDOf(who.Prefix), clock.Now()) },
+		OnPass:         func() { d.crowd.SeePass(clock.Now()) },
 	}
 	if !d.DryRun {
 		options.ListFolder = filepath.Join(cfg.StateDir, "lists")
@@ -31,6 +35,21 @@ func (d *daemon) makeRules(savedSecret string) {
 		options.OnChange = d.markers.AskAboutEveryone
 	}
 	d.rules = rules.New(options)
+}
+
+// refreshPassSecret is called often, so that a host which has challenged nobody yet knows the others' passes when Redis fails.
+func (d *daemon) refreshPassSecret() {
+	if d.redis != nil && d.config().Challenges() {
+		d.proxy.Router.Challenges.RefreshSecret()
+	}
+}
+
+// passSecretToSave is the cluster's, on a host that has one.
+func (d *daemon) passSecretToSave() string {
+	if d.redis != nil {
+		return d.proxy.Router.Challenges.Secret()
+	}
+	return d.passSecret
 }
 
 func (d *daemon) keepMarkers(ctx context.Context) {

@@ -43,6 +43,7 @@ func (d *daemon) runTimers(ctx context.Context) {
 			d.refreshProtected()
 		case <-checks:
 			d.followMode()
+			d.refreshPassSecret()
 			if step := steps.Take(); step != 0 {
 				d.followClock(step)
 			}

@@ -82,13 +82,14 @@ func (g gate) check(w http.ResponseWriter, question *http.Request, brief bool) {
 // answer refuses only with 403, since auth_request knows no other way. The snippet makes the real answer of that.
 func (g gate) answer(w http.ResponseWriter, refused *guard.Refusal) {
 	g.Count(refused != nil)
-	switch {
-	case refused == nil:
+	if refused == nil {
 		w.WriteHeader(http.StatusNoContent)
 		return
-	case refused.Code == guard.Banned:
+	}
+	if refused.Status == http.StatusTooManyRequests {
 		w.Header().Set("Retry-After", strconv.FormatInt(refused.RetryAfter(), 10))
-	default:
+	}
+	if refused.Code != guard.Banned {
 		w.Header().Set(refusalHeader, encodeRefusal(refused))
 	}
 	w.WriteHeader(http.StatusForbidden)

@@ -59,7 +59,7 @@ func newRig(t *testing.T, files map[string]string) *rig {
 	router := route.New(route.Options{})
 	r.engine = rules.New(rules.Options{
 		Env: router.Env(), Challenges: router.Challenges, PassSecret: "secret", Clients: r.clients.Rules, Notices: &r.notices,
-		OnChange: func(bool) {}, OnCrowdRefusal: func(guard.Client) {},
+		OnChange: func(bool) {}, OnCrowdRefusal: func(guard.Client) {}, OnPass: func() {},
 	})
 	r.engine.SetLists(cfg.Rules.Lists, policy)
 	t.Cleanup(r.engine.Close)
@@ -204,6 +204,8 @@ func TestTheFirstRuleThatMatchesDecides(t *testing.T) {
 		{"192.0.2.5", "GET shop.example/admin", "", "pass"},
 		{visitor, "GET /", browser, challenged},
 		{visitor, "POST shop.example/", browser, "pass"},
+		{visitor, "OPTIONS shop.example/", browser, "pass"},
+		{"203.0.113.11", "OPTIONS shop.example/", browser, "pass"},
 		{visitor, "GET shop.example/robots.txt", browser, "pass"},
 		{visitor, "GET shop.example/.well-known/acme-challenge/x", browser, "pass"},
 		{visitor, "GET shop.example/.well-known/../page", browser, challenged},
@@ -242,13 +244,16 @@ func TestAnAllowListThatWasNeverReadGetsNobodyRefused(t *testing.T) {
 	}
 }
 
-var challengingAll = map[string]string{"rules.conf": "[rule all]\naction = challenge", "edgeban.conf": "[pass]\nchallenge_difficulty = 9\nrequests = 10\nfor = 1h"}
+var challengingAll = map[string]string{"rules.conf": "[rule all]\naction = challenge", "edgeban.conf": "[pass]\nchallenge_difficulty = 9\nrequests = 10\nfor = 1h\ndomains = other.example, .Shop.example"}
 
 func TestAPassIsForOneClientAndEnds(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(t, challengingAll)
 		passFor := func(addr string) string {
-			cookie, _, _ := strings.Cut(r.solve(addr, "/").Get("Set-Cookie"), ";")
+			cookie, attributes, _ := strings.Cut(r.solve(addr, "/").Get("Set-Cookie"), "; ")
+			if attributes != "Path=/; Domain=shop.example; Max-Age=3600; HttpOnly; SameSite=Lax" {
+				t.Errorf("the cookie has %s", attributes)
+			}
 			return "Cookie: " + cookie
 		}
 		served := func(addr string, headers ...string) (n int) {

@@ -89,6 +89,9 @@ func (j *Jail) applySettings() {
 	j.reasons = nil
 	for _, rung := range j.Policy.Ladder {
 		reason := fmt.Sprintf("%d strikes in %s", rung.Strikes, duration.Format(window))
+		if rung.Strikes == 1 {
+			reason = "1 strike"
+		}
 		if j.CountsNetworks() {
 			reason += fmt.Sprintf(", from %d or more addresses", j.Networks.MinAddresses)
 		}

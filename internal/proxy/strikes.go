@@ -2,6 +2,7 @@ package proxy
 
 import (
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/edgeban/edgeban/internal/client"
@@ -40,7 +41,11 @@ func (p *Proxy) Blame(e route.Event) {
 func (p *Proxy) strike(e route.Event) {
 	now := clock.Now()
 	evidence := now.UTC().AppendFormat(make([]byte, 0, 256), time.RFC3339)
-	for _, part := range [...]string{" ", e.Request.Method, " ", e.Request.URL.Path, ": ", string(e.Code), " on route ", e.Route} {
+	place := " on route "
+	if strings.HasPrefix(e.Route, "rule ") { // no route's name has a space
+		place = " by "
+	}
+	for _, part := range [...]string{" ", e.Request.Method, " ", e.Request.URL.Path, ": ", string(e.Code), place, e.Route} {
 		evidence = append(evidence, part...)
 	}
 	strike := pipeline.RequestStrike{Jail: jail.Limiter, Addr: e.Client.Addr, Route: e.Route, Target: e.Request.RequestURI, Evidence: evidence, At: now}

@@ -1,6 +1,7 @@
 package rules
 
 import (
+	"net/http"
 	"net/netip"
 	"regexp"
 	"slices"
@@ -76,11 +77,21 @@ type RequestCondition struct {
 	Field    Field
 	excludes bool
 	accepts  func([]byte) bool
-	// names is nil unless some of its values speak of a search engine, or of a path that is open. It accepts what those do.
+	// names is nil unless some of its values speak of what is otherwise not challenged. It accepts what those do.
 	names func([]byte) bool
 }
 
 var openPathPattern = regexp.MustCompile(`(?i)robots|well.{0,2}known`)
+
+func namesTheSpared(field Field, value string) bool {
+	switch field {
+	case Path:
+		return openPathPattern.MatchString(value)
+	case UserAgent:
+		return crawler.NamesEngine(value)
+	}
+	return field == Method && strings.Contains(strings.ToUpper(value), http.MethodOptions)
+}
 
 // ParseRequestCondition reads a value as a filter does.
 func ParseRequestCondition(field Field, text string, excludes, asRegex bool) (c RequestCondition, err error) {
@@ -93,9 +104,7 @@ func ParseRequestCondition(field Field, text string, excludes, asRegex bool) (c 
 	if field == Path && !asRegex {
 		items = ini.List(text)
 	}
-	naming := slices.DeleteFunc(items, func(item string) bool {
-		return (field != Path || !openPathPattern.MatchString(item)) && (field != UserAgent || !crawler.NamesEngine(item))
-	})
+	naming := slices.DeleteFunc(items, func(item string) bool { return !namesTheSpared(field, item) })
 	if len(naming) > 0 {
 		c.names, err = filter.Accepts(string(field), strings.Join(naming, "\n"), asRegex)
 	}

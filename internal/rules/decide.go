@@ -2,6 +2,7 @@ package rules
 
 import (
 	"bytes"
+	"net/http"
 	"net/netip"
 	"slices"
 
@@ -73,9 +74,9 @@ func (s *ruleset) decideOn(request *fields, who guard.Client, clients *client.Ru
 		}
 		d.dryRuns = append(d.dryRuns, r)
 	}
-	open := isOpen(request.path)
-	byRule := d.rule != nil && d.rule.Action == Challenge && (!open || d.rule.names(Path, request))
-	d.needsPass = !d.refuses() && (byRule || who.Challenged && !open)
+	byRule := d.rule != nil && d.rule.challenges(request)
+	byBan := who.Challenged && !request.hasOpenPath() && !request.isPreflight()
+	d.needsPass = !d.refuses() && (byRule || byBan)
 	isNamed := byRule && d.rule.names(UserAgent, request)
 	d.mayBeEngine = d.needsPass && !isNamed && claimsToCrawl(request.userAgent)
 	return d
@@ -83,9 +84,17 @@ func (s *ruleset) decideOn(request *fields, who guard.Client, clients *client.Ru
 
 var claimsToCrawl, _ = filter.Accepts(string(UserAgent), crawler.Claims, false) // words have no errors
 
-// isOpen is true of the paths that are there for programs, and so are not challenged.
-func isOpen(path []byte) bool {
-	return string(path) == "/robots.txt" || bytes.HasPrefix(path, []byte("/.well-known/"))
+// hasOpenPath is true of the paths that are there for programs.
+func (f *fields) hasOpenPath() bool {
+	return string(f.path) == "/robots.txt" || bytes.HasPrefix(f.path, []byte("/.well-known/"))
+}
+
+// isPreflight is true of the requests to which a browser adds no cookie.
+func (f *fields) isPreflight() bool { return string(f.method) == http.MethodOptions }
+
+func (r *rule) challenges(request *fields) bool {
+	isSpared := request.hasOpenPath() && !r.names(Path, request) || request.isPreflight() && !r.names(Method, request)
+	return r.Action == Challenge && !isSpared
 }
 
 func (r *rule) takesAddress(addr netip.Addr, clients *client.Rules) bool {
@@ -108,7 +117,7 @@ func (r *rule) takesRequest(request *fields) bool {
 	return true
 }
 
-// names reports whether the rule speaks of just this search engine or open path, as Mozilla* and /* do not.
+// names reports whether the rule speaks of just this search engine, open path or method, as Mozilla* and /* do not.
 func (r *rule) names(field Field, request *fields) bool {
 	return slices.ContainsFunc(r.Request, func(c RequestCondition) bool {
 		return c.Field == field && c.names != nil && c.names(request.get(field))

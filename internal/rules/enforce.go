@@ -92,6 +92,7 @@ func (e *Engine) Redeem(r *guard.Request) *guard.Refusal {
 	refused := e.current.Load().passes.Redeem(r)
 	if refused == nil {
 		e.passes.Add(1)
+		e.options.OnPass()
 	} else if refused.Challenge != nil {
 		e.challenges.Add(1)
 	}

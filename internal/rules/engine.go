@@ -35,6 +35,8 @@ type Options struct {
 	Kernel *nft.Mirror
 	// OnCrowdRefusal is told of a client whom a rule for crowds has turned away, and whom no log will show.
 	OnCrowdRefusal func(guard.Client)
+	// OnPass is told of each that is earned.
+	OnPass func()
 }
 
 // An Engine is safe for concurrent use, apart from SetLists and Close.

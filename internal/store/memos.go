@@ -22,7 +22,7 @@ type Memos struct {
 	// Logins names the routes whose signs of a failed login are proven.
 	Logins []string
 	Crowd  crowd.Saved
-	// PassSecret signs the passes of a host without Redis.
+	// PassSecret signs passes. In a cluster it is the last one that Redis gave.
 	PassSecret string
 }
 

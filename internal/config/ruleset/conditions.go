@@ -3,9 +3,12 @@ package ruleset
 import (
 	"errors"
 	"fmt"
+	"net/netip"
 	"regexp"
 	"slices"
 	"strings"
+
+	"go4.org/netipx"
 
 	"github.com/edgeban/edgeban/internal/config/reader"
 	"github.com/edgeban/edgeban/internal/ini"
@@ -24,6 +27,9 @@ func (r *rulesReader) readConditions(s *reader.Section, rule *rules.Rule) {
 		first := len(rule.Addresses)
 		add(s, not+"address", &rule.Addresses, func(text string) (rules.AddressCondition, error) {
 			prefixes, err := s.Ranges(text)
+			if err == nil && not == "" && (rule.Action == rules.Deny || rule.Action == rules.Drop) {
+				err = refuseAbsurd(prefixes)
+			}
 			return rules.AddressCondition{Fixed: addrset.Of(prefixes...)}, err
 		})
 		add(s, not+"list", &rule.Addresses, func(text string) (rules.AddressCondition, error) {
@@ -41,6 +47,15 @@ func (r *rulesReader) readConditions(s *reader.Section, rule *rules.Rule) {
 			add(s, key, &rule.Request, func(text string) (rules.RequestCondition, error) { return parseRequestCondition(s, field, key, text) })
 		}
 	}
+}
+
+func refuseAbsurd(prefixes []netip.Prefix) error {
+	for _, prefix := range prefixes {
+		if lists.IsAbsurd(netipx.RangeOfPrefix(prefix)) {
+			return fmt.Errorf("%s is a large part of the internet: check its length. To refuse all but some, use not_address", prefix)
+		}
+	}
+	return nil
 }
 
 // add appends the condition of a key, if the section has that.
@@ -99,7 +114,7 @@ func (r *rulesReader) inDatabase(
 }
 
 // severalAgents finds patterns that were put on one line, where they would be taken for one.
-var severalAgents = regexp.MustCompile(`\*(,|, | )\*|\*, ?\w|^[\w-]+\*?, ?[\w*]|^[\w-]+\* [\w-]+\*$`)
+var severalAgents = regexp.MustCompile(`\||\*(,|, | )\*|\*, ?\w|^[\w-]+\*?, ?[\w*]|^[\w-]+\* [\w-]+\*$`)
 
 func parseRequestCondition(s *reader.Section, field rules.Field, key, text string) (rules.RequestCondition, error) {
 	asRegex := strings.HasSuffix(key, ".regex")
@@ -108,9 +123,11 @@ func parseRequestCondition(s *reader.Section, field rules.Field, key, text strin
 		case asRegex:
 		case field == rules.Host && strings.ContainsAny(line, ":/") && !strings.Contains(line, "["):
 			return rules.RequestCondition{}, fmt.Errorf("%q can never match: write hosts without scheme, port or path", line)
+		case field == rules.Host && slices.ContainsFunc(ini.List(line), func(host string) bool { return host[0] == '.' }):
+			return rules.RequestCondition{}, fmt.Errorf("%q can never match: for a domain and all under it, write example.com *.example.com", line)
 		case field != rules.UserAgent:
 		case severalAgents.MatchString(line) || strings.HasSuffix(line, ","):
-			return rules.RequestCondition{}, fmt.Errorf("a user agent can hold spaces and commas, so %q is taken for one: put each on an indented line of its own, without commas", line)
+			return rules.RequestCondition{}, fmt.Errorf("%q would be taken for one user agent: put each on an indented line of its own, with nothing between them", line)
 		case line != "-" && !strings.ContainsAny(line, "*/"):
 			s.Warn(s.At(key), fmt.Sprintf("%s: %q matches only a user agent that says nothing else: write *%s*", key, line, line))
 		}

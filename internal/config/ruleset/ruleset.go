@@ -4,6 +4,7 @@ package ruleset
 import (
 	"errors"
 	"fmt"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -39,6 +40,9 @@ func Read(l *reader.Loader, host Host) (all []rules.Rule, used []lists.Settings)
 	doc := &ini.Document{Comment: ini.HashComment}
 	l.AddLayers(doc, "rules")
 	sections := l.SortByKind(withoutMisplaced(l, doc.Sections), "rule", "list")
+	for _, s := range slices.Concat(sections["list"], sections["rule"]) {
+		refuseNamesake(s)
+	}
 	r := &rulesReader{Host: host}
 	for _, s := range sections["list"] {
 		r.defined = append(r.defined, readList(s))
@@ -70,6 +74,16 @@ func withoutMisplaced(l *reader.Loader, sections []*ini.Section) []*ini.Section 
 		}
 		return homes[kind] != ""
 	})
+}
+
+// refuseNamesake keeps two rules from becoming one with the conditions of both. Only a .local file amends.
+func refuseNamesake(s reader.NamedSection) {
+	for _, v := range s.Own.Values {
+		if v.File != s.Own.File && !strings.EqualFold(filepath.Ext(v.File), ".local") {
+			s.Mistake(v.Position, fmt.Sprintf("[%s] is in %s too: give one of them another name, or amend it in a .local file", s.Own.Name, s.Own.File))
+			return
+		}
+	}
 }
 
 func named(name string) func(lists.Settings) bool {

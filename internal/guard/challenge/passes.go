@@ -23,6 +23,8 @@ type PassSettings struct {
 	Life time.Duration
 	// Requests is how many it admits on each host.
 	Requests int
+	// Domains are those under which all host names share a pass.
+	Domains []string
 }
 
 // Passes let a client who has answered one challenge through for a while. They work on while Redis is down,
@@ -124,8 +126,19 @@ func (p *Passes) Redeem(r *guard.Request) *guard.Refusal {
 	}
 	pass := passText(secret, strconv.FormatInt(now.Add(p.Life).Unix(), 10), id.Hex())
 	// It is not Secure, or a site's pages over http could never replace it. It is of no use at another address.
-	http.SetCookie(r.Writer, &http.Cookie{Name: cookieFor(r.Client), Value: pass, Path: "/", MaxAge: int(p.Life.Seconds()), HttpOnly: true, SameSite: http.SameSiteLaxMode})
+	http.SetCookie(r.Writer, &http.Cookie{
+		Name: cookieFor(r.Client), Value: pass, Domain: p.domainOf(r.HTTP.Host), Path: "/", MaxAge: int(p.Life.Seconds()), HttpOnly: true, SameSite: http.SameSiteLaxMode,
+	})
 	return nil
+}
+
+func (p *Passes) domainOf(host string) string {
+	for _, domain := range p.Domains {
+		if strings.HasSuffix("."+guard.NormalHost(host), "."+domain) {
+			return domain
+		}
+	}
+	return ""
 }
 
 // ask keeps no form, since the gate could not hand it to the application.

@@ -38,6 +38,23 @@ func (s *Store) secretFor(client guard.Client) (string, error) {
 	return counter.Hash(secret, client.Prefix.String()).Hex(), err
 }
 
+// Secret is the last that Redis gave, or else the one that this host would give Redis.
+func (s *Store) Secret() string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.secret
+}
+
+// RestoreSecret takes what Secret returned before a restart. Only Redis can keep an answer from being used again then.
+func (s *Store) RestoreSecret(secret string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.secret = secret
+}
+
+// RefreshSecret asks Redis, if that is due.
+func (s *Store) RefreshSecret() { _, _ = s.sharedSecret() } // status shows a Redis that fails
+
 // sharedSecret returns the last one that it knew, together with an error.
 func (s *Store) sharedSecret() (string, error) {
 	s.mu.Lock()

@@ -40,7 +40,7 @@ func (k *Keeper) Configure(all []Settings, protected *addrset.Set) {
 	for _, settings := range all {
 		l := &list{Settings: settings, protected: protected}
 		if k.Folder != "" && settings.Select == nil {
-			l.copyPath = filepath.Join(k.Folder, fmt.Sprintf("%s-%.6x.txt", settings.Name, sha256.Sum256([]byte(settings.Source))))
+			l.copyPath = filepath.Join(k.Folder, fmt.Sprintf("%s@%.6x.txt", settings.Name, sha256.Sum256([]byte(settings.Source))))
 		}
 		l.state.Store(k.inherited(l))
 		l.load(ctx)
@@ -56,7 +56,7 @@ func (k *Keeper) Configure(all []Settings, protected *addrset.Set) {
 // inherited is what a list held before a reload.
 func (k *Keeper) inherited(l *list) *state {
 	old := k.named(l.Name)
-	if old == nil || old.Source != l.Source {
+	if old == nil || old.Select != nil && old.Source != l.Source {
 		return &state{}
 	}
 	return new(*old.state.Load())
@@ -66,7 +66,7 @@ func (k *Keeper) removeOtherCopies() {
 	entries, _ := os.ReadDir(k.Folder) // there may be none
 	for _, entry := range entries {
 		path := filepath.Join(k.Folder, entry.Name())
-		if !slices.ContainsFunc(k.all(), func(l *list) bool { return l.copyPath == path }) {
+		if !slices.ContainsFunc(k.all(), func(l *list) bool { return l.lastCopy() == path }) {
 			_ = os.Remove(path) // it only takes room
 		}
 	}
@@ -141,11 +141,13 @@ func (l *list) problem() string {
 	}
 	switch s := l.state.Load(); {
 	case s.err != nil && s.Addresses == nil:
-		return fmt.Sprintf("%s cannot be read from %s, so a rule that allows it allows everyone, and no other rule on it applies: %s", label, l.origin(), safetext.Escape(s.err.Error()))
+		return fmt.Sprintf("%s gets nobody refused until it can be read from %s: %s", label, l.origin(), safetext.Escape(s.err.Error()))
 	case s.err != nil:
 		return fmt.Sprintf("%s stays as it was at %s, since it cannot be read from %s: %s", label, s.updated.Format(time.DateTime), l.origin(), safetext.Escape(s.err.Error()))
-	case s.Unreadable > 0:
-		return fmt.Sprintf("%s lacks %d of its lines, which are no address, prefix or range. The first is %s", label, s.Unreadable, s.FirstUnreadable)
+	case s.Ambiguous.Count > 0:
+		return fmt.Sprintf("%s takes only the first address of %d of its lines, such as %s: write a range with a dash, and give each entry a line", label, s.Ambiguous.Count, s.Ambiguous.First)
+	case s.Unreadable.Count > 0:
+		return fmt.Sprintf("%s lacks %d of its lines, which are no address, prefix or range. The first is %s", label, s.Unreadable.Count, s.Unreadable.First)
 	case s.copyErr != nil:
 		return fmt.Sprintf("%s is in force, but no copy of it is kept for a restart: %v", label, s.copyErr)
 	}

@@ -7,6 +7,7 @@ import (
 	"io"
 	"net/http"
 	"os"
+	"path/filepath"
 	"runtime/debug"
 	"sync/atomic"
 	"time"
@@ -59,7 +60,7 @@ func (l *list) load(ctx context.Context) {
 	if !l.isFetched() && l.update(ctx) == nil {
 		return
 	}
-	saved, err := os.Open(l.copyPath)
+	saved, err := os.Open(l.lastCopy())
 	if err != nil {
 		return
 	}
@@ -74,7 +75,7 @@ func (l *list) load(ctx context.Context) {
 // follow updates the list until ctx ends. A reload fetches at once, but a start only if that is due, since starts may come in a loop.
 func (l *list) follow(ctx context.Context, isReload bool, onUpdate func()) {
 	due := time.Now()
-	if updated := l.state.Load().updated; updated.Before(due) && (!isReload || !l.isFetched()) {
+	if updated := l.state.Load().updated; updated.Before(due) && (!l.isFetched() || !isReload && l.hasCopy()) {
 		due = updated.Add(l.Refresh)
 	}
 	for retry := firstRetry; l.await(ctx, due); {
@@ -167,4 +168,13 @@ func (l *list) read(ctx context.Context, next *state) error {
 func (l *list) hasCopy() bool {
 	_, err := os.Stat(l.copyPath)
 	return err == nil
+}
+
+// lastCopy is one from an earlier source, for as long as the present one has never been read.
+func (l *list) lastCopy() string {
+	earlier, _ := filepath.Glob(filepath.Join(filepath.Dir(l.copyPath), l.Name+"@*.txt")) // a name has no special characters
+	if l.copyPath == "" || l.hasCopy() || len(earlier) == 0 {
+		return l.copyPath
+	}
+	return earlier[0]
 }

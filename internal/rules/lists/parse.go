@@ -29,9 +29,21 @@ type Contents struct {
 	Addresses *addrset.Set
 	// Protected counts the entries with addresses that this host never bans.
 	Entries, Protected int
-	// Unreadable counts the lines that were left out, and FirstUnreadable quotes one.
-	Unreadable      int
-	FirstUnreadable string
+	// Unreadable lines are left out. Of ambiguous ones, which have a second address, only the first is taken.
+	Unreadable, Ambiguous Lines
+}
+
+// Lines counts some, and quotes the first.
+type Lines struct {
+	Count int
+	First string
+}
+
+func (l *Lines) note(number int, line string) {
+	if l.Count == 0 {
+		l.First = fmt.Sprintf(`line %d, "%s"`, number, safetext.Excerpt([]byte(line)))
+	}
+	l.Count++
 }
 
 // Parse reads a list, unless it is empty or absurd.
@@ -44,14 +56,17 @@ func Parse(text io.Reader, protected *addrset.Set) (Contents, error) {
 	lines.Split(splitLines)
 	for number := 1; lines.Scan(); number++ {
 		line := withoutComment(lines.Text())
-		var readable bool
-		entries, readable = appendEntries(entries[:0], line)
-		isHeading := c.Entries+c.Unreadable == 0 && !readable && !strings.ContainsAny(line, "0123456789<")
-		if !readable && !isHeading {
-			c.noteUnreadable(number, line)
+		var ambiguous bool
+		entries, ambiguous = appendEntries(entries[:0], line)
+		switch {
+		case ambiguous:
+			c.Ambiguous.note(number, line)
+		case len(entries) > 0 || line == "":
+		case c.Entries+c.Unreadable.Count > 0 || strings.ContainsAny(line, "0123456789<"): // and so is no heading
+			c.Unreadable.note(number, line)
 		}
 		for _, entry := range entries {
-			if isAbsurd(entry) {
+			if IsAbsurd(entry) {
 				return c, fmt.Errorf("line %d, %q, covers a large part of the internet", number, safetext.Excerpt([]byte(line)))
 			}
 			addresses.Add(entry)
@@ -60,7 +75,7 @@ func Parse(text io.Reader, protected *addrset.Set) (Contents, error) {
 				c.Protected++
 			}
 		}
-		if c.Entries+c.Unreadable > MaxEntries {
+		if c.Entries+c.Unreadable.Count > MaxEntries {
 			return c, fmt.Errorf("it has more than %d entries", MaxEntries)
 		}
 	}
@@ -73,17 +88,10 @@ func Parse(text io.Reader, protected *addrset.Set) (Contents, error) {
 	return c, c.validate()
 }
 
-func (c *Contents) noteUnreadable(number int, line string) {
-	if c.Unreadable == 0 {
-		c.FirstUnreadable = fmt.Sprintf(`line %d, "%s"`, number, safetext.Excerpt([]byte(line)))
-	}
-	c.Unreadable++
-}
-
 func (c *Contents) validate() error {
 	switch {
-	case c.Unreadable > c.Entries:
-		return fmt.Errorf("most of its lines begin with no address, such as %s: a list is plain text in UTF-8", c.FirstUnreadable)
+	case c.Unreadable.Count > c.Entries:
+		return fmt.Errorf("most of its lines begin with no address, such as %s: a list is plain text in UTF-8", c.Unreadable.First)
 	case c.Entries == 0:
 		return errors.New("it is empty")
 	case c.Addresses.CountIPv4() >= 1<<31:
@@ -98,8 +106,8 @@ var (
 	unicast6 = netipx.MustParseIPRange("2001::-2c0f:ffff::")
 )
 
-// isAbsurd is true of an entry that is wider than any holder's addresses, as when a prefix has lost a digit.
-func isAbsurd(entry netipx.IPRange) bool {
+// IsAbsurd is true of an entry that is wider than any holder's addresses, as when a prefix has lost a digit.
+func IsAbsurd(entry netipx.IPRange) bool {
 	const widestIPv4, widestIPv6 = 6, 7
 	bits, unicast := widestIPv6, unicast6
 	if entry.From().Is4() {
@@ -130,35 +138,32 @@ func isSeparator(r rune) bool { return r == ',' || r == '"' || r == '|' || unico
 
 var spacedDash = strings.NewReplacer(" - ", "-", " -", "-", "- ", "-")
 
-// appendEntries reads the entries with which a line begins. What follows them is further columns.
-func appendEntries(entries []netipx.IPRange, line string) (_ []netipx.IPRange, readable bool) {
+// appendEntries reads the entry with which a line begins. A second may be another, the end of a range, or who reported the first.
+// It is taken only as the end of a prefix before further columns, or on a line of three or more entries and nothing else.
+func appendEntries(entries []netipx.IPRange, line string) (_ []netipx.IPRange, ambiguous bool) {
 	if strings.Contains(line, "-") {
 		line = spacedDash.Replace(line)
 	}
+	hasColumns := false
 	for field := range strings.FieldsFuncSeq(line, isSeparator) {
 		entry := parseEntry(field)
-		switch {
-		case entry.IsValid():
-			entries = append(entries, entry)
-		case len(entries) == 2 && isSingle(entries[0]) && isSingle(entries[1]):
-			return asBlock(entries)
-		default:
-			return entries, len(entries) > 0
+		if !entry.IsValid() {
+			hasColumns = true
+			break
 		}
+		entries = append(entries, entry)
 	}
-	return entries, true
+	if len(entries) < 2 || len(entries) > 2 && !hasColumns {
+		return entries, false
+	}
+	block := netipx.IPRangeFrom(entries[0].From(), entries[1].From())
+	if _, isPrefix := block.Prefix(); isPrefix && hasColumns && isSingle(entries[0]) && isSingle(entries[1]) {
+		return append(entries[:0], block), false
+	}
+	return entries[:1], true
 }
 
 func isSingle(entry netipx.IPRange) bool { return entry.From() == entry.To() }
-
-// asBlock reads two addresses before further columns. Only the ends of a prefix are surely meant as a range.
-func asBlock(two []netipx.IPRange) (_ []netipx.IPRange, readable bool) {
-	block := netipx.IPRangeFrom(two[0].From(), two[1].From())
-	if _, isPrefix := block.Prefix(); !isPrefix {
-		return two[:0], false
-	}
-	return append(two[:0], block), true
-}
 
 // parseEntry returns an invalid range for other text.
 func parseEntry(field string) netipx.IPRange {

@@ -31,20 +31,29 @@ func TestEveryFormOfAListGivesTheSameAddresses(t *testing.T) {
 		"one line":        "192.0.2.0/255.255.255.0, ::ffff:203.0.113.9 2001:db8::1/32",
 	} {
 		c, err := lists.Parse(strings.NewReader(text), private)
-		if err != nil || shown(c.Addresses) != want || c.Unreadable > 0 {
+		if err != nil || shown(c.Addresses) != want || c.Unreadable.Count+c.Ambiguous.Count > 0 {
 			t.Errorf("%s: got %+v, %v", name, c, err)
 		}
 	}
 }
 
-func TestALineThatCanBeReadInTwoWaysIsLeftOutAndNamed(t *testing.T) {
-	for _, line := range []string{"192.0.2.1 192.0.2.200 bad", "192.0.2.9-192.0.2.1", "192.0.2.1-20", "192.0.2", "192.000.002.001", "192.0.2.0/33", "192.0.2.0/255.0.255.0", "evil.example\x1b[2J"} {
+func TestAnUnreadableLineIsLeftOutAndNamed(t *testing.T) {
+	for _, line := range []string{"192.0.2.9-192.0.2.1", "192.0.2.1-20", "192.0.2", "192.000.002.001", "192.0.2.0/33", "192.0.2.0/255.0.255.0", "evil.example\x1b[2J"} {
 		c, err := lists.Parse(strings.NewReader("203.0.113.9\n"+line+"\n10.1.2.3"), private)
 		if err != nil || shown(c.Addresses) != "[10.1.2.3/32 203.0.113.9/32]" || c.Entries != 2 || c.Protected != 1 {
 			t.Errorf("%q: got %+v, %v", line, c, err)
 		}
-		if c.Unreadable != 1 || !strings.HasPrefix(c.FirstUnreadable, "line 2, ") || strings.Contains(c.FirstUnreadable, "\x1b") {
-			t.Errorf("%q is named as %q", line, c.FirstUnreadable)
+		if c.Unreadable.Count != 1 || !strings.HasPrefix(c.Unreadable.First, "line 2, ") || strings.Contains(c.Unreadable.First, "\x1b") {
+			t.Errorf("%q is named as %q", line, c.Unreadable.First)
+		}
+	}
+}
+
+func TestASecondAddressIsNotTakenOnAGuess(t *testing.T) {
+	for _, line := range []string{"192.0.2.0,198.51.100.1", "192.0.2.0\t192.0.2.255", "192.0.2.0,198.51.100.1,22"} {
+		c, err := lists.Parse(strings.NewReader(line), private)
+		if err != nil || shown(c.Addresses) != "[192.0.2.0/32]" || c.Ambiguous.Count != 1 {
+			t.Errorf("%q: got %+v, %v", line, c, err)
 		}
 	}
 }
