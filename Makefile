@@ -67,7 +67,7 @@ record-release:
 	git -C $(RELEASE) rev-parse HEAD > test/testdata/release/commit.txt
 
 drill:
-	@test/needs.sh nginx nftables iproute2 redis-server
+	@test/needs.sh nginx nftables iproute2 redis-server chromium firefox-esr git
 	test/privileged.sh go test -count=1 -v ./test/drill
 
 # make test runs the seeds. This runs each target for FUZZTIME.
