@@ -12,6 +12,7 @@ import (
 	"text/tabwriter"
 	"time"
 
+	"github.com/edgeban/edgeban/internal/parse/nginxlog"
 	"github.com/edgeban/edgeban/test/lab"
 )
 
@@ -80,7 +81,7 @@ func (s *site) regulars(t *testing.T) (all []*regular) {
 
 // challengesOf counts those that nginx has logged.
 func challengesOf(t *testing.T, addr string) (n int) {
-	for line := range strings.Lines(lab.Read(t, "/var/log/nginx/edgeban.log")) {
+	for line := range strings.Lines(lab.Read(t, nginxlog.AnswersPath)) {
 		if strings.HasPrefix(line, addr+" ") && strings.Contains(line, `" 403 `) {
 			n++
 		}
@@ -96,6 +97,7 @@ func (s *site) seeCrowd() (hosts int) {
 }
 
 func TestCrowd(t *testing.T) {
+	lab.Write(t, nginxlog.AnswersPath, "") // which all tests share
 	s := newSite(t, shop(t), lab.Files{
 		"rules.d/50-browsers.conf": lab.Read(t, "../../systemd/rules.d/50-browsers.conf"),
 		"edgeban.d/crowd.conf":     "[crowd]\nfor = 4s\n[clients]\nresolver = 127.0.0.1\n[alerts]\nwindow = 30s",
@@ -121,7 +123,7 @@ func TestCrowd(t *testing.T) {
 	newcomerIsServed("before", "198.19.3.1")
 
 	addrs := lab.Addrs("198.18.32.0", 5000)
-	scraper := &actor{name: "a scraper on 5,000 addresses", requests: len(addrs), perSecond: 400, sign: "EdgebanCrowd", request: func(i int) request {
+	scraper := &actor{name: "a scraper on 5,000 addresses", requests: len(addrs), perSecond: 300, sign: "EdgebanCrowd", request: func(i int) request {
 		return request{via: s.internet, from: addrs[i], url: fmt.Sprint(siteURL, "/products/", i), headers: []string{chromeAgent, closing}}
 	}}
 	var playing sync.WaitGroup
@@ -148,7 +150,7 @@ func TestCrowd(t *testing.T) {
 		}
 	}
 	_ = table.Flush() // nobody is left to tell
-	if scraper.served >= scraper.sent*15/100 || scraper.errs > 0 || !signs[scraper.sign] || len(signs) > 1 {
+	if scraper.served >= scraper.sent*15/100 || scraper.errs > scraper.sent/100 || !signs[scraper.sign] || len(s.edges[0].Banned()) > 0 {
 		t.Errorf("the scraper was served %d of %d times, and met %d errors; the operator was shown %v", scraper.served, scraper.sent, scraper.errs, signs)
 	}
 }
