@@ -114,6 +114,9 @@ func (p Ports) Contains(port uint16) bool {
 	return false
 }
 
+// TouchesWeb reports whether the set has either of WebPorts.
+func (p Ports) TouchesWeb() bool { return p == WebPorts || p.Contains(80) || p.Contains(443) }
+
 // overlaps reports whether two sets share a port. It is small enough to be inlined, since for most requests the sets are equal.
 func (p Ports) overlaps(other Ports) bool { return p == other || p.overlapsUnequal(other) }
 
@@ -122,7 +125,7 @@ func (p Ports) overlapsUnequal(other Ports) bool {
 	case AllPorts:
 		return true
 	case WebPorts:
-		return p.Contains(80) || p.Contains(443)
+		return p.TouchesWeb()
 	}
 	for first, last := range p.Ranges() {
 		for otherFirst, otherLast := range other.Ranges() {

@@ -36,6 +36,9 @@ const (
 	Observe Enforcement = "observe"
 )
 
+// ShutsOut reports whether a client has no way in while the ban lasts.
+func (e Enforcement) ShutsOut() bool { return e == Drop || e == HTTP }
+
 // A Record is one decision about a client. Its JSON form is what hosts share.
 type Record struct {
 	Kind   Kind         `json:"kind"`

@@ -90,6 +90,7 @@ func TestRulesLeaveAPHPSiteItsOwnRouting(t *testing.T) {
 	h.Run("mode", "normal")
 	other.Flood(31, site4+"/own")
 	h.AwaitBanned(abuserAddr)
+	contains(t, h.Run("explain", abuserAddr), "GET /own: RATE_LIMIT_EXCEEDED by rule own")
 }
 
 func TestOnlyAConfirmedSearchEngineGoesWithoutAPass(t *testing.T) {

@@ -102,7 +102,7 @@ type kernelLists struct {
 	nextPage func() (editList, bool)
 	stop     func()
 	chains   map[int]*listChains
-	lease    *kernelSet
+	lease    *nftables.Set
 	renewed  time.Time
 }
 
@@ -154,8 +154,8 @@ func (r *ruleset) addLease() error {
 	if r.lists.lease != nil {
 		return nil
 	}
-	r.lists.lease = &kernelSet{Set: &nftables.Set{Table: table, Name: "lease" + r.suffix, ID: r.nextSetID(), KeyType: nftables.TypeNFProto, HasTimeout: true}}
-	if err := r.conn.AddSet(r.lists.lease.Set, nil); err != nil {
+	r.lists.lease = &nftables.Set{Table: table, Name: "lease" + r.suffix, ID: r.nextSetID(), KeyType: nftables.TypeNFProto, HasTimeout: true}
+	if err := r.conn.AddSet(r.lists.lease, nil); err != nil {
 		return err
 	}
 	return r.renewLease()
@@ -166,13 +166,12 @@ func (r *ruleset) renewLease() error {
 		return nil
 	}
 	r.lists.renewed = time.Now()
-	lease := r.lists.lease.Set
 	families := []nftables.SetElement{{Key: []byte{unix.NFPROTO_IPV4}}, {Key: []byte{unix.NFPROTO_IPV6}}}
-	err := errors.Join(r.conn.SetAddElements(lease, families), r.conn.SetDeleteElements(lease, families)) // as in writeChunk
+	err := r.removeElements(r.lists.lease, families)
 	for i := range families {
 		families[i].Timeout = leaseTime
 	}
-	return errors.Join(err, r.conn.SetAddElements(lease, families), r.conn.Flush())
+	return errors.Join(err, r.conn.SetAddElements(r.lists.lease, families), r.conn.Flush())
 }
 
 // tendListsLocked renews the lease and reads the counters. It reports whether the lists' rules are still there.

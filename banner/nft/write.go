@@ -59,9 +59,7 @@ func (r *ruleset) writeChunk(set *kernelSet, chunk []edit, replaces bool) error 
 	}
 	var err error
 	if replaces {
-		// Adding again does not renew a timeout on every kernel, and deleting an element
-		// that has expired aborts the batch. Add, delete, add works everywhere.
-		err = errors.Join(r.conn.SetAddElements(set.Set, old), r.conn.SetDeleteElements(set.Set, old))
+		err = r.removeElements(set.Set, old)
 	}
 	if len(wanted) > 0 {
 		err = errors.Join(err, r.conn.SetAddElements(set.Set, wanted))
@@ -70,4 +68,10 @@ func (r *ruleset) writeChunk(set *kernelSet, chunk []edit, replaces bool) error 
 		return err
 	}
 	return r.conn.Flush()
+}
+
+// removeElements comes before an element is written anew, since adding again does not renew a timeout on every kernel.
+// It adds them first, because deleting one that has expired aborts the batch.
+func (r *ruleset) removeElements(set *nftables.Set, keys []nftables.SetElement) error {
+	return errors.Join(r.conn.SetAddElements(set, keys), r.conn.SetDeleteElements(set, keys))
 }

@@ -121,7 +121,10 @@ func (a *Admin) unban(user string, request control.BanRequest) (control.Outcome,
 		case !lifted && !request.All:
 			c.Notes = append(c.Notes, name+" was not banned; its counts and history are cleared")
 		}
-		if rule := a.refusingRule(prefix.Addr()); rule != "" && !request.All && !client.IsWide(prefix) {
+		if request.All || client.IsWide(prefix) {
+			continue
+		}
+		if rule := a.refusingRule(prefix.Addr()); rule != "" {
 			c.Notes = append(c.Notes, fmt.Sprintf("the rule %s still turns %s away: change that, or exempt it with edgeban allow %[2]s", rule, name))
 		}
 	}

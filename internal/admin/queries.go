@@ -80,7 +80,7 @@ func (a *Admin) Explain(text string) (control.Explanation, error) {
 		}
 		e.Current = append(e.Current, entry)
 		if covers && r.Kind == banner.Ban && e.Spared == "" {
-			e.Banned = e.Banned || r.Enforce == banner.Drop || r.Enforce == banner.HTTP
+			e.Banned = e.Banned || r.Enforce.ShutsOut()
 			e.Challenged = e.Challenged || r.Enforce == banner.Challenge
 		}
 	}
@@ -97,7 +97,7 @@ func (a *Admin) rulesOn(addr netip.Addr) []rules.Match {
 // refusingRule names the one that denies or drops all of an address's requests, if any.
 func (a *Admin) refusingRule(addr netip.Addr) string {
 	for _, m := range a.rulesOn(addr) {
-		if m.Decides() && (m.Action == rules.Deny || m.Action == rules.Drop) {
+		if m.Decides() && m.Action.Refuses() {
 			return m.Name
 		}
 	}

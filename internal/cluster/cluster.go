@@ -21,6 +21,7 @@ import (
 	"github.com/edgeban/edgeban/internal/cluster/redisconn"
 	"github.com/edgeban/edgeban/internal/health"
 	"github.com/edgeban/edgeban/internal/registry"
+	"github.com/edgeban/edgeban/internal/wake"
 )
 
 const (
@@ -89,7 +90,7 @@ func New(connection *redisconn.Connection, options Options) *Cluster {
 // Configure takes new keys, passwords and certificates.
 func (c *Cluster) Configure(settings *redisconn.Settings) {
 	if old := c.redis.Configure(settings); !slices.Equal(old.Keys, settings.Keys) {
-		signal(c.resyncWanted) // which signs the stored records anew
+		wake.Up(c.resyncWanted) // which signs the stored records anew
 	}
 }
 
@@ -171,11 +172,11 @@ func (c *Cluster) send(ctx context.Context) (err error) {
 			heard, previous := c.lastChange.Load(), due
 			due, err = c.heartbeat(ctx)
 			if heard < previous || heard > due {
-				signal(c.resyncWanted)
+				wake.Up(c.resyncWanted)
 			}
 		case <-resyncs.C:
 			_, _ = c.Hosts(ctx) // only to drop those that are long gone
-			signal(c.resyncWanted)
+			wake.Up(c.resyncWanted)
 		case <-c.resyncWanted:
 			err = c.resync(ctx)
 		}

@@ -7,6 +7,7 @@ import (
 	"math"
 
 	"github.com/edgeban/edgeban/internal/registry"
+	"github.com/edgeban/edgeban/internal/wake"
 )
 
 // The registry travels as the ledger does, in a set of its own whose members never expire.
@@ -17,7 +18,7 @@ func (c *Cluster) ShareEntries(entries []registry.Entry) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	o.entries = append(o.entries, entries...)
-	signal(o.recordsReady)
+	wake.Up(o.recordsReady)
 }
 
 func entryItem(e registry.Entry) item {

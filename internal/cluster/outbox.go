@@ -8,6 +8,7 @@ import (
 
 	"github.com/edgeban/edgeban/banner"
 	"github.com/edgeban/edgeban/internal/registry"
+	"github.com/edgeban/edgeban/internal/wake"
 )
 
 const (
@@ -49,11 +50,11 @@ func (c *Cluster) Share(records ...banner.Record) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if len(o.records)+len(records) > maxQueuedRecords {
-		signal(c.resyncWanted)
+		wake.Up(c.resyncWanted)
 		return
 	}
 	o.records = append(o.records, records...)
-	signal(o.recordsReady)
+	wake.Up(o.recordsReady)
 }
 
 // ShareStrike passes on a strike that this host has counted.
@@ -67,7 +68,7 @@ func (c *Cluster) ShareStrike(jail string, client netip.Prefix, at time.Time) {
 		return
 	}
 	o.strikes[key]++
-	signal(o.strikesReady)
+	wake.Up(o.strikesReady)
 }
 
 func (o *outbox) takeRecords() (records []banner.Record, entries []registry.Entry) {
@@ -83,7 +84,7 @@ func (o *outbox) takeStrikes() (batch []Strike, total uint64) {
 	defer o.mu.Unlock()
 	for strike, count := range o.strikes {
 		if len(batch) == strikesPerBatch {
-			signal(o.strikesReady)
+			wake.Up(o.strikesReady)
 			break
 		}
 		delete(o.strikes, strike)
@@ -118,11 +119,4 @@ func (o *outbox) status() (queued int, dropped uint64) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	return len(o.records) + len(o.strikes), o.dropped
-}
-
-func signal(c chan struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/edgeban/edgeban/internal/client"
+	"github.com/edgeban/edgeban/internal/wake"
 )
 
 const (
@@ -76,7 +77,7 @@ func (m *Meter) Configure(settings Settings) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.settings = settings
-	signal(m.due)
+	wake.Up(m.due)
 }
 
 // Relearn is for a log whose last minutes could not all be shown to See. No crowd begins until a whole minute is known.
@@ -115,14 +116,14 @@ func (m *Meter) SeePass(now time.Time) {
 func (m *Meter) countLocked(id client.ID, hash uint64, second int64, now time.Time) {
 	isNew, isNewToStep := m.window.see(hash, second, now.Unix())
 	if isNew && m.window.total == m.own.threshold {
-		signal(m.due)
+		wake.Up(m.due)
 	}
 	if !isNewToStep || !m.settings.Shared || len(m.unshared) == maxUnshared {
 		return
 	}
 	m.unshared = append(m.unshared, id)
 	if len(m.unshared) == m.cluster.threshold/sharesPerThreshold+1 && !m.isOnLocked(now) {
-		signal(m.due)
+		wake.Up(m.due)
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/edgeban/edgeban/internal/client"
+	"github.com/edgeban/edgeban/internal/wake"
 )
 
 // A Report is what a host adds to the cluster's count.
@@ -39,7 +40,7 @@ func (m *Meter) Run(ctx context.Context, options Options) {
 	sharer.Go(func() { // so that a Redis which hangs delays no verdict
 		for range shareDue {
 			m.share(ctx, options)
-			signal(shared)
+			wake.Up(shared)
 		}
 	})
 	defer close(shareDue)
@@ -51,7 +52,7 @@ func (m *Meter) Run(ctx context.Context, options Options) {
 		}
 		settings := m.currentSettings()
 		if sharing && settings.Shared && options.Share != nil {
-			signal(shareDue)
+			wake.Up(shareDue)
 		}
 		var second <-chan time.Time
 		if settings.Floor > 0 {
@@ -66,13 +67,6 @@ func (m *Meter) Run(ctx context.Context, options Options) {
 		case <-shared:
 			sharing = false
 		}
-	}
-}
-
-func signal(c chan struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
 	}
 }
 

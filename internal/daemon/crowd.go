@@ -46,16 +46,20 @@ func (d *daemon) shareCrowd(ctx context.Context, report crowd.Report) (crowd.Tal
 
 // configureCrowd first reads back the logs that are new to the meter, or a busy site would begin as a crowd.
 func (d *daemon) configureCrowd(cfg, previous *config.Config) {
-	all := catalog.Files(cfg.Sources().Patterns)
+	if cfg.Crowd.Floor > 0 && !d.recallVisits(newlyCounted(cfg, previous)) {
+		d.crowd.Relearn(clock.Now())
+	}
+	d.crowd.Configure(cfg.Crowd)
+}
+
+// newlyCounted lists the patterns of the files whose visits were not counted before.
+func newlyCounted(cfg, previous *config.Config) []string {
 	var known []string
 	if previous != nil && previous.Crowd.Floor > 0 {
 		known = previous.Sources().Patterns
 	}
-	unknown := slices.DeleteFunc(all, func(pattern string) bool { return slices.Contains(known, pattern) })
-	if cfg.Crowd.Floor > 0 && !d.recallVisits(unknown) {
-		d.crowd.Relearn(clock.Now())
-	}
-	d.crowd.Configure(cfg.Crowd)
+	all := catalog.Files(cfg.Sources().Patterns)
+	return slices.DeleteFunc(all, func(pattern string) bool { return slices.Contains(known, pattern) })
 }
 
 func (d *daemon) recallVisits(patterns []string) (complete bool) {

@@ -99,8 +99,7 @@ func (g gate) observe(r *guard.Request, verdict rules.Verdict) {
 	if verdict.Refusal == nil && len(r.DryRuns) == 0 {
 		return
 	}
-	e := route.Event{Request: r.HTTP, Client: r.Client, Route: "rule " + verdict.Rule, DryRuns: r.DryRuns}
-	e.Client.Proxied = true
+	e := route.Event{Request: r.HTTP, Client: r.Client, Route: "rule " + verdict.Rule, DryRuns: r.DryRuns, AtGate: true}
 	if refused := verdict.Refusal; refused != nil {
 		e.Status = refused.Status
 		e.Code = refused.Code

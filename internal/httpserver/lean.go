@@ -14,7 +14,7 @@ import (
 const maxLeanHeader = 1 << 20
 
 // NewLean returns a server for nginx's questions: GETs with short answers, on connections that last. It takes such a connection over
-// from net/http, which spends most of its time on a goroutine that watches each request for a client who hangs up.
+// from net/http, which starts a goroutine for each request to watch for a client who hangs up.
 func NewLean(handler http.Handler) *http.Server {
 	server := New(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if !isQuestion(r) {

@@ -116,8 +116,7 @@ func (m *Monitor) TotalBans(jail string) int {
 
 // countForAlerts counts a flood once. It leaves out challenges, and bans by hand, since an imported list is no spike.
 func (m *Monitor) countForAlerts(r banner.Record) (newFlood bool) {
-	shutsOut := r.Enforce == banner.Drop || r.Enforce == banner.HTTP
-	if r.Kind != banner.Ban || !shutsOut || r.Jail == jail.Manual || r.User != "" {
+	if r.Kind != banner.Ban || !r.Enforce.ShutsOut() || r.Jail == jail.Manual || r.User != "" {
 		return false
 	}
 	ban := flood.Ban{Client: r.Client, Jail: r.Jail, Reason: r.Reason, At: r.At, Until: r.Until}

@@ -7,6 +7,7 @@ import (
 	"github.com/edgeban/edgeban/banner"
 	"github.com/edgeban/edgeban/internal/client"
 	"github.com/edgeban/edgeban/internal/fairlock"
+	"github.com/edgeban/edgeban/internal/wake"
 )
 
 // removalsAtOnce bounds those that are taken under one hold of the lock. They mean nothing to a jail.
@@ -25,18 +26,11 @@ func (p *Pipeline) Run(ctx context.Context, now func() time.Time) {
 		p.mu.Lock()
 		p.catchUpLocked()
 		if p.feed.Waiting() {
-			p.signal()
+			wake.Up(p.wake)
 		}
 		p.countWaitingLocked(now)
 		p.mu.Unlock()
 		p.forgetUnbanned(func() { p.countWaitingLocked(now) })
-	}
-}
-
-func (p *Pipeline) signal() {
-	select {
-	case p.wake <- struct{}{}:
-	default:
 	}
 }
 

@@ -67,7 +67,7 @@ func (p *Pipeline) explainLeakLocked(l *Log, addr netip.Addr) string {
 // dropOnLocked returns a ban that should have dropped an address, or none.
 func (p *Pipeline) dropOnLocked(addr netip.Addr, at time.Time) banner.Record {
 	for _, r := range p.ledger.Overlapping(client.Single(addr)) {
-		if r.Kind == banner.Ban && r.Enforce == banner.Drop && r.InForce(at) && (r.Ports.Contains(80) || r.Ports.Contains(443)) {
+		if r.Kind == banner.Ban && r.Enforce == banner.Drop && r.InForce(at) && r.Ports.TouchesWeb() {
 			return r
 		}
 	}

@@ -5,7 +5,6 @@ import (
 	"net/netip"
 	"time"
 
-	"github.com/edgeban/edgeban/banner"
 	"github.com/edgeban/edgeban/internal/client"
 )
 
@@ -13,8 +12,7 @@ import (
 // often earns several bans, in two jails or on two rungs, so a ban on ports that are already closed is none.
 func (p *Pipeline) isOffenceLocked(ban Ban, now time.Time) bool {
 	j := p.jailLocked(ban.Jail)
-	shutsOut := ban.Enforce == banner.Drop || ban.Enforce == banner.HTTP
-	if j == nil || j.CountsBans || !shutsOut || !ban.Addr.IsValid() {
+	if j == nil || j.CountsBans || !ban.Enforce.ShutsOut() || !ban.Addr.IsValid() {
 		return false
 	}
 	return !p.ledger.StandingOn(ban.Addr, ban.Ports, now).Banned()

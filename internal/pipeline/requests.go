@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/edgeban/edgeban/internal/client"
+	"github.com/edgeban/edgeban/internal/wake"
 )
 
 // maxWaitingStrikes bounds those that wait for the pipeline. Further ones do not count.
@@ -60,7 +61,7 @@ func (p *Pipeline) Strike(s RequestStrike) (reason string, spared bool) {
 	}
 	if !p.mu.TryLock() {
 		p.waiting.add(s)
-		p.signal()
+		wake.Up(p.wake)
 		return "", false
 	}
 	defer p.mu.Unlock()

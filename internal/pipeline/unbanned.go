@@ -7,6 +7,7 @@ import (
 
 	"github.com/edgeban/edgeban/internal/client"
 	"github.com/edgeban/edgeban/internal/fairlock"
+	"github.com/edgeban/edgeban/internal/wake"
 )
 
 // unbannedRanges are those whose clients the jails are still to forget. Finding them takes a walk over all
@@ -76,6 +77,6 @@ func (p *Pipeline) forgetLocked(unbanned netip.Prefix) {
 		}
 	} else if unbanned.Bits() < counted.Bits() {
 		p.unbanned.add(unbanned)
-		p.signal()
+		wake.Up(p.wake)
 	}
 }

@@ -2,7 +2,6 @@ package proxy
 
 import (
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/edgeban/edgeban/internal/client"
@@ -29,7 +28,7 @@ func (p *Proxy) observe(e route.Event) {
 // Blame makes a strike of a refusal that its client has earned, and keeps nginx's line about any refusal from being one.
 // It takes the gate's too.
 func (p *Proxy) Blame(e route.Event) {
-	if e.Code != "" && e.Client.Proxied {
+	if e.Code != "" && (e.AtGate || e.Client.Proxied) {
 		p.options.Pipeline.Excuse(e.Client.Prefix, e.Status, clock.Now())
 	}
 	keyMayBeNew := e.Code == guard.KeyInvalid && p.options.ClusterDisconnected()
@@ -42,7 +41,7 @@ func (p *Proxy) strike(e route.Event) {
 	now := clock.Now()
 	evidence := now.UTC().AppendFormat(make([]byte, 0, 256), time.RFC3339)
 	place := " on route "
-	if strings.HasPrefix(e.Route, "rule ") { // no route's name has a space
+	if e.AtGate {
 		place = " by "
 	}
 	for _, part := range [...]string{" ", e.Request.Method, " ", e.Request.URL.Path, ": ", string(e.Code), place, e.Route} {

@@ -23,7 +23,7 @@ type decision struct {
 }
 
 func (d decision) refuses() bool {
-	return d.rule != nil && (d.rule.Action == Deny || d.rule.Action == Drop)
+	return d.rule != nil && d.rule.Action.Refuses()
 }
 
 func (d decision) zones() []guard.Guard {

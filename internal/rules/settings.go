@@ -41,6 +41,9 @@ const (
 	Drop      Action = "drop"
 )
 
+// Refuses reports whether no request gets past the action, whatever it brings.
+func (a Action) Refuses() bool { return a == Deny || a == Drop }
+
 // An Occasion is what when names.
 type Occasion string
 

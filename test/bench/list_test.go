@@ -14,21 +14,16 @@ var peakPattern = regexp.MustCompile(`VmHWM:\s*(\d+) kB`)
 
 // BenchmarkList replaces a list of a million addresses that is dropped, while bans are made.
 func BenchmarkList(b *testing.B) {
-	network := lab.NewNetwork(b)
-	edge := network.Host(edgeAddr)
-	intruder := network.Host("192.0.2.2")
-	intruder.Claim("198.18.0.0/15", edge)
-	edge.Run("sysctl", "-w", "net.ipv4.icmp_ratemask=0")
-	d := edge.Edgeban(lab.Files{"edgeban.conf": "[listen]\nproxy = :8429", "limit.conf": "[route default]\nupstream = http://127.0.0.1:8000"})
+	p := newProber(b, "198.18.0.0/15", lab.Files{"edgeban.conf": "[listen]\nproxy = :8429", "limit.conf": "[route default]\nupstream = http://127.0.0.1:8000"})
+	d := p.d
 	idle := d.Memory()
 	d.Configure(lab.Files{"rules.d/bad.conf": "[list bad]\nsource = DIR/bad.txt\n[rule bad]\nlist = bad\naction = drop"})
-	p := &prober{b: b, results: newResults(b), d: d, visitor: network.Client(visitorAddr), intruder: intruder, next: netip.MustParseAddr("198.18.0.0")}
 	addresses := scattered(1_000_000)
 	for last := netip.MustParseAddr("198.19.0.1"); b.Loop(); last = last.Next() {
 		lab.Write(b, d.Path("bad.txt"), addresses+last.String())
 		p.during("update", func() { d.Run("reload") })
 		p.results.add("more-MB", d.Memory()-idle)
-		if !intruder.From(last.String()).Dropped(edgeAddr + ":80") {
+		if !p.intruder.From(last.String()).Dropped(edgeAddr + ":80") {
 			b.Fatal("the last entry is not dropped")
 		}
 	}

@@ -25,6 +25,19 @@ type prober struct {
 	next     netip.Addr
 }
 
+// newProber starts a daemon, whose proxy must listen on port 8429. It bans addresses of the range intruders.
+func newProber(b *testing.B, intruders string, files lab.Files) *prober {
+	network := lab.NewNetwork(b)
+	edge := network.Host(edgeAddr)
+	intruder := network.Host("192.0.2.2")
+	intruder.Claim(intruders, edge)
+	edge.Run("sysctl", "-w", "net.ipv4.icmp_ratemask=0")
+	return &prober{
+		b: b, results: newResults(b), d: edge.Edgeban(files), visitor: network.Client(visitorAddr),
+		intruder: intruder, next: netip.MustParsePrefix(intruders).Addr(),
+	}
+}
+
 func (p *prober) request() error {
 	// Each is refused, and so looks into the ledger and is a strike.
 	reply, err := p.visitor.Try(p.b.Context(), http.MethodGet, "http://"+edgeAddr+":8429/", "")
@@ -105,17 +118,12 @@ func (p *prober) order(command string, clients []string, flags ...string) {
 
 // BenchmarkWorstWaits takes one round, since it reports the worst of thousands of waits.
 func BenchmarkWorstWaits(b *testing.B) {
-	network := lab.NewNetwork(b)
-	edge := network.Host(edgeAddr)
-	intruder := network.Host("192.0.2.2")
-	intruder.Claim("203.1.0.0/16", edge)
-	edge.Run("sysctl", "-w", "net.ipv4.icmp_ratemask=0")
-	d := edge.Edgeban(lab.Files{
+	p := newProber(b, "203.1.0.0/16", lab.Files{
 		"edgeban.conf":      "[listen]\nproxy = :8429",
 		"limit.d/test.conf": "[zone z]\nrate = 1r/h\n[route default]\nzones = z\nupstream = http://127.0.0.1:8000",
 		"jail.local":        "[nginx-429]\nfindtime = 1h\n[limiter]\nenforce = observe",
 	})
-	p := &prober{b: b, results: newResults(b), d: d, visitor: network.Client(visitorAddr), intruder: intruder, next: netip.MustParseAddr("203.1.0.0")}
+	d := p.d
 	follow(b, d, "nginx-429", map[string]workload{"access.log": {lines: 900_000, clients: 900_000, refused: 1, refusal: 429, spell: combined, inTurn: true}})
 	addrs := clientAddrs(1_000_000)
 	var ranges []string

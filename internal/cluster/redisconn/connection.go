@@ -17,6 +17,8 @@ import (
 	"github.com/redis/go-redis/v9"
 	"github.com/redis/go-redis/v9/logging"
 	"github.com/redis/go-redis/v9/maintnotifications"
+
+	"github.com/edgeban/edgeban/internal/wake"
 )
 
 const (
@@ -104,10 +106,7 @@ func (c *Connection) note(hostAndPort string) {
 	defer c.mu.Unlock()
 	if err == nil && !slices.Contains(c.servers, server.Addr()) {
 		c.servers = append(c.servers[max(len(c.servers)+1-maxServers, 0):], server.Addr())
-		select {
-		case c.changed <- struct{}{}:
-		default:
-		}
+		wake.Up(c.changed)
 	}
 }
 

@@ -60,7 +60,7 @@ func warnOfIdleEnforcement(s *reader.Section, j *jail.Settings, host *Host) {
 	switch {
 	case needsRequests && !host.HasGate && host.Proxy == "":
 		s.Warn(s.At("enforce"), fmt.Sprintf("enforce = %s does nothing without the gate or the proxy: add gate = 127.0.0.1:8430 to [listen], and its snippet to nginx", j.Enforce))
-	case j.Enforce == banner.Challenge && !j.Ports.Contains(80) && !j.Ports.Contains(443):
+	case j.Enforce == banner.Challenge && !j.Ports.TouchesWeb():
 		s.Warn(s.At("enforce"), fmt.Sprintf("[%s] challenges, which does nothing on its ports %s: set enforce = drop", j.Name, j.Ports))
 	}
 	if j.CountsNetworks() && j.Networks.IPv6 >= host.Clients.IPv6Prefix && j.Networks.MinAddresses > 1 {

@@ -27,7 +27,7 @@ func (r *rulesReader) readConditions(s *reader.Section, rule *rules.Rule) {
 		first := len(rule.Addresses)
 		add(s, not+"address", &rule.Addresses, func(text string) (rules.AddressCondition, error) {
 			prefixes, err := s.Ranges(text)
-			if err == nil && not == "" && (rule.Action == rules.Deny || rule.Action == rules.Drop) {
+			if err == nil && not == "" && rule.Action.Refuses() {
 				err = refuseAbsurd(prefixes)
 			}
 			return rules.AddressCondition{Fixed: addrset.Of(prefixes...)}, err

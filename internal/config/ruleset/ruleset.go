@@ -145,17 +145,16 @@ func (r *rulesReader) zone(name string) (zone.Settings, error) {
 // judgeRule finds what makes no sense in a rule whose keys are all valid.
 func (r *rulesReader) judgeRule(s reader.NamedSection, rule rules.Rule, earlier []rules.Rule) {
 	at, label := s.Own.Position, "["+s.Own.Name+"]"
-	refuses := rule.Action == rules.Deny || rule.Action == rules.Drop
 	switch {
 	case rule.Action == rules.Limit && !rule.HasZones():
 		s.Mistake(at, label+" does nothing: add action = allow, challenge, deny or drop, or zones")
-	case refuses && rule.HasZones():
+	case rule.Action.Refuses() && rule.HasZones():
 		s.Mistake(s.At("zones"), "zones: a request that is refused meets no zone: remove the zones or the action")
 	case rule.Action == rules.Drop && len(rule.Request) > 0:
 		s.Mistake(s.At("action"), fmt.Sprintf("action: the kernel drops by address, and cannot test the %s: write action = deny", rule.Request[0].Field))
 	case rule.Action == rules.Drop && len(rule.Addresses) == 0:
 		s.Mistake(at, label+" would drop everyone: add address, list, country or asn")
-	case refuses && takesAll(rule) && !slices.ContainsFunc(earlier, func(e rules.Rule) bool { return e.Action == rules.Allow }):
+	case rule.Action.Refuses() && takesAll(rule) && !slices.ContainsFunc(earlier, func(e rules.Rule) bool { return e.Action == rules.Allow }):
 		s.Warn(at, label+" refuses every request: give it a condition, or put a rule with action = allow before it")
 	case !r.SeesRequests && rule.Action != rules.Drop && (rule.Action != rules.Allow || len(rule.Request) > 0):
 		s.Warn(at, label+" does nothing without the gate: add gate = 127.0.0.1:8430 to [listen], and its snippet to nginx")

@@ -29,9 +29,8 @@ type Writer struct {
 	feed   *banner.Feed
 	now    func() time.Time
 
-	mu sync.Mutex
-	// gap is why a marker may be missing, or nil.
-	gap         error
+	// mu is also held whenever quiet's gap is set.
+	mu          sync.Mutex
 	count, room int
 	// tidyAt is when the first marker may be spare. It is zero if there is none.
 	tidyAt time.Time
@@ -39,7 +38,7 @@ type Writer struct {
 
 // New returns a writer that touches nothing before Run.
 func New(path string, ledger *banner.Ledger, now func() time.Time) *Writer {
-	return &Writer{folder: folder(path), quiet: quietFile{folder: folder(path), gap: pending}, ledger: ledger, feed: ledger.Follow(), now: now, gap: pending}
+	return &Writer{folder: folder(path), quiet: quietFile{folder: folder(path), gap: pending}, ledger: ledger, feed: ledger.Follow(), now: now}
 }
 
 // Run follows the ledger until ctx ends. Then nginx asks about everyone, since a version without markers may take over.
@@ -51,14 +50,14 @@ func (w *Writer) Run(ctx context.Context) {
 		case <-ctx.Done():
 			w.mu.Lock()
 			defer w.mu.Unlock()
-			w.setGapLocked(pending)
+			w.quiet.setGap(pending)
 			return
 		case <-w.feed.Ready():
 			w.Sync()
 		case <-checks:
-			w.rewriteIf(func() bool { return w.gap == nil && w.quiet.isLost() })
+			w.rewriteIf(func() bool { return !w.quiet.hasGap() && w.quiet.isLost() })
 		case <-tidyings:
-			w.rewriteIf(func() bool { return w.gap != nil || !w.tidyAt.IsZero() && w.now().After(w.tidyAt) })
+			w.rewriteIf(func() bool { return w.quiet.hasGap() || !w.tidyAt.IsZero() && w.now().After(w.tidyAt) })
 		}
 	}
 }
@@ -78,32 +77,27 @@ func (w *Writer) Problems() []health.Problem {
 	return []health.Problem{{Kind: health.Gate, Subject: "markers", Message: "nginx asks the gate about every request, since its markers cannot be written: " + err.Error()}}
 }
 
-func (w *Writer) setGapLocked(gap error) {
-	w.gap = gap
-	w.quiet.setGap(gap)
-}
-
 // Sync returns once nginx asks about every client who was banned before the call.
 func (w *Writer) Sync() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	changes := w.feed.Take()
-	if w.gap != nil {
+	if w.quiet.hasGap() {
 		return
 	}
 	if len(changes) > quickBatch {
-		w.setGapLocked(pending)
+		w.quiet.setGap(pending)
 	}
 	wanted := names{}
 	err := w.gatherLocked(wanted, changes)
 	if len(wanted) > quickBatch {
-		w.setGapLocked(pending)
+		w.quiet.setGap(pending)
 	}
 	if err == nil {
 		err = w.addLocked(wanted)
 	}
-	if err != nil || w.gap != nil {
-		w.setGapLocked(err)
+	if err != nil || w.quiet.hasGap() {
+		w.quiet.setGap(err)
 	}
 }
 
@@ -151,8 +145,8 @@ func (w *Writer) rewriteIf(isDue func() bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if isDue() {
-		w.setGapLocked(pending)
-		w.setGapLocked(w.rewriteLocked())
+		w.quiet.setGap(pending)
+		w.quiet.setGap(w.rewriteLocked())
 	}
 }
 

@@ -29,7 +29,7 @@ func lastEnd(records []banner.Record, now time.Time) (end time.Time) {
 	for i := range records {
 		r := &records[i]
 		bites := r.Kind == banner.Ban && r.Enforce != banner.Observe && r.InForce(now)
-		if bites && r.Until.After(end) && (r.Ports == banner.WebPorts || r.Ports.Contains(80) || r.Ports.Contains(443)) {
+		if bites && r.Until.After(end) && r.Ports.TouchesWeb() {
 			end = r.Until
 		}
 	}

@@ -38,6 +38,13 @@ func (q *quietFile) setGap(gap error) {
 	q.updateLocked()
 }
 
+// hasGap reports whether a marker may be missing.
+func (q *quietFile) hasGap() bool {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return q.gap != nil
+}
+
 func (q *quietFile) setRulesInForce(inForce bool) {
 	q.mu.Lock()
 	defer q.mu.Unlock()

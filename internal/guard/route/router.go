@@ -64,6 +64,8 @@ type Event struct {
 	Earned bool
 	// FailedLogin marks an answer that the route's lockout takes for a failure.
 	FailedLogin bool
+	// AtGate marks an answer of the gate, which nginx passes on. Route then names the rule.
+	AtGate bool
 }
 
 // A Router is safe for concurrent use.

@@ -172,8 +172,11 @@ func (l *list) hasCopy() bool {
 
 // lastCopy is one from an earlier source, for as long as the present one has never been read.
 func (l *list) lastCopy() string {
+	if l.copyPath == "" || l.hasCopy() {
+		return l.copyPath
+	}
 	earlier, _ := filepath.Glob(filepath.Join(filepath.Dir(l.copyPath), l.Name+"@*.txt")) // a name has no special characters
-	if l.copyPath == "" || l.hasCopy() || len(earlier) == 0 {
+	if len(earlier) == 0 {
 		return l.copyPath
 	}
 	return earlier[0]

@@ -18,8 +18,8 @@ import (
 )
 
 const (
-	// MaxEntries and maxSize bound one list.
-	MaxEntries = 4_000_000
+	// maxEntries and maxSize bound one list.
+	maxEntries = 4_000_000
 	maxSize    = 256 << 20
 	maxLine    = 1 << 20
 )
@@ -75,8 +75,8 @@ func Parse(text io.Reader, protected *addrset.Set) (Contents, error) {
 				c.Protected++
 			}
 		}
-		if c.Entries+c.Unreadable.Count > MaxEntries {
-			return c, fmt.Errorf("it has more than %d entries", MaxEntries)
+		if c.Entries+c.Unreadable.Count > maxEntries {
+			return c, fmt.Errorf("it has more than %d entries", maxEntries)
 		}
 	}
 	if errors.Is(lines.Err(), bufio.ErrTooLong) {
