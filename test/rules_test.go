@@ -70,9 +70,12 @@ func TestRulesLeaveAPHPSiteItsOwnRouting(t *testing.T) {
 	page := site4 + target
 	challenge := client.Get(page, asBrowser)
 	forbids(t, challenge, "CHALLENGE_REQUIRED")
-	back := client.Get(page, asBrowser, solve(t, challenge)).Header
+	answer := solve(t, challenge)
+	back := client.Get(page, asBrowser, answer).Header
 	equal(t, "the way back", []string{back.Get("Location"), back.Get("Cache-Control")}, []string{"/." + target, "no-store"})
-	forbids(t, other.Get(page, asBrowser, solve(t, challenge)), "CHALLENGE_REQUIRED")
+	forbids(t, other.Get(page, asBrowser, answer), "CHALLENGE_REQUIRED")
+	equal(t, "an icon that was asked for with the same answer", client.Get(site4+"/favicon.ico", asBrowser, answer).Status, http.StatusTemporaryRedirect)
+	equal(t, "passes for one answer", h.Metric("edgeban_passes_total"), 1)
 	pass := client.EarnPass(page, asBrowser)
 	h.Stop()
 	equal(t, "while edgeban is down", other.Get(site4+"/a", asBrowser).Body, "GET /a ")

@@ -89,11 +89,12 @@ func (e *Engine) AtProxy(r *guard.Request) (zones []guard.Guard, refused *guard.
 
 // Redeem gives a pass to a request that brings the answer to a challenge, and otherwise sets one.
 func (e *Engine) Redeem(r *guard.Request) *guard.Refusal {
-	refused := e.current.Load().passes.Redeem(r)
-	if refused == nil {
+	isNew, refused := e.current.Load().passes.Redeem(r)
+	if isNew {
 		e.passes.Add(1)
 		e.options.OnPass()
-	} else if refused.Challenge != nil {
+	}
+	if refused != nil && refused.Challenge != nil {
 		e.challenges.Add(1)
 	}
 	return refused

@@ -95,41 +95,48 @@ func (p *Passes) Use(r *guard.Request) bool {
 	if left > 0 && page.IsWanted(r.HTTP) {
 		limit -= limit / 5
 	}
-	return left > 0 && p.count(p.uses, counter.Hash(id), limit, left)
+	return left > 0 && p.count(p.uses, counter.Hash(id), limit, left) > 0
 }
 
-func (p *Passes) count(table *counter.Table, id counter.ID, limit int, life time.Duration) (admitted bool) {
+// count returns which use this is, from 1, or zero past the limit.
+func (p *Passes) count(table *counter.Table, id counter.ID, limit int, life time.Duration) int {
 	counts := p.challenge.store.env.Counts
 	var bill counter.Bill
 	bill.Open(counts)
 	defer bill.Close()
 	bill.Add(counter.Charge{Rule: counter.Rule{Kind: counter.Quota, Size: int64(limit), Span: counts.Now().Add(life).UnixMicro()}, Table: table, ID: id})
-	return bill.Pay(counter.Local) == nil && !bill.Refused()
+	if bill.Pay(counter.Local) != nil || bill.Refused() {
+		return 0
+	}
+	return limit - int(bill.Charges[0].Remaining)
 }
 
 // Redeem sets the cookie of a new pass if the request brings the answer to a challenge, and otherwise sets the challenge.
-func (p *Passes) Redeem(r *guard.Request) *guard.Refusal {
+// The pass is not new if another request brought the same answer, as a page and its icon do.
+func (p *Passes) Redeem(r *guard.Request) (isNew bool, _ *guard.Refusal) {
 	secret, now := p.secretFor(r.Client), p.challenge.store.env.Clock()
 	answer := cmp.Or(r.HTTP.Header.Get(answerHeader), takeAnswerCookies(r))
 	if answer == "" {
-		return p.ask(secret, now, firstAsking)
+		return false, p.ask(secret, now, firstAsking)
 	}
 	id, right, err := p.challenge.verify(r, answer, secret, now)
-	switch {
-	case err != nil:
+	if err != nil {
 		p.challenge.store.noteFailure(err)
-		return guard.CannotCheck()
-	case !right:
-		return p.ask(secret, now, wrongAnswer)
-	case !p.count(p.redeemed, id, maxRedemptions, challengeLife):
-		return p.ask(secret, now, "The answer has been used. Answer this challenge instead, and keep the cookie that this earns.")
+		return false, guard.CannotCheck()
+	}
+	if !right {
+		return false, p.ask(secret, now, wrongAnswer)
+	}
+	redemption := p.count(p.redeemed, id, maxRedemptions, challengeLife)
+	if redemption == 0 {
+		return false, p.ask(secret, now, "The answer has been used. Answer this challenge instead, and keep the cookie that this earns.")
 	}
 	pass := passText(secret, strconv.FormatInt(now.Add(p.Life).Unix(), 10), id.Hex())
 	// It is not Secure, or a site's pages over http could never replace it. It is of no use at another address.
 	http.SetCookie(r.Writer, &http.Cookie{
 		Name: cookieFor(r.Client), Value: pass, Domain: p.domainOf(r.HTTP.Host), Path: "/", MaxAge: int(p.Life.Seconds()), HttpOnly: true, SameSite: http.SameSiteLaxMode,
 	})
-	return nil
+	return redemption == 1, nil
 }
 
 func (p *Passes) domainOf(host string) string {
