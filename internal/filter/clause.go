@@ -116,10 +116,15 @@ func ParsePaths(text string) (Paths, error) {
 
 func acceptPaths(paths []string) (func([]byte) bool, error) {
 	var patterns []pathmatch.Pattern
-	var endings [][]byte
+	// By their last byte, since a list of assets is long and is tried on every line.
+	var endings [256][][]byte
 	for _, path := range paths {
-		if ending, anywhere := strings.CutPrefix(path, "*"); anywhere && !strings.Contains(ending, "*") {
-			endings = append(endings, []byte(strings.ToLower(ending)))
+		if path == "*" {
+			path = "/*"
+		}
+		if ending, anywhere := strings.CutPrefix(strings.ToLower(path), "*"); anywhere && !strings.Contains(ending, "*") {
+			last := ending[len(ending)-1]
+			endings[last] = append(endings[last], []byte(ending))
 			continue
 		}
 		pattern, err := pathmatch.Compile(path)
@@ -131,7 +136,7 @@ func acceptPaths(paths []string) (func([]byte) bool, error) {
 	return func(got []byte) bool {
 		matches := func(p pathmatch.Pattern) bool { return p.Match(got) }
 		endsIn := func(ending []byte) bool { return bytes.HasSuffix(got, ending) }
-		return len(got) > 0 && (slices.ContainsFunc(patterns, matches) || slices.ContainsFunc(endings, endsIn))
+		return len(got) > 0 && (slices.ContainsFunc(endings[got[len(got)-1]], endsIn) || slices.ContainsFunc(patterns, matches))
 	}, nil
 }
 

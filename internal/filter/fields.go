@@ -1,7 +1,6 @@
 package filter
 
 import (
-	"bytes"
 	"strings"
 
 	"github.com/edgeban/edgeban/internal/parse"
@@ -26,7 +25,7 @@ var fields = map[string]field{
 	"method":     {read: (*nginxlog.Line).Method, variables: []string{"request", "request_method"}},
 	"path":       {read: (*nginxlog.Line).Path, variables: PathVariables},
 	"target":     {read: decodedTarget, variables: PathVariables, spaced: true},
-	"host":       {read: host, variables: hostVariables},
+	"host":       {read: (*nginxlog.Line).Host, variables: nginxlog.HostVariables},
 	"referer":    {read: variable("http_referer"), variables: []string{"http_referer"}},
 	"user_agent": {read: variable("http_user_agent"), variables: []string{"http_user_agent"}, spaced: true, only: parse.Access},
 	"message":    {read: variable("message"), spaced: true, only: parse.Error},
@@ -49,22 +48,6 @@ func HoldsPatterns(key string) bool {
 
 func variable(name string) func(*nginxlog.Line) []byte {
 	return func(line *nginxlog.Line) []byte { return line.Variable(name) }
-}
-
-var hostVariables = []string{"host", "http_host", "server_name"}
-
-// host has no port and no final dot.
-func host(line *nginxlog.Line) (name []byte) {
-	for _, v := range hostVariables {
-		name = line.Variable(v)
-		if len(name) > 0 {
-			break
-		}
-	}
-	if colon := bytes.LastIndexByte(name, ':'); colon > bytes.LastIndexByte(name, ']') {
-		name = name[:colon]
-	}
-	return bytes.TrimSuffix(name, []byte("."))
 }
 
 func decodedTarget(line *nginxlog.Line) []byte { return percent.DecodeQuery(line.Target()) }

@@ -20,6 +20,9 @@ func AppendNormal(dst, target []byte) []byte { return appendPath(dst, target, tr
 func AppendUnresolved(dst, target []byte) []byte { return appendPath(dst, target, false) }
 
 func appendPath(dst, target []byte, resolve bool) []byte {
+	if n, isNormal := normalLength(target); isNormal {
+		return append(dst, target[:n]...)
+	}
 	if end := bytes.IndexAny(target, "?#"); end >= 0 {
 		target = target[:end]
 	}
@@ -50,6 +53,22 @@ func appendPath(dst, target []byte, resolve bool) []byte {
 		dst = append(dst, '/')
 	}
 	return dst
+}
+
+// normalLength finds the end of a path that is in normal form already, as most are.
+func normalLength(target []byte) (n int, isNormal bool) {
+	if len(target) == 0 || target[0] != '/' {
+		return 0, false
+	}
+	for n = 1; n < len(target) && target[n] != '?'; n++ {
+		c := target[n]
+		isPlain := 'a' <= c && c <= 'z' || '0' <= c && c <= '9' || c == '-' || c == '_'
+		continuesName := (c == '/' || c == '.') && target[n-1] != '/'
+		if !isPlain && !continuesName {
+			return 0, false
+		}
+	}
+	return n, n == 1 || target[n-1] != '/'
 }
 
 // closeSegment finishes the segment whose slash is at path[start].
@@ -87,6 +106,9 @@ func (p Pattern) Match(path []byte) bool {
 	last := len(p.literals) - 1
 	if last < 1 {
 		return last == 0 && bytes.Equal(path, p.literals[0])
+	}
+	if first := p.literals[0]; len(first) > 2 && (len(path) < 2 || path[1] != first[1]) { // which rules most out
+		return false
 	}
 	open := len(p.literals[last]) == 0
 	for i, literal := range p.literals[:last] {

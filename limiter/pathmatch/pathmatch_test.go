@@ -40,3 +40,19 @@ func FuzzAQueryCannotChangeAPath(f *testing.F) {
 		}
 	})
 }
+
+// A second slash in front changes nothing, and sends a path the long way.
+func TestTheShortWayGivesTheSamePath(t *testing.T) {
+	const alphabet = "a/.?-#A"
+	targets := []string{"/"}
+	for i := 0; len(targets[i]) < 7; i++ {
+		for _, c := range alphabet {
+			targets = append(targets, targets[i]+string(c))
+		}
+	}
+	for _, target := range targets {
+		if got, want := pathmatch.AppendNormal(nil, []byte(target)), pathmatch.AppendNormal(nil, []byte("/"+target)); string(got) != string(want) {
+			t.Fatalf("%q gives %q, not %q", target, got, want)
+		}
+	}
+}

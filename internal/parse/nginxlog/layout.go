@@ -19,8 +19,9 @@ type layout struct {
 	ambiguous []*ambiguousRun // by slot; nil where the layout itself finds the variable
 
 	// The slots that every line needs, or -1.
-	addr, status, time, protocol int
-	timeVariable                 string
+	addr, status, time, protocol, request int
+	hasURI                                bool
+	timeVariable                          string
 }
 
 // A group is a run of variables whose end can be found from the left: after a fixed width,
@@ -93,6 +94,8 @@ func compileLayout(text string, json bool) (*layout, error) {
 	}
 
 	l.status, _ = l.firstOf("status")
+	l.request, _ = l.firstOf("request")
+	_, l.hasURI = l.slots["request_uri"]
 	l.protocol, _ = l.firstOf("request", "server_protocol")
 	l.time, l.timeVariable = l.firstOf("time_iso8601", "time_local", "msec")
 	l.addr, _ = l.firstOf("remote_addr", "proxy_protocol_addr", "realip_remote_addr")

@@ -72,6 +72,21 @@ func (l *Line) Variable(name string) []byte {
 	if !has {
 		return nil
 	}
+	return l.valueAt(slot)
+}
+
+// request is $request. An access line's needs no search by name, since most filters read it.
+func (l *Line) request() []byte {
+	switch {
+	case l.IsError:
+		return l.errorVariable("request")
+	case l.layout.request < 0:
+		return nil
+	}
+	return l.valueAt(l.layout.request)
+}
+
+func (l *Line) valueAt(slot int) []byte {
 	value, _ := l.field(slot)
 	if !l.layout.json && string(value) == "-" {
 		return nil
@@ -101,10 +116,27 @@ func (l *Line) StampSpan() (from, to int) {
 
 // Method is the request's method. It prefers $request, since an error_page turns $request_method into GET.
 func (l *Line) Method() []byte {
-	if method, _, _ := bytes.Cut(l.Variable("request"), []byte(" ")); len(method) > 0 {
+	if method, _, _ := bytes.Cut(l.request(), []byte(" ")); len(method) > 0 {
 		return method
 	}
 	return l.Variable("request_method")
+}
+
+// HostVariables are those from which a request's host can be read.
+var HostVariables = []string{"host", "http_host", "server_name"}
+
+// Host has no port and no final dot.
+func (l *Line) Host() (name []byte) {
+	for _, v := range HostVariables {
+		name = l.Variable(v)
+		if len(name) > 0 {
+			break
+		}
+	}
+	if colon := bytes.LastIndexByte(name, ':'); colon > bytes.LastIndexByte(name, ']') {
+		name = name[:colon]
+	}
+	return bytes.TrimSuffix(name, []byte("."))
 }
 
 // OverHTTP10 reports whether the request came in HTTP/1.0, which nginx speaks when it passes one on.
@@ -119,10 +151,12 @@ func (l *Line) OverHTTP10() bool {
 
 // Target is the request's path and query, as the client wrote them.
 func (l *Line) Target() []byte {
-	if target := l.Variable("request_uri"); len(target) > 0 {
-		return target
+	if l.IsError || l.layout.hasURI {
+		if target := l.Variable("request_uri"); len(target) > 0 {
+			return target
+		}
 	}
-	if _, target, found := bytes.Cut(l.Variable("request"), []byte(" ")); found {
+	if _, target, found := bytes.Cut(l.request(), []byte(" ")); found {
 		if end := bytes.LastIndex(target, []byte(" HTTP/")); end >= 0 {
 			target = target[:end]
 		}
