@@ -8,7 +8,7 @@ import (
 	"github.com/edgeban/edgeban/test/lab"
 )
 
-func visits(at time.Time, first string, n int) string {
+func visitLines(at time.Time, first string, n int) string {
 	var lines strings.Builder
 	for _, addr := range lab.Addrs(first, n) {
 		lines.WriteString(lab.AccessLinesAt(at, 1, addr, 200))
@@ -22,16 +22,16 @@ func TestWhatALogAlreadyHoldsIsUsual(t *testing.T) {
 	d := edge.Install(alerting(""))
 	d.Configure(lab.Files{"rules.conf": "[rule r]\nwhen = crowd\naddress = " + abuserAddr + "\naction = drop"})
 	for age := 20; age > 1; age-- {
-		d.Log(visits(time.Now().Add(-time.Duration(age)*time.Minute), "198.18.0.0", 600))
+		d.Log(visitLines(time.Now().Add(-time.Duration(age)*time.Minute), "198.18.0.0", 600))
 	}
-	d.Start().Log(visits(time.Now(), "198.18.0.0", 2900) + visits(time.Now(), "10.0.0.0", 2000))
+	d.Start().Log(visitLines(time.Now(), "198.18.0.0", 2900) + visitLines(time.Now(), "10.0.0.0", 2000))
 	d.AwaitMetric("edgeban_log_lines_total", 4900)
 	d.Run("reload")
 	crowd := d.Status().Crowd
 	equal(t, "the addresses, and the usual hundreds", []int{crowd.Addresses, (*crowd.Usual + 50) / 100}, []int{2900, 6})
 	equal(t, "the end of a crowd", crowd.Until, time.Time{})
 
-	d.Log(visits(time.Now(), "198.19.0.0", 200))
+	d.Log(visitLines(time.Now(), "198.19.0.0", 200))
 	contains(t, in.await("firing Crowd")[0].Summary, "addresses in a minute, where ")
 	abuser := network.Client(abuserAddr)
 	abuser.AwaitDrop(web4)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/edgeban/edgeban/internal/config"
 	"github.com/edgeban/edgeban/internal/config/reader"
+	"github.com/edgeban/edgeban/internal/english"
 	"github.com/edgeban/edgeban/internal/ini"
 	"github.com/edgeban/edgeban/internal/inspect"
 	"github.com/edgeban/edgeban/internal/sshdconf"
@@ -44,7 +45,7 @@ func newCheck() *cobra.Command {
 		if hasMistakes && in.asJSON {
 			printFindings(in, "error", asAdvice(mistakes))
 			printFindings(in, "warning", warnings)
-			return errors.Join(err, fmt.Errorf("the configuration has %s", plural(len(mistakes), "mistake")))
+			return errors.Join(err, fmt.Errorf("the configuration has %s", english.Plural(len(mistakes), "mistake")))
 		}
 		printFindings(in, "warning", warnings)
 		if hasMistakes {
@@ -54,7 +55,7 @@ func newCheck() *cobra.Command {
 		if in.asJSON {
 			summary = in.remarkf
 		}
-		summary("%s is valid: %s enabled, %s", cfg.Dir, plural(len(cfg.Enabled()), "jail"), plural(len(warnings), "warning"))
+		summary("%s is valid: %s enabled, %s", cfg.Dir, english.Plural(len(cfg.Enabled()), "jail"), english.Plural(len(warnings), "warning"))
 		if strict && len(warnings) > 0 {
 			return errors.New("--strict allows no warning")
 		}

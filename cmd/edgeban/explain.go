@@ -10,6 +10,7 @@ import (
 	"github.com/edgeban/edgeban/banner"
 	"github.com/edgeban/edgeban/internal/client"
 	"github.com/edgeban/edgeban/internal/control"
+	"github.com/edgeban/edgeban/internal/english"
 	"github.com/edgeban/edgeban/internal/guard/key"
 )
 
@@ -91,7 +92,7 @@ func printExplanation(p *printer, e control.Explanation) {
 		if c.Network != "" {
 			c.Jail += ", for all of " + c.Network
 		}
-		p.linef("  %s: %d of %d strikes in %s, %s remembered", c.Jail, c.Strikes, c.Needed, c.Window, plural(c.Offences, "offence"))
+		p.linef("  %s: %d of %d strikes in %s, %s remembered", c.Jail, c.Strikes, c.Needed, c.Window, english.Plural(c.Offences, "offence"))
 		printLines(p, c.Lines)
 	}
 	lacksAddress := func(spec string) bool { return !key.Spec(spec).MustParse().HasAddress() }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/edgeban/edgeban/internal/config"
 	"github.com/edgeban/edgeban/internal/control"
+	"github.com/edgeban/edgeban/internal/english"
 	"github.com/edgeban/edgeban/internal/fail2ban"
 	"github.com/edgeban/edgeban/internal/safetext"
 )
@@ -97,7 +98,7 @@ func newImport() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		in.linef("took over %d of fail2ban's %s in force", outcome.Count, plural(len(bans), "ban"))
+		in.linef("took over %d of fail2ban's %s in force", outcome.Count, english.Plural(len(bans), "ban"))
 		return reportOutcome(in, outcome)
 	}))
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/edgeban/edgeban/internal/control"
+	"github.com/edgeban/edgeban/internal/english"
 	"github.com/edgeban/edgeban/internal/ini"
 )
 
@@ -71,7 +72,7 @@ func newKeyImport() *cobra.Command {
 				printJSON(in.printer, key)
 			}
 		}
-		in.remarkf("imported %s", plural(len(added.Keys), "key"))
+		in.remarkf("imported %s", english.Plural(len(added.Keys), "key"))
 		return reportOutcome(in, added.Outcome)
 	})
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/edgeban/edgeban/internal/control"
 	"github.com/edgeban/edgeban/internal/duration"
+	"github.com/edgeban/edgeban/internal/english"
 )
 
 // shownID is enough of a lock's hash to tell it from the others.
@@ -104,6 +105,6 @@ func printUnlocked(in invocation, unlocked control.Unlocked, anyPart bool) {
 		in.remarkf("give a value for each part of a lockout_key, in its order: %s", cmp.Or(strings.Join(unlocked.Keys, ", "), "none is in use"))
 	}
 	if unlocked.Remaining > 0 {
-		in.remarkf("it is part of %s still in force: add --any to lift all", plural(unlocked.Remaining, "lock"))
+		in.remarkf("it is part of %s still in force: add --any to lift all", english.Plural(unlocked.Remaining, "lock"))
 	}
 }

@@ -57,14 +57,15 @@ func newRoot() *cobra.Command {
 	root := &cobra.Command{
 		Use:   "edgeban",
 		Short: "Ban the clients that keep abusing nginx",
-		Example: `  edgeban replay /var/log/nginx/access.log    who would have been banned
+		Example: `  edgeban advise /var/log/nginx/access.log    which rate limits fit this site
+  edgeban replay /var/log/nginx/access.log    who would have been banned
   edgeban run                                 follow the logs and ban
   edgeban explain 203.0.113.9                 why a client is banned, or is not`,
 		SilenceErrors: true, SilenceUsage: true,
 	}
 	root.PersistentFlags().StringP("config", "c", config.DefaultDir, "the configuration `folder`")
 	root.AddCommand(
-		newRun(), newInit(), newReplay(), newTestFilter(), newCheck(), newStatus(), newList(), newExplain(),
+		newRun(), newInit(), newReplay(), newTop(), newTestFilter(), newCheck(), newStatus(), newList(), newExplain(),
 		newBan(), newUnban(), newAllow(), newLocks(), newUnlock(), newHistory(), newMode(), newKey(), newTier(), newAlert(), newReload(), newVersion(),
 		newFail2banClient(), newImport(),
 	)
@@ -102,7 +103,7 @@ func action(command *cobra.Command, printsData bool, do func(invocation) error) 
 		command.Flags().BoolVar(&asJSON, "json", false, "print one JSON object a line")
 	}
 	command.RunE = func(command *cobra.Command, args []string) error {
-		in := invocation{command, newPrinter(command, asJSON), args, command.Flag("config").Value.String()}
+		in := invocation{command, newPrinter(command.OutOrStdout(), command.ErrOrStderr(), asJSON), args, command.Flag("config").Value.String()}
 		err := errors.Join(do(in), in.flush())
 		if err == nil || errors.As(err, new(usageError)) {
 			return err

@@ -10,8 +10,6 @@ import (
 	"text/tabwriter"
 	"time"
 
-	"github.com/spf13/cobra"
-
 	"github.com/edgeban/edgeban/internal/control"
 	"github.com/edgeban/edgeban/internal/duration"
 	"github.com/edgeban/edgeban/internal/safetext"
@@ -27,9 +25,9 @@ type printer struct {
 	err     error
 }
 
-func newPrinter(command *cobra.Command, asJSON bool) *printer {
-	out := bufio.NewWriter(command.OutOrStdout())
-	return &printer{asJSON: asJSON, out: out, table: tabwriter.NewWriter(out, 0, 0, 2, ' ', 0), remarks: command.ErrOrStderr()}
+func newPrinter(data, remarks io.Writer, asJSON bool) *printer {
+	out := bufio.NewWriter(data)
+	return &printer{asJSON: asJSON, out: out, table: tabwriter.NewWriter(out, 0, 0, 2, ' ', 0), remarks: remarks}
 }
 
 // row prints cells, aligned with those of the rows next to it.
@@ -91,11 +89,4 @@ func showEnd(e control.Entry) string {
 		return showUntil(*e.Until)
 	}
 	return "until " + showTime(*e.Until)
-}
-
-func plural[N int | uint64](n N, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return fmt.Sprintf("%d %s", n, noun)
 }

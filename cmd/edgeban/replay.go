@@ -9,6 +9,7 @@ import (
 	"github.com/edgeban/edgeban/internal/client"
 	"github.com/edgeban/edgeban/internal/config"
 	"github.com/edgeban/edgeban/internal/duration"
+	"github.com/edgeban/edgeban/internal/english"
 	"github.com/edgeban/edgeban/internal/hostnames"
 	"github.com/edgeban/edgeban/internal/replay"
 )
@@ -48,17 +49,25 @@ func newReplay() *cobra.Command {
 		for _, problem := range unresolved {
 			in.remarkf("warning: %s", problem.Message)
 		}
-		summary, err := replay.Run(in.Context(), cfg.Pipeline(), cfg.Clients, resolved, logs.inputs, func(ban banner.Record) {
+		bans := 0
+		options := replay.Options{Settings: cfg.Pipeline(), Policy: cfg.Clients, Resolved: resolved, OnBan: func(ban banner.Record) {
+			bans++
 			printReplayed(in.printer, ban)
 			if logs.bar != nil {
 				logs.clearBar()
 				in.err = in.flush()
 			}
-		})
+		}}
+		summary, err := replay.Run(in.Context(), options, logs.inputs)
 		logs.clearBar()
 		printSummary(in.printer, summary)
-		if err == nil && summary.Lines > 0 && summary.Unparsed == summary.Lines {
+		switch {
+		case err != nil || summary.Lines == 0:
+		case summary.Unparsed == summary.Lines:
 			in.remarkf("no line was understood, so this says nothing of who would be banned")
+		case bans == 0:
+			in.remarkf("Nobody was banned, which does not mean that nobody attacked: by default only what nginx refuses is a strike.")
+			in.remarkf("On an access log, edgeban advise proposes the limits that fit, and edgeban top shows who sends most.")
 		}
 		return err
 	})
@@ -88,8 +97,8 @@ func printSummary(p *printer, summary replay.Summary) {
 	for _, warning := range summary.Warnings {
 		p.remarkf("warning: %s", warning)
 	}
-	p.remarkf("%s read, %d not understood", plural(summary.Lines, "line"), summary.Unparsed)
+	p.remarkf("%s read, %d not understood", english.Plural(summary.Lines, "line"), summary.Unparsed)
 	for _, j := range summary.Jails {
-		p.remarkf("  %s: %s from %s", j.Name, plural(j.Bans, "ban"), plural(j.Strikes, "strike"))
+		p.remarkf("  %s: %s from %s", j.Name, english.Plural(j.Bans, "ban"), english.Plural(j.Strikes, "strike"))
 	}
 }

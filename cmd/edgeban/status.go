@@ -10,6 +10,7 @@ import (
 
 	"github.com/edgeban/edgeban/internal/control"
 	"github.com/edgeban/edgeban/internal/duration"
+	"github.com/edgeban/edgeban/internal/english"
 )
 
 func newStatus() *cobra.Command {
@@ -33,7 +34,7 @@ func newStatus() *cobra.Command {
 			printStatus(in.printer, status)
 		}
 		if failOnProblem && !status.Healthy {
-			return fmt.Errorf("the daemon has %s", plural(len(status.Problems), "problem"))
+			return fmt.Errorf("the daemon has %s", english.Plural(len(status.Problems), "problem"))
 		}
 		return nil
 	})
@@ -47,7 +48,7 @@ func printStatus(p *printer, s control.Status) {
 	if !s.ModeUntil.IsZero() {
 		p.row(showMode(s))
 	}
-	p.linef("%s in force, %d more only observed", plural(s.Bans, "ban"), s.Observed)
+	p.linef("%s in force, %d more only observed", english.Plural(s.Bans, "ban"), s.Observed)
 	printGateAndCrowd(p, s)
 	p.row()
 	p.row("JAIL", "ENFORCE", "STRIKES", "CLIENTS", "BANS")

@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/edgeban/edgeban/internal/config"
+	"github.com/edgeban/edgeban/internal/english"
 	"github.com/edgeban/edgeban/internal/parse/nginxlog"
 	"github.com/edgeban/edgeban/internal/replay"
 	"github.com/edgeban/edgeban/internal/safetext"
@@ -58,7 +59,7 @@ func newTestFilter() *cobra.Command {
 			}
 			printFinding(in.printer, f)
 		})
-		in.remarkf("%s read, %d matched, %d not understood", plural(lines, "line"), matches, unparsed)
+		in.remarkf("%s read, %d matched, %d not understood", english.Plural(lines, "line"), matches, unparsed)
 		return err
 	})
 }

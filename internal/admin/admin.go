@@ -25,6 +25,7 @@ import (
 	"github.com/edgeban/edgeban/internal/registry"
 	"github.com/edgeban/edgeban/internal/rules"
 	"github.com/edgeban/edgeban/internal/store"
+	"github.com/edgeban/edgeban/internal/traffic"
 )
 
 // Parts are what operators act on.
@@ -40,6 +41,7 @@ type Parts struct {
 	Pipeline *pipeline.Pipeline
 	Router   *route.Router
 	Engine   *rules.Engine
+	Traffic  *traffic.Counter
 	Notices  *health.Notices
 	// Markers is nil if none are written.
 	Markers *markers.Writer
@@ -71,6 +73,7 @@ func (a *Admin) Handler() http.Handler {
 	control.GetStatus.Handle(mux, func(string, control.None) (control.Status, error) { return a.Status(), nil })
 	control.List.Handle(mux, a.list)
 	control.Explain.Handle(mux, func(_, text string) (control.Explanation, error) { return a.Explain(text) })
+	control.Top.Handle(mux, func(_ string, q traffic.Query) (traffic.Report, error) { return a.Top(q) })
 	control.Ban.Handle(mux, a.ban)
 	control.Unban.Handle(mux, a.unban)
 	control.Allow.Handle(mux, a.allow)

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/edgeban/edgeban/internal/clock"
 	"github.com/edgeban/edgeban/internal/control"
 	"github.com/edgeban/edgeban/internal/registry"
 )
@@ -20,4 +21,15 @@ func (a *Admin) setMode(user string, change control.ModeChange) (control.Outcome
 		return control.Outcome{}, errors.New("a mode is attack, observe or normal, and lasts from a second to a week")
 	}
 	return a.changeRegistry(e), nil
+}
+
+// unenforcedBy names what keeps bans from biting, or is empty if they do.
+func (a *Admin) unenforcedBy() string {
+	switch {
+	case a.Mirror == nil:
+		return "this is a dry run"
+	case a.Registry.Mode(clock.Now()).Name == registry.Observe:
+		return "the mode is observe"
+	}
+	return ""
 }

@@ -88,3 +88,12 @@ const (
 func IsWide(prefix netip.Prefix) bool {
 	return prefix.Addr().Is4() && prefix.Bits() < WidestIPv4 || prefix.Addr().Is6() && prefix.Bits() < WidestIPv6
 }
+
+// NetworkOf is the /24 or /48 around a client, which is what one customer of a provider commonly has.
+func NetworkOf(client netip.Prefix) netip.Prefix {
+	bits := 48
+	if client.Addr().Is4() {
+		bits = 24
+	}
+	return netip.PrefixFrom(client.Addr(), min(bits, client.Bits())).Masked()
+}

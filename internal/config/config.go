@@ -32,6 +32,7 @@ import (
 	"github.com/edgeban/edgeban/internal/rules/geo"
 	"github.com/edgeban/edgeban/internal/source"
 	"github.com/edgeban/edgeban/internal/statuspage"
+	"github.com/edgeban/edgeban/internal/traffic"
 )
 
 // DefaultDir need not exist. Any other folder must.
@@ -46,6 +47,8 @@ type Config struct {
 	History      time.Duration
 	AttackFactor float64
 	RunActions   bool
+	// CountsTraffic is true if the daemon keeps count of who sends most.
+	CountsTraffic bool
 	// SyslogSenders may send lines to a syslog listener, as loopback always may.
 	SyslogSenders []netip.Prefix
 	// Suspended is true in a copy for the mode observe.
@@ -169,8 +172,17 @@ func (c *Config) JailNames() []string {
 func (c *Config) Pipeline() pipeline.Settings {
 	return pipeline.Settings{
 		Node: c.Node, Jails: c.Enabled(), Nginx: c.Nginx, Logs: c.Logs,
-		HasGate: c.Listen.Gate != "", HasProxy: c.Listen.Proxy != "", Suspended: c.Suspended, CountsVisits: c.Crowd.Floor > 0,
+		HasGate: c.Listen.Gate != "", HasProxy: c.Listen.Proxy != "", Suspended: c.Suspended,
+		CountsVisits: c.Crowd.Floor > 0, CountsTraffic: c.CountsTraffic,
 	}
+}
+
+// Traffic returns the part that says how requests are grouped. It reads the databases of [geo].
+func (c *Config) Traffic() traffic.Settings {
+	settings := traffic.Settings{IPv6Prefix: c.Clients.IPv6Prefix}
+	settings.Countries, settings.CountriesErr = geo.OpenCountries(c.Geo.CountryFile)
+	settings.ASNs, settings.ASNsErr = geo.OpenASNs(c.Geo.ASNFile)
+	return settings
 }
 
 // Sources returns the part that says which logs are read.

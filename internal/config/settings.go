@@ -50,6 +50,8 @@ func readSettings(l *reader.Loader) *Config {
 		l.Mistake(daemon.At("attack_factor"), "attack_factor: thresholds are divided by it, so write a number from 1 to 100")
 	}
 	reader.Key(daemon, "run_actions", &c.RunActions, value.Bool)
+	c.CountsTraffic = true
+	reader.Key(daemon, "count_traffic", &c.CountsTraffic, value.Bool)
 	daemon.RefuseUnknown()
 
 	listen := &reader.Section{Loader: l, Own: doc.Section("listen")}

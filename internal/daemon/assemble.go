@@ -29,6 +29,7 @@ import (
 	"github.com/edgeban/edgeban/internal/source/catalog"
 	"github.com/edgeban/edgeban/internal/source/file"
 	"github.com/edgeban/edgeban/internal/store"
+	"github.com/edgeban/edgeban/internal/traffic"
 )
 
 // assemble makes the parts and connects them. The admin and the monitor come first and are filled last,
@@ -47,6 +48,7 @@ func (d *daemon) assemble(ctx context.Context, state *store.Store, contents stor
 	}
 	d.actions = action.New(action.Options{Ledger: d.ledger, Now: clock.Now, Log: d.Log, Notices: &d.notices, Count: d.monitor.CountCommand}, contents.Duties)
 	d.crowd = crowd.New(contents.Crowd, started)
+	d.traffic = traffic.NewLive(started)
 	d.makePipeline()
 	d.names = hostnames.NewKeeper(contents.Names, d.pipeline.SetResolved)
 	d.sources = catalog.Open(d.config().Sources(), d.pipeline.Sink(clock.Now), catalog.Cursors{Files: contents.Positions, Journal: contents.Journal})
@@ -65,7 +67,7 @@ func (d *daemon) assemble(ctx context.Context, state *store.Store, contents stor
 		Config: d.config, Rules: d.clients.Rules, Status: d.monitor.Status, Reload: d.reload, OnEntries: d.onEntries, Stopping: ctx.Done(),
 		OnBan: d.act, TotalBans: d.monitor.TotalBans,
 		Ledger: d.ledger, Registry: d.registry, Census: d.census, Saver: d.saver, Trail: d.trail, Pipeline: d.pipeline,
-		Router: d.proxy.Router, Engine: d.rules, Markers: d.markers, Notices: &d.notices, Mirror: d.mirror, Cluster: d.cluster,
+		Router: d.proxy.Router, Engine: d.rules, Traffic: d.traffic, Markers: d.markers, Notices: &d.notices, Mirror: d.mirror, Cluster: d.cluster,
 	}
 }
 
@@ -124,7 +126,7 @@ func (d *daemon) joinCluster() {
 func (d *daemon) makePipeline() {
 	d.crawlers = &crawler.Screen{Log: d.Log, Notices: &d.notices}
 	d.crawlers.Configure(d.config().Crawlers)
-	options := pipeline.Options{KeepEvidence: true, OnBan: d.onBan, Screen: d.screen, OnVisit: d.crowd.See, Now: clock.Now}
+	options := pipeline.Options{KeepEvidence: true, OnBan: d.onBan, Screen: d.screen, OnVisit: d.crowd.See, OnRequest: d.traffic.Add, Now: clock.Now}
 	if d.mirror != nil {
 		options.Enforced = true
 		options.OnNAT64 = d.mirror.CoverNAT64

@@ -40,6 +40,7 @@ import (
 	"github.com/edgeban/edgeban/internal/rules"
 	"github.com/edgeban/edgeban/internal/source/catalog"
 	"github.com/edgeban/edgeban/internal/store"
+	"github.com/edgeban/edgeban/internal/traffic"
 )
 
 // ballast is never touched, and so takes no memory. Without it the heap is so small that serving HTTP
@@ -82,6 +83,7 @@ type daemon struct {
 	proxy   *proxy.Proxy
 	rules   *rules.Engine
 	crowd   *crowd.Meter
+	traffic *traffic.Counter
 	markers *markers.Writer // nil if none are written
 	admin   *admin.Admin
 	trail   *audit.Trail
@@ -128,6 +130,7 @@ func Run(ctx context.Context, cfg *config.Config, options Options) error {
 	defer d.rules.Close()
 	d.applyLocked(*d.settings.Load()) // nothing else runs yet
 	d.configureCrowd(cfg, nil)
+	d.configureTraffic(cfg)
 	d.recallBans(started)
 	d.proxy.Router.Lockouts.Restore(contents.Locks)
 	d.damage = contents.Damage

@@ -50,6 +50,7 @@ func (d *daemon) reload() (control.Outcome, error) {
 	d.rules.SetLists(cfg.Rules.Lists, next.rules)
 	d.applyLocked(next)
 	d.configureCrowd(cfg, previous)
+	d.configureTraffic(cfg)
 	d.sources.Configure(cfg.Sources())
 	d.monitor.Declare(cfg)
 	if d.cluster != nil {
@@ -68,6 +69,12 @@ func (d *daemon) reload() (control.Outcome, error) {
 		}
 	}
 	return outcome, nil
+}
+
+func (d *daemon) configureTraffic(cfg *config.Config) {
+	if cfg.CountsTraffic {
+		d.traffic.Configure(cfg.Traffic())
+	}
 }
 
 func (d *daemon) logWarnings(cfg *config.Config) {

@@ -51,6 +51,7 @@ func (d *daemon) runTimers(ctx context.Context) {
 		case <-sweeps:
 			d.pipeline.Sweep(clock.Now())
 			d.monitor.Sweep(clock.Now())
+			d.traffic.Sweep(clock.Now())
 			d.proxy.Router.Lockouts.Sweep()
 			d.pipeline.Retain(d.sources.Status().Follows)
 		}

@@ -51,8 +51,9 @@ type Log struct {
 	loaded  time.Time
 
 	// These are of the current line.
-	event parse.Event
-	who   struct {
+	event   parse.Event
+	request parse.Request
+	who     struct {
 		line  uint64
 		addr  netip.Addr
 		found bool
@@ -138,6 +139,7 @@ func (l *Log) Load(batch source.Batch, now time.Time) {
 // Next goes to the next loaded line that a jail cares about, and reports whether there is one.
 func (l *Log) Next() bool {
 	for stream := l.advance(); stream != nil; stream = l.advance() {
+		stream.noteTraffic(l.loaded)
 		if stream.relevant() {
 			l.current = stream
 			return true

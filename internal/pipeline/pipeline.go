@@ -56,6 +56,8 @@ type Options struct {
 	OnStrike func(jail string, client netip.Prefix, at time.Time)
 	// OnVisit is told of each request's client if the settings say CountsVisits. It too is called with the pipeline locked.
 	OnVisit func(client client.ID, at, now time.Time)
+	// OnRequest is told of each access line if the settings say CountsTraffic. It must not call the pipeline.
+	OnRequest func(*parse.Request)
 }
 
 // A Pipeline is safe for concurrent use.
@@ -195,6 +197,7 @@ func (p *Pipeline) Read(batch source.Batch, now time.Time) {
 		if p.settings.CountsVisits && p.options.OnVisit != nil {
 			p.noteVisitLocked(l, now)
 		}
+		l.noteTraffic(now)
 		if l.relevant() {
 			p.judgeLocked(l, now)
 		}

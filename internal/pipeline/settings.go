@@ -31,6 +31,8 @@ type Settings struct {
 	HasGate, HasProxy bool
 	// CountsVisits is true if anybody watches for crowds.
 	CountsVisits bool
+	// CountsTraffic is true if anybody wants to know of all requests.
+	CountsTraffic bool
 	// Suspended is true while no ban is enforced.
 	Suspended bool
 }

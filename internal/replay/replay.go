@@ -3,7 +3,6 @@
 package replay
 
 import (
-	"container/heap"
 	"context"
 	"errors"
 	"fmt"
@@ -20,17 +19,26 @@ import (
 	"github.com/edgeban/edgeban/internal/parse/nginxlog"
 	"github.com/edgeban/edgeban/internal/parse/wrapper"
 	"github.com/edgeban/edgeban/internal/pipeline"
-	"github.com/edgeban/edgeban/internal/source"
 )
 
-// sweepInterval is in the logs' time.
-const sweepInterval = time.Hour
+// Options say how logs are read, and who is told of what.
+type Options struct {
+	Settings pipeline.Settings
+	Policy   client.Policy
+	Resolved hostnames.Answers
+	// OnRequest may be nil. It gets each input's access lines in order, but not merged with the others'.
+	OnRequest func(*parse.Request)
+	// OnBan must be set for Run.
+	OnBan func(banner.Record)
+}
 
 // A Summary closes a replay.
 type Summary struct {
 	Lines, Unparsed uint64
 	Jails           []JailSummary
 	Warnings        []string
+	// Misread has those of the warnings that say why lines were not understood.
+	Misread []string
 }
 
 // A JailSummary is what one jail made of the logs.
@@ -39,64 +47,89 @@ type JailSummary struct {
 	Bans int
 }
 
-// A cursor is an input at its next line that a jail cares about.
-type cursor struct {
-	input   *Input
-	first   source.Batch
-	wrapper wrapper.Kind
-	log     *pipeline.Log
-	time    time.Time
-	err     error
-}
-
 // Run merges the inputs by time, and passes on each ban. The inputs stand in for every logpath
 // and witness. An input that breaks off is read as far as it goes, and is then the error.
-func Run(ctx context.Context, settings pipeline.Settings, policy client.Policy, resolved hostnames.Answers, inputs []*Input, onBan func(banner.Record)) (Summary, error) {
-	cursors := make([]*cursor, len(inputs))
-	for i, input := range inputs {
-		cursors[i] = &cursor{input: input}
-		cursors[i].first, cursors[i].err = input.Next()
-		cursors[i].wrapper = wrapperOf(settings, input.Name, cursors[i].first.Data)
-	}
-	hasError, hasAccess, zone := kindsOf(settings, cursors)
-	settings, warnings := fitToInputs(settings, hasError, hasAccess)
-
-	bans := map[string]int{}
-	rules := client.NewRules(policy, nil)
-	p := pipeline.New(rules, banner.New(rules), pipeline.Options{OnBan: func(ban pipeline.Ban) {
-		bans[ban.Jail]++
-		onBan(ban.Record)
-	}})
-	p.Configure(settings, rules, time.Time{})
-	p.SetResolved(resolved)
+func Run(ctx context.Context, options Options, inputs []*Input) (Summary, error) {
+	r := begin(options, inputs)
 	var waiting queue
-	for _, c := range cursors {
-		c.log = p.Log(c.input.Name, settings.Patterns())
-		c.log.Zone = zone
-		c.log.SetWrapper(c.wrapper)
-		c.log.Load(c.first, time.Now())
+	for _, c := range r.cursors {
 		if c.advance(ctx) {
 			waiting = append(waiting, c)
 		}
 	}
-	now := waiting.drain(ctx, p)
+	return r.end(ctx, waiting.drain(ctx, r.pipeline))
+}
 
-	summary := Summary{Warnings: warnings}
-	status := p.Status(now)
+// Skim is Run for a caller that wants only the requests. No jail counts anything.
+func Skim(ctx context.Context, options Options, inputs []*Input) (Summary, error) {
+	r := begin(options, inputs)
+	for _, c := range r.cursors {
+		c.log.Skim()
+		for c.load(ctx) {
+			c.log.Skim()
+		}
+	}
+	return r.end(ctx, time.Now())
+}
+
+// A replay is one under way.
+type replay struct {
+	pipeline *pipeline.Pipeline
+	cursors  []*cursor
+	warnings []string
+	// bans counts those of each jail.
+	bans map[string]int
+}
+
+func begin(options Options, inputs []*Input) *replay {
+	r := &replay{bans: map[string]int{}}
+	for _, input := range inputs {
+		c := &cursor{input: input}
+		c.first, c.err = input.Next()
+		c.wrapper = wrapperOf(options.Settings, input.Name, c.first.Data)
+		r.cursors = append(r.cursors, c)
+	}
+	hasError, hasAccess, zone := kindsOf(options.Settings, r.cursors)
+	settings, warnings := fitToInputs(options.Settings, hasError, hasAccess)
+	settings.CountsTraffic = true
+	r.warnings = warnings
+
+	rules := client.NewRules(options.Policy, nil)
+	r.pipeline = pipeline.New(rules, banner.New(rules), pipeline.Options{OnRequest: options.OnRequest, OnBan: func(ban pipeline.Ban) {
+		r.bans[ban.Jail]++
+		options.OnBan(ban.Record)
+	}})
+	r.pipeline.Configure(settings, rules, time.Time{})
+	r.pipeline.SetResolved(options.Resolved)
+	for _, c := range r.cursors {
+		c.log = r.pipeline.Log(c.input.Name, settings.Patterns())
+		c.log.Zone = zone
+		c.log.SetWrapper(c.wrapper)
+		c.log.Load(c.first, time.Now())
+	}
+	return r
+}
+
+func (r *replay) end(ctx context.Context, now time.Time) (Summary, error) {
+	summary := Summary{Warnings: r.warnings}
+	status := r.pipeline.Status(now)
 	for _, log := range status.Logs {
 		summary.Lines += log.Lines
 		summary.Unparsed += log.Unparsed
 	}
 	for _, j := range status.Jails {
-		summary.Jails = append(summary.Jails, JailSummary{j, bans[j.Name]})
+		summary.Jails = append(summary.Jails, JailSummary{j, r.bans[j.Name]})
 	}
 	for _, problem := range status.Problems {
 		if problem.Kind != health.LogMismatch || len(summary.Jails) == 1 {
 			summary.Warnings = append(summary.Warnings, problem.Message)
 		}
+		if problem.Kind == health.LogUnparsed {
+			summary.Misread = append(summary.Misread, problem.Message)
+		}
 	}
 	failures := []error{ctx.Err()}
-	for _, c := range cursors {
+	for _, c := range r.cursors {
 		if !errors.Is(c.err, io.EOF) {
 			failures = append(failures, c.err)
 		}
@@ -155,59 +188,4 @@ func fitToInputs(settings pipeline.Settings, hasError, hasAccess bool) (fitted p
 		fitted.Jails = append(fitted.Jails, &own)
 	}
 	return fitted, slices.Compact(warnings)
-}
-
-func (c *cursor) advance(ctx context.Context) bool {
-	for !c.log.Next() {
-		if c.err != nil || ctx.Err() != nil {
-			return false
-		}
-		var batch source.Batch
-		batch, c.err = c.input.Next()
-		c.log.Load(batch, time.Now())
-	}
-	if stamp := c.log.Time(); !stamp.IsZero() {
-		c.time = stamp
-	} else if c.time.IsZero() {
-		c.time = time.Now()
-	}
-	return true
-}
-
-// A queue has the cursor with the earliest line first.
-type queue []*cursor
-
-// Less puts an error line before the refusal that it explains.
-func (q queue) Less(i, j int) bool {
-	if q[i].time.Equal(q[j].time) {
-		return q[i].log.AtErrorLine() && !q[j].log.AtErrorLine()
-	}
-	return q[i].time.Before(q[j].time)
-}
-
-func (q queue) Len() int      { return len(q) }
-func (q queue) Swap(i, j int) { q[i], q[j] = q[j], q[i] }
-func (q *queue) Push(any)     { panic("cursors are only taken") }
-func (q *queue) Pop() any     { *q = (*q)[:len(*q)-1]; return nil }
-
-// drain judges every line, and returns the time of the last.
-func (q *queue) drain(ctx context.Context, p *pipeline.Pipeline) (now time.Time) {
-	var swept time.Time
-	heap.Init(q)
-	for q.Len() > 0 {
-		c := (*q)[0]
-		// Sweeping only as far as two lines agree keeps one wild stamp from wiping the counts.
-		if agreed := now; now.Sub(swept) > sweepInterval && !c.time.Before(agreed) {
-			p.Sweep(agreed)
-			swept = agreed
-		}
-		now = c.time
-		p.Judge(c.log, now)
-		if c.advance(ctx) {
-			heap.Fix(q, 0)
-		} else {
-			heap.Pop(q)
-		}
-	}
-	return now
 }

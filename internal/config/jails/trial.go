@@ -43,6 +43,13 @@ func Trial(dir string, all []*jail.Settings, name string) (*jail.Settings, error
 	return &trial, l.Err()
 }
 
+// FilterValue is that of one key in a filter's files, or empty.
+func FilterValue(dir, name, key string) string {
+	_, found := readFilter(&reader.Loader{Dir: dir}, reader.Invocation{Name: name}, ini.Position{File: dir}, filterWants{})
+	text, _ := found.setting(key)
+	return text
+}
+
 // modelFor prefers a jail with that filter, and then one that is enabled.
 func modelFor(all []*jail.Settings, filterName string) jail.Settings {
 	enabled := slices.DeleteFunc(slices.Clone(all), func(j *jail.Settings) bool { return !j.Enabled })

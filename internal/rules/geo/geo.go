@@ -1,11 +1,9 @@
-// Package geo finds the addresses of countries and autonomous systems in a database in MaxMind's format.
+// Package geo reads databases in MaxMind's format: the addresses of a country or an autonomous system, and the reverse.
 package geo
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -44,31 +42,16 @@ func ParseASN(text string) (string, error) {
 
 // Countries returns the addresses of some countries.
 func Countries(path string, codes []string) (*addrset.Set, error) {
-	return find(path, codes, "it names no countries: country_file takes a country or city database", func(network maxminddb.Result) string {
-		var nested, flat string
-		_ = network.DecodePath(&nested, "country", "iso_code") // a database has one of the two
-		_ = network.DecodePath(&flat, "country_code")
-		return cmp.Or(nested, flat)
-	})
+	return find(path, codes, "it names no countries: country_file takes a country or city database", countryOf)
 }
 
 // ASNs returns the addresses of some autonomous systems.
 func ASNs(path string, numbers []string) (*addrset.Set, error) {
-	return find(path, numbers, "it names no autonomous systems: asn_file takes an ASN database", func(network maxminddb.Result) string {
-		var number uint64
-		if network.DecodePath(&number, "autonomous_system_number") != nil || number == 0 {
-			return ""
-		}
-		return strconv.FormatUint(number, 10)
-	})
+	return find(path, numbers, "it names no autonomous systems: asn_file takes an ASN database", asnOf)
 }
 
 func find(path string, wanted []string, wrongKind string, valueOf func(maxminddb.Result) string) (*addrset.Set, error) {
-	data, err := os.ReadFile(path) // a mapped file that is overwritten would end the process
-	if err != nil {
-		return nil, err
-	}
-	database, err := maxminddb.OpenBytes(data)
+	database, err := read(path)
 	if err != nil {
 		return nil, err
 	}
