@@ -2,10 +2,14 @@ package bench
 
 import (
 	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/edgeban/edgeban/test/lab"
+	"github.com/edgeban/edgeban/test/visits"
 )
 
 // replayPerLine is in CPU microseconds, its start included.
@@ -93,4 +97,50 @@ func BenchmarkLive(b *testing.B) {
 			r.ratio("times-replay", "µs/line", "replay-µs")
 		})
 	}
+}
+
+// BenchmarkTop follows the same log with and without the counting for top.
+func BenchmarkTop(b *testing.B) {
+	r := newResults(b)
+	for b.Loop() {
+		for unit, counts := range map[string]string{"µs/line": "true", "uncounted-µs": "false"} {
+			d := newEdge(b).Edgeban(lab.Files{"edgeban.conf": "[daemon]\ncount_traffic = " + counts})
+			r.add(unit, follow(b, d, "nginx-429", map[string]workload{"access.log": usual}))
+			if counts == "true" && !strings.HasPrefix(d.Run("top"), fmt.Sprint(usual.lines, " requests")) {
+				b.Fatal("not all requests were counted")
+			}
+			d.Kill()
+			lab.Write(b, d.Path("access.log"), "")
+		}
+	}
+	r.report()
+	r.ratio("times-uncounted", "µs/line", "uncounted-µs")
+}
+
+// BenchmarkAdvise reads a gigabyte of generated days, in wall-clock seconds.
+func BenchmarkAdvise(b *testing.B) {
+	const gigabyte = 1e9
+	path := filepath.Join(lab.Dir(b), "access.log")
+	lines := 0
+	for seed, size := uint64(0), 0; size < gigabyte; seed++ {
+		traffic := visits.New(visits.Shop, seed).Visitors(10_000)
+		traffic.Attack(visits.Attack{Scattered: true, Addresses: 5000, Requests: 20, Over: time.Hour, Paths: []string{"/p/%d"}})
+		traffic.Attack(visits.Attack{Scattered: true, Addresses: 5, Requests: 5000, Over: time.Minute, Paths: []string{"/x%d.php"}, Status: 404})
+		text := strings.ReplaceAll(traffic.Log(), "[02/Mar/", fmt.Sprintf("[%02d/Mar/", seed+1))
+		lab.Write(b, path+fmt.Sprint(".", seed), text)
+		size += len(text)
+		lines += len(traffic.Requests)
+	}
+	logs, err := filepath.Glob(path + ".*")
+	lab.Must(b, err)
+	r := newResults(b)
+	for b.Loop() {
+		for unit, args := range map[string][]string{"advise-s": {"advise"}, "forecast-s": {"advise", "--rate", "10r/s"}, "top-s": {"top"}, "replay-s": {"replay"}} {
+			began := time.Now()
+			cpuOf(b, fmt.Sprint(lines, " "), slices.Concat([]string{lab.Binary(), "-c", b.TempDir()}, args, logs)...)
+			r.add(unit, time.Since(began).Seconds())
+		}
+	}
+	r.report()
+	b.ReportMetric(float64(lines), "lines")
 }
