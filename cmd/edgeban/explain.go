@@ -3,15 +3,12 @@ package main
 import (
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/spf13/cobra"
 
-	"github.com/edgeban/edgeban/banner"
 	"github.com/edgeban/edgeban/internal/client"
 	"github.com/edgeban/edgeban/internal/control"
-	"github.com/edgeban/edgeban/internal/english"
-	"github.com/edgeban/edgeban/internal/guard/key"
+	"github.com/edgeban/edgeban/internal/explain"
 )
 
 func newExplain() *cobra.Command {
@@ -22,7 +19,7 @@ func newExplain() *cobra.Command {
 		Args:    cobra.ExactArgs(1),
 	}
 	return action(command, true, func(in invocation) error {
-		if _, err := client.ParsePrefix(in.args[0]); err != nil {
+		if _, err := client.ParsePrefix(client.WithoutPort(in.args[0])); err != nil {
 			return explainAccount(in, err)
 		}
 		explanation, err := ask(in, control.Explain, in.args[0])
@@ -32,7 +29,7 @@ func newExplain() *cobra.Command {
 		if in.asJSON {
 			printJSON(in.printer, explanation)
 		} else {
-			printExplanation(in.printer, explanation)
+			printExplanation(in.printer, wording().Client(explanation))
 		}
 		return nil
 	})
@@ -51,8 +48,7 @@ func explainAccount(in invocation, notAnAddress error) error {
 	case in.asJSON:
 		printJSON(in.printer, control.Explanation{Client: in.args[0], Current: []control.Entry{}, Past: []control.Entry{}, LockList: list})
 	default:
-		in.linef("%s is locked out of a login.", in.args[0])
-		printLocks(in.printer, in.args[0], list)
+		printExplanation(in.printer, wording().Account(in.args[0], list))
 	}
 	return nil
 }
@@ -61,83 +57,22 @@ func unsearchedAccount(notAnAddress, why error) error {
 	return usageError{fmt.Errorf("%w; and as an account it cannot be looked up: %w", notAnAddress, why)}
 }
 
-func printExplanation(p *printer, e control.Explanation) {
-	switch {
-	case e.Banned:
-		p.linef("%s is banned.", e.Client)
-	case lastWord(e.Rules) != "":
-		p.linef("%s is not banned, but %s.", e.Client, lastWord(e.Rules))
-	case e.Challenged:
-		p.linef("%s is not banned, but challenged: a browser can let itself in.", e.Client)
-	case e.Spared != "":
-		p.linef("%s is not banned, and cannot be: it is %s.", e.Client, e.Spared)
-	case len(e.Locks) > 0:
-		p.linef("%s is not banned, but locked out of a login.", e.Client)
-	default:
-		p.linef("%s is not banned.", e.Client)
-	}
-	printLocks(p, e.Client, e.LockList)
-	printEntries(p, "In force:", e.Current)
-	printEntries(p, "Earlier:", e.Past)
-	printMatches(p, e.Rules)
-	if len(e.Counts) > 0 {
+func printExplanation(p *printer, text explain.Text) {
+	p.row(text.Verdict)
+	for _, section := range text.Sections {
 		p.row()
-		p.linef("Counts:")
-	}
-	for _, c := range e.Counts {
-		if c.Ignored {
-			p.linef("  %s: not counted, since ignoreip names it", c.Jail)
-			continue
+		p.linef("%s:", section.Heading)
+		for _, item := range section.Items {
+			p.linef("  %s", item.Text)
+			for _, line := range item.Lines {
+				p.linef("    | %s", line)
+			}
 		}
-		if c.Network != "" {
-			c.Jail += ", for all of " + c.Network
-		}
-		p.linef("  %s: %d of %d strikes in %s, %s remembered", c.Jail, c.Strikes, c.Needed, c.Window, english.Plural(c.Offences, "offence"))
-		printLines(p, c.Lines)
 	}
-	lacksAddress := func(spec string) bool { return !key.Spec(spec).MustParse().HasAddress() }
-	if slices.ContainsFunc(e.LockoutKeys, lacksAddress) && !e.Banned {
-		p.remarkf("An account can be locked out whatever its address: see edgeban locks ACCOUNT.")
+	for _, step := range text.Steps {
+		p.remarkf("%s: edgeban %s", step.Purpose, step.Arguments)
 	}
-}
-
-func printEntries(p *printer, heading string, entries []control.Entry) {
-	if len(entries) > 0 {
-		p.row()
-		p.row(heading)
-	}
-	for _, e := range entries {
-		p.linef("  %s", describeEntry(e))
-		printLines(p, e.Lines)
-	}
-}
-
-func describeEntry(e control.Entry) string {
-	var text string
-	switch {
-	case e.Kind == banner.Unban:
-		text = "unban of " + e.Client
-	case e.Kind == banner.Exemption:
-		text = fmt.Sprintf("exemption of %s %s", e.Client, showEnd(e))
-	case e.Enforce == banner.Observe:
-		text = fmt.Sprintf("observed ban of %s in jail %s %s", e.Client, e.Jail, showEnd(e))
-	case e.Enforce == banner.Challenge:
-		text = fmt.Sprintf("challenge of %s in jail %s %s", e.Client, e.Jail, showEnd(e))
-	default:
-		text = fmt.Sprintf("ban of %s in jail %s on ports %s %s", e.Client, e.Jail, e.Ports, showEnd(e))
-	}
-	text += fmt.Sprintf(", issued %s on %s", showTime(e.At), e.Node)
-	if e.User != "" {
-		text += " by " + e.User
-	}
-	if e.Reason != "" {
-		text += ": " + e.Reason
-	}
-	return text
-}
-
-func printLines(p *printer, lines []string) {
-	for _, line := range lines {
-		p.linef("    | %s", line)
+	for _, remark := range text.Remarks {
+		p.remarkf("%s", remark)
 	}
 }

@@ -35,7 +35,7 @@ func newHistory() *cobra.Command {
 		}
 		var notAnAddress error
 		if len(in.args) > 0 {
-			request.Client = in.args[0]
+			request.Client = client.WithoutPort(in.args[0])
 			_, notAnAddress = client.ParsePrefix(request.Client)
 		}
 		events, err := ask(in, control.History, request)

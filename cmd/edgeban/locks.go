@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
-	"mvdan.cc/sh/v3/syntax"
 
 	"github.com/edgeban/edgeban/internal/control"
 	"github.com/edgeban/edgeban/internal/duration"
@@ -39,23 +38,6 @@ func newLocks() *cobra.Command {
 		}
 		return nil
 	})
-}
-
-func printLocks(p *printer, value string, list control.LockList) {
-	if len(list.Locks) > 0 {
-		p.row()
-		p.linef("Locked out:")
-	}
-	for _, l := range list.Locks {
-		p.linef("  on route %s by %s, %s", l.Route, l.Key, showUntil(l.Until))
-	}
-	if len(list.Locks) > 0 {
-		quoted, _ := syntax.Quote(value, syntax.LangBash) // an argument holds no NUL
-		p.remarkf("To lift that: edgeban unlock --any %s", quoted)
-	}
-	if list.Doubt != "" {
-		p.remarkf("%s", list.Doubt)
-	}
 }
 
 func newUnlock() *cobra.Command {

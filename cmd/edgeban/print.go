@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/edgeban/edgeban/internal/control"
-	"github.com/edgeban/edgeban/internal/duration"
+	"github.com/edgeban/edgeban/internal/explain"
 	"github.com/edgeban/edgeban/internal/safetext"
 )
 
@@ -76,17 +76,6 @@ func (p *printer) flush() error {
 
 func showTime(t time.Time) string { return t.Local().Format(time.DateTime) }
 
-func showUntil(end time.Time) string {
-	return fmt.Sprintf("until %s (%s left)", showTime(end), duration.Format(time.Until(end)))
-}
+func wording() explain.Wording { return explain.Wording{Stamp: showTime, Now: time.Now()} }
 
-// showEnd words the end of a ban or an exemption.
-func showEnd(e control.Entry) string {
-	switch {
-	case e.Until == nil:
-		return "forever"
-	case time.Until(*e.Until) > 0:
-		return showUntil(*e.Until)
-	}
-	return "until " + showTime(*e.Until)
-}
+func showEnd(e control.Entry) string { return wording().End(e.Until) }

@@ -2,7 +2,6 @@ package main
 
 import (
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/edgeban/edgeban/internal/control"
@@ -10,7 +9,7 @@ import (
 	"github.com/edgeban/edgeban/internal/rules"
 )
 
-// This file prints what status and explain say of rules, lists and crowds.
+// This file prints what status says of rules, lists and crowds.
 
 func printGateAndCrowd(p *printer, s control.Status) {
 	if s.Gate != nil && s.Gate.WhyAll != "" {
@@ -35,7 +34,7 @@ func printRules(p *printer, s rules.Status) {
 	if len(s.Rules) > 0 {
 		p.row("RULE", "ACTION", "STATE", "MATCHED", "REFUSED", "PACKETS")
 		for _, r := range s.Rules {
-			p.row(r.Name, string(r.Action), showState(r.Terms), fmt.Sprint(r.Matched), fmt.Sprint(r.Refused), fmt.Sprint(r.Packets))
+			p.row(r.Name, string(r.Action), r.State(), fmt.Sprint(r.Matched), fmt.Sprint(r.Refused), fmt.Sprint(r.Packets))
 		}
 		p.row()
 	}
@@ -50,53 +49,4 @@ func printRules(p *printer, s rules.Status) {
 		}
 		p.row()
 	}
-}
-
-func showState(r rules.Terms) string {
-	switch {
-	case !r.InForce:
-		return "waiting"
-	case r.DryRun:
-		return "dry run"
-	}
-	return "in force"
-}
-
-var verbs = map[rules.Action]string{rules.Allow: "allows", rules.Limit: "limits", rules.Challenge: "challenges", rules.Deny: "denies", rules.Drop: "drops"}
-
-// lastWord is what the rule does that takes all the rest of a client's requests, unless it allows them or there is none.
-func lastWord(matches []rules.Match) string {
-	if len(matches) == 0 {
-		return ""
-	}
-	last := matches[len(matches)-1]
-	if !last.Decides() || last.Action == rules.Allow {
-		return ""
-	}
-	return fmt.Sprintf("the rule %s %s it", last.Name, verbs[last.Action])
-}
-
-func printMatches(p *printer, matches []rules.Match) {
-	if len(matches) > 0 {
-		p.row()
-		p.linef("Rules:")
-	}
-	for _, m := range matches {
-		text := verbs[m.Action] + " it"
-		if len(m.Fields) > 0 {
-			text = fmt.Sprintf("%s some of its requests, by %s", verbs[m.Action], joinFields(m.Fields))
-		}
-		if len(m.Lists) > 0 {
-			text += ", since it is in " + strings.Join(m.Lists, " and ")
-		}
-		p.linef("  %s (%s): %s", m.Name, showState(m.Terms), text)
-	}
-}
-
-func joinFields(fields []rules.Field) string {
-	var names []string
-	for _, field := range fields {
-		names = append(names, string(field))
-	}
-	return strings.Join(names, ", ")
 }

@@ -48,7 +48,11 @@ func printStatus(p *printer, s control.Status) {
 	if !s.ModeUntil.IsZero() {
 		p.row(showMode(s))
 	}
-	p.linef("%s in force, %d more only observed", english.Plural(s.Bans, "ban"), s.Observed)
+	state := "in force"
+	if control.Suspension(s.DryRun, s.Mode) != "" {
+		state = "would be in force"
+	}
+	p.linef("%s %s, %d more only observed", english.Plural(s.Bans, "ban"), state, s.Observed)
 	printGateAndCrowd(p, s)
 	p.row()
 	p.row("JAIL", "ENFORCE", "STRIKES", "CLIENTS", "BANS")
@@ -75,6 +79,9 @@ func printStatus(p *printer, s control.Status) {
 			p.row(host.Node, host.Version, duration.Format(max(time.Since(host.Seen)-time.Second, 0))+" ago", fmt.Sprintf("%+.3f s", host.Offset))
 		}
 		p.row()
+	}
+	for _, a := range s.Alerts {
+		p.linef("alert %s, since %s: %s", a.Name, showTime(a.Began), a.Summary)
 	}
 	if s.Healthy {
 		p.linef("no problems")

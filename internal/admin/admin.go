@@ -81,7 +81,7 @@ func (a *Admin) Handler() http.Handler {
 	control.Import.Handle(mux, a.importBans)
 	control.Unlock.Handle(mux, a.unlock)
 	control.UnlockAny.Handle(mux, a.unlockAny)
-	control.Locks.Handle(mux, a.locks)
+	control.Locks.Handle(mux, func(_ string, typed []string) (control.LockList, error) { return a.Locks(typed) })
 	control.AddKeys.Handle(mux, a.addKeys)
 	control.ChangeKey.Handle(mux, a.changeKey)
 	control.ListKeys.Handle(mux, a.listKeys)

@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"slices"
 	"time"
 
 	"github.com/edgeban/edgeban/banner"
@@ -45,9 +46,9 @@ func (a *Admin) concerning(typed string) func(store.Event) bool {
 // maxCharted bounds the events that the status page reads.
 const maxCharted = 100_000
 
-// BansSince returns the latest bans, observed ones too, and whether those are all since then.
+// BansSince returns the latest bans of any kind and the unbans, and whether those are all since then.
 func (a *Admin) BansSince(since time.Time) (_ []store.Event, all bool, _ error) {
-	isBan := func(e store.Event) bool { return e.Action == string(banner.Ban) || e.Action == string(banner.Observe) }
-	bans, err := a.Saver.History(since, maxCharted, isBan)
-	return bans, len(bans) < maxCharted, err
+	actions := []string{string(banner.Ban), string(banner.Observe), string(banner.Challenge), string(banner.Unban)}
+	events, err := a.Saver.History(since, maxCharted, func(e store.Event) bool { return slices.Contains(actions, e.Action) })
+	return events, len(events) < maxCharted, err
 }

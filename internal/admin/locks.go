@@ -41,8 +41,8 @@ func (a *Admin) readSoughtPart(typed string) (lockPart, error) {
 	return part, err
 }
 
-// locks lists all, unless a value is given.
-func (a *Admin) locks(_ string, typed []string) (control.LockList, error) {
+// Locks lists all, unless a value is given.
+func (a *Admin) Locks(typed []string) (control.LockList, error) {
 	if len(typed) == 0 {
 		return a.locksWith(nil), nil
 	}

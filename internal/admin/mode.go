@@ -23,13 +23,6 @@ func (a *Admin) setMode(user string, change control.ModeChange) (control.Outcome
 	return a.changeRegistry(e), nil
 }
 
-// unenforcedBy names what keeps bans from biting, or is empty if they do.
-func (a *Admin) unenforcedBy() string {
-	switch {
-	case a.Mirror == nil:
-		return "this is a dry run"
-	case a.Registry.Mode(clock.Now()).Name == registry.Observe:
-		return "the mode is observe"
-	}
-	return ""
+func (a *Admin) suspension() string {
+	return control.Suspension(a.Mirror == nil, a.Registry.Mode(clock.Now()).Name)
 }

@@ -5,6 +5,7 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/edgeban/edgeban/banner"
 	"github.com/edgeban/edgeban/internal/client"
@@ -43,7 +44,7 @@ func (a *Admin) list(_ string, request control.ListRequest) ([]control.Entry, er
 
 // Explain says why a client is or is not banned.
 func (a *Admin) Explain(text string) (control.Explanation, error) {
-	asked, err := client.ParsePrefix(text)
+	asked, err := client.ParsePrefix(client.WithoutPort(text))
 	if err != nil {
 		return control.Explanation{}, err
 	}
@@ -51,6 +52,8 @@ func (a *Admin) Explain(text string) (control.Explanation, error) {
 	counted := a.Rules().Prefix(asked.Addr())
 	e := control.Explanation{Client: client.Name(asked), Current: []control.Entry{}, Past: []control.Entry{}, LockoutKeys: a.lockoutKeys()}
 	e.Locks = []control.Lock{}
+	e.Node = a.Config().Node
+	e.Suspended = a.suspension()
 	if asked.Bits() >= counted.Bits() {
 		e.Client = client.Name(counted)
 		e.Counts = a.Pipeline.Counts(asked.Addr(), now)
@@ -60,10 +63,12 @@ func (a *Admin) Explain(text string) (control.Explanation, error) {
 	e.Spared, _ = a.Ledger.Spared(asked, now)
 
 	records := a.Ledger.Overlapping(asked)
+	e.BannedWithin = a.countBannedWithin(asked, records, now)
 	slices.SortStableFunc(records, func(a, b banner.Record) int { return b.At.Compare(a.At) })
 	for i, r := range records {
 		covers := r.Client.Bits() <= asked.Bits()
 		if !covers && i >= maxExplained {
+			e.Omitted++
 			continue
 		}
 		entry := control.EntryOf(r)
@@ -85,6 +90,40 @@ func (a *Admin) Explain(text string) (control.Explanation, error) {
 		}
 	}
 	return e, nil
+}
+
+// countBannedWithin takes the records of each client together.
+func (a *Admin) countBannedWithin(asked netip.Prefix, records []banner.Record, now time.Time) (n int) {
+	var counted netip.Prefix
+	for _, r := range records {
+		isBan := r.Kind == banner.Ban && r.InForce(now) && r.Enforce.ShutsOut()
+		if !isBan || r.Client.Bits() <= asked.Bits() || r.Client == counted {
+			continue
+		}
+		if _, spared := a.Ledger.Spared(r.Client, now); !spared {
+			counted = r.Client
+			n++
+		}
+	}
+	return n
+}
+
+// LatestBans returns the enforced ones in force, one for each client and the latest first.
+func (a *Admin) LatestBans(n int) (entries []control.Entry) {
+	var latest []banner.Record
+	for r := range a.Ledger.Bans(clock.Now()) {
+		isTooOld := len(latest) == n && !r.At.After(latest[n-1].At)
+		if isTooOld || r.Enforce == banner.Observe || slices.ContainsFunc(latest, func(other banner.Record) bool { return other.Client == r.Client }) {
+			continue
+		}
+		i, _ := slices.BinarySearchFunc(latest, r, func(a, b banner.Record) int { return b.At.Compare(a.At) })
+		latest = slices.Insert(latest, i, r)
+		latest = latest[:min(len(latest), n)]
+	}
+	for _, r := range latest {
+		entries = append(entries, control.EntryOf(r))
+	}
+	return entries
 }
 
 func (a *Admin) rulesOn(addr netip.Addr) []rules.Match {

@@ -33,7 +33,7 @@ func (a *Admin) noteOn(sender netip.Prefix, now time.Time) string {
 		return reason
 	}
 	tense := ""
-	if a.unenforcedBy() != "" {
+	if a.suspension() != "" {
 		tense = "would be "
 	}
 	switch standing := a.Ledger.Standing(sender.Addr(), now); {

@@ -79,6 +79,8 @@ type Watcher struct {
 	// own has the alerts that this host raised on its own, and last is what it last heard of the cluster.
 	own  Active
 	last Round
+	// unsent has those of a host without receivers, which only status shows.
+	unsent Active
 	// unsaved is true if last's alerts are newer than the coordinator's.
 	unsaved bool
 	// aloneSince is zero while the coordinator answers, and joined is true once it has.
@@ -92,7 +94,7 @@ type Watcher struct {
 	mu              sync.Mutex
 	bans, repeaters *series
 	repeater        string
-	saved           Active
+	saved, firing   Active
 }
 
 // New returns a Watcher that only counts before Run.
@@ -128,6 +130,13 @@ func (w *Watcher) Active() Active {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	return w.saved
+}
+
+// Firing returns the alerts that fire as far as this host knows, whether or not anybody receives them.
+func (w *Watcher) Firing() Active {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.firing
 }
 
 // Problems names the receivers that alerts do not reach.
@@ -174,7 +183,10 @@ func (w *Watcher) round(ctx context.Context, settings Settings, lease time.Durat
 		}
 		w.last.Active.resolve(findings, false, settings.Window, now)
 		w.last.Active = w.last.Active.raise(w.due(findings, told), now)
-	case !inTouch && len(receivers) > 0:
+	case len(receivers) == 0:
+		w.unsent.resolve(local, false, settings.Window, now)
+		w.unsent = w.unsent.raise(w.due(local, nil), now).prune(nil, now)
+	case !inTouch:
 		w.last.Active.resolve(local, true, settings.Window, now)
 		told := w.last.Active.firing()
 		if w.joined && !w.last.Leader && (!w.last.Deputy || time.Since(w.aloneSince) < deputyWindows*settings.Window) {
@@ -183,16 +195,34 @@ func (w *Watcher) round(ctx context.Context, settings Settings, lease time.Durat
 		w.own = w.own.raise(w.due(local, told), now)
 	default:
 		w.lasted = nil
-		w.raiseUntoldCrowd(local, len(receivers) > 0, now)
+		w.raiseUntoldCrowd(local, now)
 	}
+	w.noteFiring(len(receivers) > 0)
 	w.deliver(ctx, receivers, w.last.Leader, now)
 }
 
+func (w *Watcher) noteFiring(canSend bool) {
+	known := w.unsent
+	if canSend {
+		w.unsent = nil
+		known = slices.Concat(w.last.Active, w.own)
+	}
+	var firing Active
+	for _, a := range known {
+		if a.firing() && !slices.Contains(firing.firing(), a.ID) {
+			firing = append(firing, Alert{ID: a.ID, Summary: a.Summary, Began: a.Began, Threshold: a.Threshold})
+		}
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.firing = firing
+}
+
 // raiseUntoldCrowd speaks for a leader whose version knows no crowds.
-func (w *Watcher) raiseUntoldCrowd(local []finding, canSend bool, now time.Time) {
+func (w *Watcher) raiseUntoldCrowd(local []finding, now time.Time) {
 	crowds := slices.DeleteFunc(local, func(f finding) bool { return f.Name != Crowd })
 	w.untoldRounds++
-	if len(crowds) == 0 || !canSend || slices.Contains(w.last.Active.firing(), ID{Name: Crowd}) {
+	if len(crowds) == 0 || slices.Contains(w.last.Active.firing(), ID{Name: Crowd}) {
 		w.untoldRounds = 0
 	}
 	if w.untoldRounds > faultRounds {

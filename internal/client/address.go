@@ -41,6 +41,16 @@ func ParsePrefix(text string) (netip.Prefix, error) {
 	return prefix.Masked(), nil
 }
 
+// WithoutPort cuts an address out of 203.0.113.9:51234 or [2001:db8::7], as logs and people give it. Any other text stays as it is.
+func WithoutPort(text string) string {
+	for _, withPort := range []string{text, text + ":0"} {
+		if parsed, err := netip.ParseAddrPort(withPort); err == nil {
+			return parsed.Addr().String()
+		}
+	}
+	return text
+}
+
 // ParseRange is ParsePrefix that also takes a netmask in place of the length.
 func ParseRange(text string) (netip.Prefix, error) {
 	if addr, mask, _ := strings.Cut(text, "/"); strings.Contains(mask, ".") {

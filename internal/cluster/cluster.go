@@ -136,7 +136,11 @@ func (c *Cluster) runSession(ctx context.Context) error {
 
 	err := c.resync(ctx)
 	if err == nil {
-		c.update(func(s *state) { s.connected, s.err = true, nil })
+		c.update(func(s *state) {
+			s.connected = true
+			s.err = nil
+			s.joined = time.Now()
+		})
 		c.OnJoined()
 		err = c.send(ctx)
 	}
@@ -152,6 +156,7 @@ func (c *Cluster) send(ctx context.Context) (err error) {
 	strikesReady := c.outbox.strikesReady
 	var rested <-chan time.Time
 	var due int64
+	rollCall := time.After(lostAfter)
 	for err == nil {
 		select {
 		case <-ctx.Done():
@@ -174,8 +179,10 @@ func (c *Cluster) send(ctx context.Context) (err error) {
 			if heard < previous || heard > due {
 				wake.Up(c.resyncWanted)
 			}
+		case <-rollCall:
+			hosts, _ := c.Hosts(ctx) // the next heartbeat meets a failure too
+			rollCall = time.After(rollCallPause(len(hosts)))
 		case <-resyncs.C:
-			_, _ = c.Hosts(ctx) // only to drop those that are long gone
 			wake.Up(c.resyncWanted)
 		case <-c.resyncWanted:
 			err = c.resync(ctx)

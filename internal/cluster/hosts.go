@@ -19,6 +19,8 @@ const (
 	hostMemory = 24 * time.Hour
 	// clockPrecision is the longest round trip from which the offset is taken, once there is one.
 	clockPrecision = 500 * time.Millisecond
+	// lostAfter is how long a host may be silent.
+	lostAfter = 10 * heartbeatInterval
 )
 
 // A Host is a member as it last reported itself.
@@ -29,6 +31,8 @@ type Host struct {
 	Seen     time.Time `json:"last_contact"`
 	// Offset is how many seconds its clock is ahead of Redis's.
 	Offset float64 `json:"clock_offset_seconds"`
+	// Lost is true of one that has fallen silent within the last hour, and did not say that it stops.
+	Lost bool `json:"lost,omitempty"`
 }
 
 // heartbeatScript takes a node and its report. It fails if Redis is full, but first frees what it can.
@@ -46,7 +50,7 @@ return {micros, redis.call('GET', sequence), previous}`)
 func (c *Cluster) heartbeat(ctx context.Context) (change int64, err error) {
 	c.askForEvictions(ctx) // first, since a Redis that is full may refuse the rest
 	offset := time.Duration(c.offset.Load())
-	report, err := json.Marshal(Host{c.Node, c.Version, c.instance, c.redisNow().UTC(), offset.Round(time.Millisecond).Seconds()})
+	report, err := json.Marshal(Host{Node: c.Node, Version: c.Version, Instance: c.instance, Seen: c.redisNow().UTC(), Offset: offset.Round(time.Millisecond).Seconds()})
 	if err != nil {
 		return 0, err
 	}
@@ -80,7 +84,7 @@ func (c *Cluster) heartbeat(ctx context.Context) (change int64, err error) {
 }
 
 // Hosts asks Redis for the members, with their last contact in this host's time. If that fails,
-// it returns those that it last knew. Only operators ask, since all hosts asking would cost their number squared.
+// it returns those that it last knew.
 func (c *Cluster) Hosts(ctx context.Context) ([]Host, error) {
 	reports, err := c.redis.HGetAll(ctx, c.hostsKey).Result()
 	var hosts []Host
@@ -91,6 +95,7 @@ func (c *Cluster) Hosts(ctx context.Context) ([]Host, error) {
 		case c.redisNow().Sub(host.Seen) > hostMemory:
 			err = cmp.Or(err, c.redis.HDel(ctx, c.hostsKey, node).Err())
 		default:
+			host.Lost = c.isLost(ctx, host)
 			host.Seen = host.Seen.Add(time.Duration(c.offset.Load())).Truncate(time.Second)
 			hosts = append(hosts, host)
 		}
@@ -103,4 +108,20 @@ func (c *Cluster) Hosts(ctx context.Context) ([]Host, error) {
 		hosts = s.hosts
 	})
 	return hosts, err
+}
+
+// isLost gives the others time to come back after Redis has been away.
+func (c *Cluster) isLost(ctx context.Context, host Host) bool {
+	silence := c.redisNow().Sub(host.Seen)
+	var settled bool
+	c.update(func(s *state) { settled = s.connected && time.Since(s.joined) > lostAfter })
+	if !settled || silence < lostAfter || silence > silenceMemory {
+		return false
+	}
+	return c.redis.HExists(ctx, c.Coordinator().reports, host.Node).Val() // one that stops takes its report away
+}
+
+// rollCallPause grows with the hosts, since each reads the reports of all.
+func rollCallPause(hosts int) time.Duration {
+	return max(lostAfter/2, time.Duration(hosts)*100*time.Millisecond)
 }

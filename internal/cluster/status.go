@@ -16,6 +16,7 @@ const maxOffset = 5 * time.Second
 type state struct {
 	connected bool
 	err       error // nil until the first attempt has ended
+	joined    time.Time
 	hosts     []Host
 
 	beats, resyncs, strikesSent, strikesHeard           uint64
@@ -79,6 +80,13 @@ func (c *Cluster) Status() Status {
 	if s.err != nil {
 		status.Problems = append(status.Problems, health.Problem{Kind: health.Alone, Message: fmt.Sprintf(
 			"this host is alone: it keeps banning, but shares nothing until Redis at %s works again: %s", settings.Addrs, advise(s.err, settings.Mode))})
+	}
+	for _, host := range s.hosts {
+		if host.Lost && s.connected {
+			status.Problems = append(status.Problems, health.Problem{Kind: health.HostLost, Subject: host.Node, Message: fmt.Sprintf(
+				"%s has been silent since %s, so it has died or lost Redis: run systemctl status edgeban there. If it is gone for good, this ends within an hour",
+				host.Node, host.Seen.UTC().Format("15:04:05 MST"))})
+		}
 	}
 	report := func(notice health.Notice, kind health.Kind, subject, message string) {
 		if notice.Current(time.Now()) {

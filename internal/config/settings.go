@@ -5,6 +5,7 @@ import (
 	"net"
 	"net/netip"
 	"os"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strconv"
@@ -78,6 +79,9 @@ func readSettings(l *reader.Loader) *Config {
 	c.Rules.Pass = readPass(&reader.Section{Loader: l, Own: doc.Section("pass")})
 
 	c.Status.GeoIP = c.Geo.CountryFile
+	if dir, err := filepath.Abs(l.Dir); err == nil && dir != DefaultDir {
+		c.Status.ConfigDir = dir
+	}
 	status := &reader.Section{Loader: l, Own: doc.Section("status")}
 	reader.Key(status, "password_file", &c.Status.Password, reader.SecretFile(l, reader.Password))
 	reader.Key(status, "geoip_file", &c.Status.GeoIP, value.Path)

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/edgeban/edgeban/banner"
+	"github.com/edgeban/edgeban/internal/alert"
 	"github.com/edgeban/edgeban/internal/client"
 	"github.com/edgeban/edgeban/internal/cluster"
 	"github.com/edgeban/edgeban/internal/crowd"
@@ -56,8 +57,10 @@ type Status struct {
 	Mode      registry.ModeName `json:"mode"`
 	ModeUntil time.Time         `json:"mode_until,omitzero"`
 	// Bans counts the clients with an enforced ban in force, and Observed the further ones that an observing jail would ban.
-	Bans     int                 `json:"bans"`
-	Observed int                 `json:"observed"`
+	Bans     int `json:"bans"`
+	Observed int `json:"observed"`
+	// JailBans has the bans of each jail, observed ones too. It includes manual, and the jails of other hosts.
+	JailBans map[string]int      `json:"bans_by_jail"`
 	Leaks    uint64              `json:"leaks"`
 	Jails    []JailStatus        `json:"jails"`
 	Logs     []LogStatus         `json:"logs"`
@@ -70,6 +73,19 @@ type Status struct {
 	Cluster  *cluster.Status  `json:"cluster,omitempty"`
 	Healthy  bool             `json:"healthy"`
 	Problems []health.Problem `json:"problems"`
+	// Alerts are those that fire.
+	Alerts alert.Active `json:"alerts"`
+}
+
+// Suspension names what keeps bans from biting, or is empty if they do.
+func Suspension(dryRun bool, mode registry.ModeName) string {
+	switch {
+	case dryRun:
+		return "this is a dry run"
+	case mode == registry.Observe:
+		return "the mode is observe"
+	}
+	return ""
 }
 
 // A GateStatus says what the gate costs.
@@ -153,6 +169,13 @@ func EntryOf(r banner.Record) Entry {
 type Explanation struct {
 	Client string `json:"client"`
 	Banned bool   `json:"banned"`
+	// Suspended says why nothing is enforced, if so. The other fields then say what would be.
+	Suspended string `json:"suspended,omitempty"`
+	// Node is the host that answers.
+	Node string `json:"node,omitempty"`
+	// BannedWithin counts the banned clients inside a prefix, and Omitted their records that did not fit.
+	BannedWithin int `json:"banned_within,omitempty"`
+	Omitted      int `json:"omitted,omitempty"`
 	// Challenged is true under a ban that a pass lifts, which does not count for Banned.
 	Challenged bool `json:"challenged,omitempty"`
 	// Rules are those that can match its requests.

@@ -119,8 +119,9 @@ func (d *daemon) gate() http.Handler {
 
 func (d *daemon) statusPage() http.Handler {
 	return statuspage.New(statuspage.Inputs{
-		Now: clock.Now, Settings: func() statuspage.Settings { return d.config().Status },
-		Status: d.monitor.Status, Explain: d.admin.Explain, Bans: d.admin.BansSince,
+		Now: clock.Now, Settings: func() statuspage.Settings { return d.config().Status }, Clients: d.clients.Rules,
+		Status: d.monitor.Status, Explain: d.admin.Explain, Locks: d.admin.Locks, History: d.admin.BansSince, LatestBans: d.admin.LatestBans,
+		Top: d.admin.Top, Minutes: d.traffic.Minutes,
 	})
 }
 

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/edgeban/edgeban/banner/nft"
+	"github.com/edgeban/edgeban/internal/alert"
 	"github.com/edgeban/edgeban/internal/clock"
 	"github.com/edgeban/edgeban/internal/cluster"
 	"github.com/edgeban/edgeban/internal/config"
@@ -41,6 +42,9 @@ func (m *Monitor) inspect(now time.Time) inspection {
 	if m.Cluster != nil {
 		found.cluster = new(m.Cluster.Status())
 		add(found.cluster.Problems)
+		if slices.Contains(m.Config().Alerts.Disabled, alert.RedisLost) { // as where hosts come and go
+			found.problems = slices.DeleteFunc(found.problems, func(p health.Problem) bool { return p.Kind == health.HostLost })
+		}
 	}
 	add(m.Proxy.Problems())
 	add(m.Rules.Problems())
@@ -96,14 +100,17 @@ func (m *Monitor) Check(now time.Time) (_ []health.Problem, lastCheck time.Time)
 
 // Status also asks Redis for the other hosts.
 func (m *Monitor) Status() control.Status {
+	var hosts []cluster.Host
+	if m.Cluster != nil {
+		ctx, cancel := context.WithTimeout(context.Background(), hostsTimeout)
+		defer cancel()
+		hosts, _ = m.Cluster.Hosts(ctx) // the last contacts show how old they are
+	}
 	now := clock.Now()
 	status := m.statusFrom(m.inspect(now), now)
 	if status.Cluster == nil {
 		return status
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), hostsTimeout)
-	defer cancel()
-	hosts, _ := m.Cluster.Hosts(ctx) // the last contacts show how old they are
 	status.Cluster.Hosts = append([]cluster.Host{}, hosts...)
 	for _, host := range hosts {
 		if host.Node != status.Node && clock.Now().Sub(host.Seen) < time.Minute {
@@ -119,10 +126,10 @@ func (m *Monitor) statusFrom(found inspection, now time.Time) control.Status {
 	bans := m.Census.Count(now)
 	status := control.Status{
 		Version: m.Version, Node: m.Config().Node, Started: m.Started.UTC().Truncate(time.Second), DryRun: m.DryRun,
-		Mode: mode.Name, ModeUntil: mode.Until, Bans: bans.Enforced, Observed: bans.Observed,
+		Mode: mode.Name, ModeUntil: mode.Until, Bans: bans.Enforced, Observed: bans.Observed, JailBans: bans.Jails,
 		Cluster: found.cluster, Leaks: found.pipeline.Leaks, Problems: found.problems, Healthy: len(found.problems) == 0,
 		Jails: []control.JailStatus{}, Logs: []control.LogStatus{}, Routes: m.Proxy.Routes(),
-		Status: m.Rules.Status(), Crowd: m.Crowd.Status(now), Gate: m.gateStatus(),
+		Status: m.Rules.Status(), Crowd: m.Crowd.Status(now), Gate: m.gateStatus(), Alerts: append(alert.Active{}, m.Watcher.Firing()...),
 	}
 	for _, j := range found.pipeline.Jails {
 		status.Jails = append(status.Jails, control.JailStatus{Status: j, Bans: bans.Jails[j.Name]})

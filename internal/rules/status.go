@@ -16,6 +16,17 @@ type Terms struct {
 	InForce bool   `json:"in_force"`
 }
 
+// State is a word or two for operators.
+func (t Terms) State() string {
+	switch {
+	case !t.InForce:
+		return "waiting"
+	case t.DryRun:
+		return "dry run"
+	}
+	return "in force"
+}
+
 func (r *rule) terms() Terms { return Terms{r.Name, r.Action, r.DryRun, r.inForce} }
 
 // A RuleStatus counts since the start: the requests that a rule has matched, the refused ones among them, and packets in the kernel.

@@ -7,34 +7,29 @@ import (
 	"net/url"
 	"slices"
 	"time"
-
-	"github.com/edgeban/edgeban/internal/guard/route"
-	"github.com/edgeban/edgeban/internal/guard/zone"
 )
 
 // requirePassword asks everyone for the password if there is one, and otherwise admits only this host.
-func requirePassword(settings func() Settings, page http.Handler) http.Handler {
-	guesses := route.New(route.Options{})
-	if err := guesses.Configure([]route.Settings{{Name: "page", Zones: []zone.Settings{{Name: "page", Key: "ip", Rate: zone.Rate{Requests: 1, Per: time.Second}, Burst: 30}}}}); err != nil {
-		panic(err) // the route is a constant
-	}
-	withPassword := guesses.Wrap(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		// Hashed, so that the time taken tells nothing.
-		if _, given, _ := r.BasicAuth(); sha256.Sum256([]byte(given)) == sha256.Sum256([]byte(settings().Password)) && given != "" {
-			page.ServeHTTP(w, r)
-			return
-		}
-		w.Header().Set("WWW-Authenticate", `Basic realm="edgeban", charset="UTF-8"`)
-		http.Error(w, "Give the status page's password, with any user name.", http.StatusUnauthorized)
-	}))
+func requirePassword(inputs Inputs, page http.Handler) http.Handler {
+	guesses := newGuesses()
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		password := inputs.Settings().Password
+		_, given, hasGiven := r.BasicAuth()
+		// Hashed, so that the time taken tells nothing.
+		isRight := sha256.Sum256([]byte(given)) == sha256.Sum256([]byte(password))
 		switch {
-		case settings().Password != "":
-			withPassword.ServeHTTP(w, r)
-		case local(r):
+		case password == "" && !local(r):
+			http.Error(w, "This page is only for localhost, until password_file is set in [status].", http.StatusForbidden)
+		case password == "":
+			page.ServeHTTP(w, r)
+		case hasGiven && !guesses.admit(guessersOf(r, inputs.Clients()), isRight, time.Now()):
+			w.Header().Set("Retry-After", "1")
+			http.Error(w, "There were too many wrong passwords. Try again in a moment.", http.StatusTooManyRequests)
+		case isRight:
 			page.ServeHTTP(w, r)
 		default:
-			http.Error(w, "This page is only for localhost, until password_file is set in [status].", http.StatusForbidden)
+			w.Header().Set("WWW-Authenticate", `Basic realm="edgeban", charset="UTF-8"`)
+			http.Error(w, "Give the status page's password, with any user name.", http.StatusUnauthorized)
 		}
 	})
 }

@@ -113,5 +113,8 @@ func (c *Chromium) Look(scheme string, width int) {
 	c.call("Emulation.setDeviceMetricsOverride", fmt.Sprintf(`{"width": %d, "height": 890, "deviceScaleFactor": 1, "mobile": %t}`, width, width < 600))
 }
 
-// Screenshot is a PNG.
-func (c *Chromium) Screenshot() []byte { return c.call("Page.captureScreenshot", "{}").Data }
+// Screenshot is a PNG of the whole page.
+func (c *Chromium) Screenshot() []byte {
+	clip := fmt.Sprintf(`{"x": 0, "y": 0, "width": %s, "height": %s, "scale": 1}`, c.Eval("innerWidth"), c.Eval("document.documentElement.scrollHeight"))
+	return c.call("Page.captureScreenshot", `{"captureBeyondViewport": true, "clip": `+clip+`}`).Data
+}

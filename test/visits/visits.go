@@ -184,7 +184,12 @@ func (t *Traffic) Log() string {
 	slices.SortStableFunc(t.Requests, func(a, b Request) int { return cmp.Compare(a.At, b.At) })
 	var log strings.Builder
 	for _, r := range t.Requests {
-		fmt.Fprintf(&log, "%s - - [%s] \"%s %s HTTP/1.1\" %d 512 \"-\" \"%s\"\n", r.Addr, Start.Add(r.At).Format("02/Jan/2006:15:04:05 -0700"), r.Method, r.Path, r.Status, r.Agent)
+		log.WriteString(r.Line(Start.Add(r.At)))
 	}
 	return log.String()
+}
+
+// Line is the request as nginx logs it at some time.
+func (r Request) Line(at time.Time) string {
+	return fmt.Sprintf("%s - - [%s] \"%s %s HTTP/1.1\" %d 512 \"-\" \"%s\"\n", r.Addr, at.Format("02/Jan/2006:15:04:05 -0700"), r.Method, r.Path, r.Status, r.Agent)
 }

@@ -23,7 +23,7 @@ type Database struct {
 }
 
 // OpenCountries returns nil for an empty path. Its names are codes such as DE.
-func OpenCountries(path string) (*Database, error) { return open(path, "country_file", countryOf) }
+func OpenCountries(path string) (*Database, error) { return open(path, "country_file", CountryOf) }
 
 // OpenASNs returns nil for an empty path. Its names begin as AS64496, and go on with the owner's.
 func OpenASNs(path string) (*Database, error) { return open(path, "asn_file", asnAndOwnerOf) }
@@ -66,7 +66,8 @@ func (d *Database) Find(addr netip.Addr) string {
 	return name
 }
 
-func countryOf(network maxminddb.Result) string {
+// CountryOf is the code in a record, or empty.
+func CountryOf(network maxminddb.Result) string {
 	var nested, flat string
 	_ = network.DecodePath(&nested, "country", "iso_code") // a database has one of the two
 	_ = network.DecodePath(&flat, "country_code")

@@ -42,7 +42,7 @@ func ParseASN(text string) (string, error) {
 
 // Countries returns the addresses of some countries.
 func Countries(path string, codes []string) (*addrset.Set, error) {
-	return find(path, codes, "it names no countries: country_file takes a country or city database", countryOf)
+	return find(path, codes, "it names no countries: country_file takes a country or city database", CountryOf)
 }
 
 // ASNs returns the addresses of some autonomous systems.
