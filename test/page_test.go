@@ -79,6 +79,7 @@ func (p statusPage) fitsEveryScreen(name string) {
 			!/^\d+k?$/.test(bar.innerText) || bar.querySelector("span").scrollWidth > bar.clientWidth).length`), "0")
 		backgrounds[p.Eval("getComputedStyle(document.body).backgroundColor")] = true
 		if *screenshots != "" {
+			p.Eval(`document.querySelectorAll("code").forEach(code => code.innerText = code.innerText.split(" -c ")[0])`) // as with the default folder
 			lab.Write(p.t, filepath.Join(*screenshots, fmt.Sprint(name, "-", look.scheme, look.width, ".png")), string(p.Screenshot()))
 		}
 	}
@@ -177,9 +178,10 @@ func TestTheStatusPageFollowsAnAttackByItself(t *testing.T) {
 	contains(t, d.Run("status"), "alert EdgebanBanSpike")
 	equal(t, "what was being typed", page.Eval("document.forms[0].client.value"), `"half typed"`)
 	page.Eval(`document.forms[0].client.value = ""`)
+	commands := lab.Decode[[]string](t, page.Eval(`[...document.querySelectorAll("#steps code")].map(code => code.innerText)`))[0]
 	page.fitsEveryScreen("5-bans")
 
-	for _, command := range lab.Decode[[]string](t, page.Eval(`[...document.querySelectorAll("#steps code")].map(code => code.innerText)`))[0] {
+	for _, command := range commands {
 		edge.Run("sh", "-c", strings.Replace(command, "sudo edgeban", lab.Binary(), 1))
 	}
 	contains(t, d.Run("list"), abuserAddr)
