@@ -12,7 +12,7 @@ import (
 
 func printFullAdvice(p *printer, a fullAdvice, rows int) {
 	p.linef("%s from %s to %s.", english.Plural(a.Requests, "request"), showTime(a.From), showTime(a.To))
-	p.linef("Of %s, %d look like ordinary visitors.", english.Plural(a.Addresses, "address"), a.Visitors)
+	p.linef("Ordinary visitors: %d of %s.", a.Visitors, english.Plural(a.Addresses, "address"))
 	if a.Site != nil {
 		printLimits(p, a.Advice, rows)
 	}
@@ -22,7 +22,11 @@ func printFullAdvice(p *printer, a fullAdvice, rows int) {
 
 func printLimits(p *printer, a advice.Advice, rows int) {
 	p.row()
-	p.linef("These limits refuse none of those visitors. Put them in nginx's http block, and run nginx -t:")
+	exception := ""
+	if a.Login != nil && a.Login.Visitors() > 0 {
+		exception = fmt.Sprintf(", except %d with more logins than a person needs", a.Login.Visitors())
+	}
+	p.linef("These limits refuse none of those visitors%s. Put them in nginx's http block, and run nginx -t:", exception)
 	p.row()
 	printToPaste(p, a.Nginx)
 	p.linef("Leave out limit_req_status if that block has one. A server or location with a limit_req of its own inherits none of these.")
@@ -34,7 +38,7 @@ func printLimits(p *printer, a advice.Advice, rows int) {
 	p.row()
 	if a.Login == nil {
 		p.linef("LOGINS")
-		p.linef("The log has no POST to a usual login path. If the site has a login, name it with --login.")
+		p.linef("The log has no POST to a login path that a limit can cover. If the site has a login, name it with --login.")
 		return
 	}
 	p.linef("LOGINS at %s", strings.Join(a.Login.Paths, " "))
@@ -55,6 +59,9 @@ func printToPaste(p *printer, lines []string) {
 func printProposal(p *printer, proposal *advice.Proposal, noun string, rows int) {
 	if proposal.Busiest != "" {
 		p.linef("The busiest visitor, %s, needs a burst of %d.", proposal.Busiest, proposal.Need)
+	}
+	if proposal.Fastest != "" {
+		p.linef("The rate makes room for %s, with %s in %d s.", proposal.Fastest, english.Plural(proposal.Pace, noun), proposal.Window)
 	}
 	printForecast(p, proposal.Forecast, noun, rows)
 }
@@ -101,7 +108,7 @@ func printIdleJails(p *printer, jails []idleJail) {
 		if j.Browsers > 0 {
 			p.linef("  Ordinary visitors among those: %d. Leave it as it is, or raise its maxretry.", j.Browsers)
 		} else {
-			p.linef("  See whom with edgeban replay --jail %s, and then set %s under [%[1]s] in jail.local.", j.Name, setting)
+			p.linef("  To see whom, give the same files to edgeban replay --jail %s. Then set %s under [%[1]s] in jail.local.", j.Name, setting)
 		}
 	}
 }

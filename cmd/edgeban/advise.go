@@ -79,6 +79,8 @@ func (f adviseFlags) parse(command *cobra.Command) (*advice.Limit, error) {
 		return nil, errors.New("--burst must be a number from 0 to a billion")
 	case !given("rate") && (given("burst") || given("path")):
 		return nil, errors.New("--burst and --path describe a limit to try: give its --rate too")
+	case given("rate") && given("login"):
+		return nil, errors.New("--login is for a proposal: to try a limit on a login, give its --path")
 	case !given("rate"):
 		return nil, nil
 	}

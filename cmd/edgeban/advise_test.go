@@ -5,6 +5,7 @@ import (
 	"flag"
 	"fmt"
 	"maps"
+	"net/http"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -104,7 +105,7 @@ func TestTheAdviceStopsAttackersAndRefusesNoVisitor(t *testing.T) {
 
 func checkAdvice(c *console, traffic *visits.Traffic) {
 	isAny := func(visits.Request) bool { return true }
-	isLogin := func(r visits.Request) bool { return r.Method == "POST" }
+	isLogin := func(r visits.Request) bool { return r.Method == http.MethodPost }
 	calm := c.advise(traffic)
 	_, bySite := refusals(traffic, calm.Site.Rate, calm.Site.Burst, isAny)
 	_, byLogin := refusals(traffic, calm.Login.Rate, calm.Login.Burst, isLogin)
@@ -212,6 +213,9 @@ func TestAdviseSaysWhenALogCannotBeJudged(t *testing.T) {
 		{"203.0.113.9,200\n", "--logformat $remote_addr,$status", "failed: the log is too coarse to judge, since its lines have no time*"},
 		{line("198.51.100.1", "203.0.113.9"), "--logformat main --rate 5r/s", "ok * nginx takes a proxy for the client of 1 request, * realip *"},
 		{line("173.245.48.1", "-"), "", "ok * realip * too short *"},
+		{line("198.51.100.2", "203.0.113.9"), "--logformat main", "ok * another address in X-Forwarded-For* realip *"},
+		{line("203.0.113.9", "203.0.113.9"), "--logformat main --rate 5r/s", "ok * none of 1 request."},
+		{burst, "--rate 5r/m --login /login", "usage: * give its --path"},
 		{"", "", "failed: the log is empty*"},
 		{"hello\nworld\n", "", "failed: no line was understood*"},
 		{"2026/03/02 09:00:00 [error] 7#7: *9 open() failed, client: 203.0.113.9\n", "", "failed: there is no request in these files: name an access log*"},
@@ -221,4 +225,55 @@ func TestAdviseSaysWhenALogCannotBeJudged(t *testing.T) {
 	} {
 		c.expect("advise "+test.flags+" "+c.log(test.log), test.want)
 	}
+}
+
+func TestMadeUpLoginPathsDoNotDisplaceTheRealOne(t *testing.T) {
+	t.Parallel()
+	c := newConsole(t)
+	for _, site := range visits.Sites {
+		traffic := honest(site, 0)
+		traffic.Attack(visits.Attack{From: "203.0.113.1", Requests: 12_000, Over: visits.Length, Method: "POST", Paths: []string{"/a%d/login"}})
+		for i := range 25 {
+			traffic.Attack(visits.Attack{Scattered: true, Addresses: 100, Requests: 1, Over: time.Second, Method: "POST", Status: 403, Paths: []string{fmt.Sprintf("/b%d/login", i)}})
+		}
+		traffic.Attack(visits.Attack{From: "203.0.113.2", Requests: 1, Over: time.Second, Method: "POST", Status: 401, Paths: []string{"/accounts:signIn"}})
+		c.expect("advise --login /accounts:signIn "+c.log(traffic.Log()),
+			"ok * LOGINS at /accounts:signin /account/login /b* would have refused none of * warning: the limit for logins leaves out 12700 attempts at other paths, such as *")
+	}
+}
+
+func TestAttackersWhoLoadAssetsDoNotRaiseTheAdvice(t *testing.T) {
+	t.Parallel()
+	c := newConsole(t)
+	traffic := honest(visits.Shop, 0)
+	calm := c.advise(traffic)
+	traffic.Attack(visits.Attack{From: "203.0.113.1", Requests: 7200, Over: 10 * time.Minute, Paths: []string{"/p/%d", "/q/%d", "/static/%d.css"}})
+	for i, status := range []int{401, 200} {
+		guesser := visits.Attack{From: fmt.Sprint("203.0.113.", 2+i), Requests: 200, Over: visits.Length, Agent: chrome, Paths: []string{"/p/%d", "/q/%d", "/r/%d", "/static/%d.css"}}
+		traffic.Attack(guesser)
+		guesser.Requests = 45
+		guesser.Over = 4 * time.Minute
+		guesser.Method = http.MethodPost
+		guesser.Status = status
+		guesser.Paths = []string{visits.LoginPath}
+		traffic.Attack(guesser)
+	}
+	if attacked := c.advise(traffic); *attacked.Site != *calm.Site || *attacked.Login != *calm.Login {
+		t.Errorf("the attackers have moved %+v and %+v to %+v and %+v", *calm.Site, *calm.Login, *attacked.Site, *attacked.Login)
+	}
+	c.expect("advise "+c.log(traffic.Log()), "ok * none of those visitors, except 1 with more logins than a person needs. * 203.0.113.2 45 * password guesser*")
+}
+
+func TestTheAdviceLeavesRoomForAssetsThatAreNotLogged(t *testing.T) {
+	t.Parallel()
+	c := newConsole(t)
+	traffic := honest(visits.Shop, 0)
+	logged := *traffic
+	logged.Requests = slices.DeleteFunc(slices.Clone(traffic.Requests), func(r visits.Request) bool { return strings.HasPrefix(r.Path, "/static/") })
+	limit := c.advise(&logged).Site
+	traffic.Log() // puts them in order
+	if _, refused := refusals(traffic, limit.Rate, limit.Burst, func(visits.Request) bool { return true }); len(refused) > 0 {
+		t.Errorf("%+v refuses the visitors %v", *limit, refused)
+	}
+	c.expect("advise "+c.log(logged.Log()), "ok * warning: browsers load hardly any images* access_log off*")
 }

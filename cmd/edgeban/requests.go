@@ -56,7 +56,7 @@ func reportReading(p *printer, summary replay.Summary, requests uint64) error {
 	case summary.Lines == 0:
 		return errors.New("the log is empty: name the older ones too, as in access.log*")
 	case len(summary.Misread) > 0:
-		return errors.New("no line was understood: give the format with --logformat")
+		return errors.New("no line was understood: give the format with --logformat, or unpack a file that is neither plain text nor gzip")
 	}
 	return errors.New("there is no request in these files: name an access log, not an error log")
 }

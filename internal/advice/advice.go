@@ -1,9 +1,7 @@
 package advice
 
 import (
-	"cmp"
 	"fmt"
-	"maps"
 	"math"
 	"net/netip"
 	"slices"
@@ -36,6 +34,10 @@ type Proposal struct {
 	// Busiest is the visitor that needs the largest burst, and Need that burst.
 	Busiest string `json:"busiest_visitor,omitempty"`
 	Need    int    `json:"busiest_burst"`
+	// Fastest is the visitor that sends most within Window seconds, and Pace how much. It is absent if the lowest rate suffices.
+	Fastest string `json:"fastest_visitor,omitempty"`
+	Pace    int    `json:"fastest_requests,omitempty"`
+	Window  int    `json:"fastest_seconds,omitempty"`
 	// Paths are those of a login.
 	Paths []string `json:"paths,omitempty"`
 	// Guesses are the attempts that pass, of the Guessers who do little else.
@@ -50,21 +52,17 @@ type scale struct {
 	// window is the time over which a visitor's pace is taken.
 	window     millis
 	requestsOf func(*sender) []millis
+	// unseen is added to the burst.
+	unseen int
 }
 
-var (
-	siteScale  = scale{Limit{5 * perSecond, 50}, minute, allRequests}
-	loginScale = scale{Limit{5, 10}, 10 * minute, loginAttempts}
-)
+var siteScale = scale{lowest: Limit{5 * perSecond, 50}, window: minute, requestsOf: allRequests}
 
 const (
 	// headroom is for the day that is busier than the log.
 	headroom = 1.5
-	// In loginScale's window anybody may log in ownLogins times, and an office that browses officeLogins times.
-	ownLogins, officeLogins = 6, 60
-	manyGuesses             = 100
-	// maxNamedPaths bounds the login paths in the lines for nginx.
-	maxNamedPaths = 20
+	// unseenAssets is a guess at what a page loads, where the log does not show that.
+	unseenAssets = 200
 )
 
 // Advise fails if nothing follows from the log.
@@ -84,8 +82,16 @@ func (l *Log) Advise() (Advice, error) {
 		a.Groups = l.findGroups(all, usual, nil)
 		return a, nil
 	}
-	a.Site = l.propose(all, visitors, siteScale)
-	a.Login = l.proposeForLogins(all, visitors)
+	on := siteScale
+	if lacksAssets(visitors, usual) {
+		on.unseen = unseenAssets
+		a.Doubts = append(a.Doubts, fmt.Sprintf("browsers load hardly any images, scripts or styles in this log. If nginx serves those with access_log off, "+
+			"the limit still counts them, so the burst has %d more. That is a guess: watch it first with limit_req_dry_run on", unseenAssets))
+	}
+	a.Site = l.propose(all, visitors, on)
+	var loginDoubts []string
+	a.Login, loginDoubts = l.proposeForLogins(all, visitors)
+	a.Doubts = append(a.Doubts, loginDoubts...)
 	a.Nginx = nginxLines(a.Site, a.Login)
 	a.Groups = l.findGroups(all, usual, &a.Site.Limit)
 	if l.span() < fullSpan {
@@ -95,54 +101,32 @@ func (l *Log) Advise() (Advice, error) {
 }
 
 func (l *Log) propose(all, visitors []*sender, on scale) *Proposal {
-	pace := 0
-	for _, s := range visitors {
-		pace = max(pace, peak(on.requestsOf(s), on.window))
-	}
 	p := &Proposal{}
+	pace, fastest := 0, ""
+	for _, s := range visitors {
+		if own := peak(on.requestsOf(s), on.window); own > pace {
+			pace = own
+			fastest = s.addr.String()
+		}
+	}
 	rate := max(roundRate(headroom*float64(pace)*minute/float64(on.window)), on.lowest.Rate)
+	if rate > on.lowest.Rate {
+		p.Fastest = fastest
+		p.Pace = pace
+		p.Window = int(on.window / second)
+	}
 	for _, s := range visitors {
 		if _, need := (Limit{rate, math.MaxInt32}).play(asLogged(on.requestsOf(s))); need > p.Need {
 			p.Need = need
 			p.Busiest = s.addr.String()
 		}
 	}
-	burst := headroom * float64(p.Need)
+	burst := headroom*float64(p.Need) + float64(on.unseen)
 	if l.wholeSeconds { // one burst may be logged in two seconds
 		burst += float64(rate / perSecond)
 	}
 	p.Forecast = l.forecast(all, Limit{rate, max(roundUp(burst), on.lowest.Burst)}, on.requestsOf)
 	return p
-}
-
-func (l *Log) proposeForLogins(all, visitors []*sender) *Proposal {
-	paths := slices.DeleteFunc(slices.Sorted(maps.Keys(l.loginPaths)), func(path string) bool { return !plainPath.MatchString(path) })
-	if len(paths) == 0 {
-		return nil
-	}
-	users := slices.DeleteFunc(slices.Clone(visitors), func(s *sender) bool {
-		tries := peak(s.logins, loginScale.window)
-		return tries > officeLogins || tries > ownLogins && (!s.browses() || s.mostlyLogsIn())
-	})
-	p := l.propose(all, users, loginScale)
-	slices.SortStableFunc(paths, func(a, b string) int { return cmp.Compare(l.loginPaths[b], l.loginPaths[a]) })
-	p.Paths = paths[:min(len(paths), maxNamedPaths)]
-	p.Guesses, p.Guessers = l.passingGuesses(all, p.Forecast)
-	return p
-}
-
-// passingGuesses is zero unless they are too many to be people who have the form in their cache.
-func (l *Log) passingGuesses(all []*sender, f Forecast) (guesses, guessers int) {
-	for _, s := range all {
-		if len(s.logins) > 0 && s.mostlyLogsIn() && !s.browses() && l.refusals(s.logins, f.Limit, likeliest) == 0 {
-			guesses += len(s.logins)
-			guessers++
-		}
-	}
-	if guesses < manyGuesses || 4*guesses < f.Requests-f.Refused {
-		return 0, 0
-	}
-	return guesses, guessers
 }
 
 // roundUp gives a number that a person would have chosen.

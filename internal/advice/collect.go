@@ -3,6 +3,7 @@
 package advice
 
 import (
+	"bytes"
 	"hash/maphash"
 	"math"
 	"net/http"
@@ -21,8 +22,6 @@ import (
 const (
 	MaxRequests  = 50_000_000
 	MaxAddresses = 2_000_000
-	// maxLoginPaths bounds those that are told apart.
-	maxLoginPaths = 1000
 )
 
 // closedByNginx is the status of "return 444", which comes before any limit.
@@ -33,6 +32,8 @@ type Settings struct {
 	Clients *client.Rules
 	// Assets are what a page loads by itself, and Logins the paths at which a POST is an attempt. Either may be nil.
 	Assets, Logins filter.Paths
+	// NamedLogins are those of the Logins that the operator gave, or nil.
+	NamedLogins filter.Paths
 	// Only is nil unless all other paths are to be left out.
 	Only filter.Paths
 	// ASNs may be nil.
@@ -42,15 +43,16 @@ type Settings struct {
 // A Log is all requests of some files, by the address that nginx would count them under.
 type Log struct {
 	Settings
-	senders map[client.ID]*sender
-	agents  agents
-	// loginPaths counts the addresses that have tried each.
-	loginPaths map[string]int
+	senders    map[client.ID]*sender
+	agents     agents
+	loginPaths map[string]*loginPath
 
 	// Requests includes those that no limit could count.
 	Requests                    uint64
 	counted, undated, forwarded uint64
-	first, last                 millis
+	// relayed counts the requests that say they are for another address than nginx has.
+	relayed     uint64
+	first, last millis
 	// wholeSeconds is true if some stamps are no finer.
 	wholeSeconds bool
 	// Full is true once a request has found no room.
@@ -64,7 +66,7 @@ const second, minute = 1000, 60 * 1000
 
 // NewLog returns an empty one.
 func NewLog(settings Settings) *Log {
-	return &Log{Settings: settings, senders: map[client.ID]*sender{}, agents: agents{}, loginPaths: map[string]int{}, first: math.MaxInt64}
+	return &Log{Settings: settings, senders: map[client.ID]*sender{}, agents: agents{}, loginPaths: map[string]*loginPath{}, first: math.MaxInt64}
 }
 
 var seed = maphash.MakeSeed()
@@ -94,6 +96,9 @@ func (l *Log) Add(r *parse.Request) {
 	if len(l.Clients.TrustedProxies) > 0 && client.Canonical(line.Addr()) != r.Addr {
 		l.forwarded++
 	}
+	if chain := line.Variable("http_x_forwarded_for"); len(chain) > len("-") && !bytes.Contains(chain, line.AddrText()) {
+		l.relayed++
+	}
 	at := l.arrivalOf(r)
 	l.first = min(l.first, at)
 	l.last = max(l.last, at)
@@ -108,7 +113,7 @@ func (l *Log) Add(r *parse.Request) {
 	if isMissing(line.Status) {
 		s.missing++
 	} else if l.Logins != nil && string(line.Method()) == http.MethodPost && l.Logins(path) {
-		l.addLogin(s, at, path)
+		l.addLogin(s, at, path, line.Status)
 	}
 }
 
@@ -145,20 +150,11 @@ func (l *Log) arrivalOf(r *parse.Request) millis {
 	return millis(r.Line.Time.Add(-took.Round(time.Second)).Unix() * second)
 }
 
-func (l *Log) addLogin(s *sender, at millis, path []byte) {
-	tries, known := l.loginPaths[string(path)]
-	if known && len(s.logins) == 0 || !known && len(l.loginPaths) < maxLoginPaths {
-		l.loginPaths[string(path)] = tries + 1
-	}
-	s.logins = append(s.logins, at)
-}
-
 // all returns the senders in the order of their addresses, each with its requests in order. No request may follow.
 func (l *Log) all() []*sender {
 	all := make([]*sender, 0, len(l.senders))
 	for _, s := range l.senders {
 		slices.Sort(s.times)
-		slices.Sort(s.logins)
 		s.protection, _ = l.Clients.Protects(client.Single(s.addr))
 		all = append(all, s)
 	}

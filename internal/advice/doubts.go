@@ -50,6 +50,8 @@ func (l *Log) doubts(all []*sender) (doubts []string) {
 	// A balancer's own health checks are no sign.
 	if l.forwarded > 0 || 2*proxied > l.counted || slices.ContainsFunc(all, func(s *sender) bool { return s.isProxy() && s.isShared() }) {
 		doubts = append(doubts, fmt.Sprintf("nginx takes a proxy for the client of %s, and %s", english.Plural(proxied, "request"), setRealIP))
+	} else if 2*l.relayed > l.counted {
+		doubts = append(doubts, "most requests have another address in X-Forwarded-For. If they come through a proxy, "+setRealIP)
 	} else if i := slices.IndexFunc(all, l.looksLikeProxy); i >= 0 {
 		doubts = append(doubts, fmt.Sprintf("%s sends much of the traffic, with many user agents. If it is a proxy, %s", all[i].addr, setRealIP))
 	}
@@ -58,7 +60,8 @@ func (l *Log) doubts(all []*sender) (doubts []string) {
 
 func (l *Log) looksLikeProxy(s *sender) bool {
 	isNear := s.protection == client.Private || s.protection == client.Loopback
-	return isNear && s.agents.count() >= 8 && 5*uint64(len(s.times)) > l.counted
+	fifths := 5 * uint64(len(s.times)) / l.counted
+	return s.agents.count() >= 8 && (isNear && fifths >= 1 || fifths >= 4)
 }
 
 // tooLittle says why no limit can be advised, or nothing if one can.

@@ -60,8 +60,6 @@ func (f Forecast) isCoarse() bool { return 10*max(f.Most-f.Refused, f.Refused-f.
 
 func allRequests(s *sender) []millis { return s.times }
 
-func loginAttempts(s *sender) []millis { return s.logins }
-
 func (l *Log) forecast(all []*sender, limit Limit, requestsOf func(*sender) []millis) Forecast {
 	f := Forecast{Limit: limit, Hits: []Hit{}}
 	for _, s := range all {

@@ -208,6 +208,9 @@ func (f *search) findAgents() {
 		claimed, condition := c.members[0].agent, "user_agent = "+c.key
 		isPlain := c.key == "-" || plainAgent.MatchString(c.key)
 		c.key = claimed.show()
+		if claimed.text == "" {
+			c.key = "(none)"
+		}
 		switch {
 		case claimed.claims() == claimsCrawler && crawler.NamesEngine(claimed.text):
 			f.add("agent", c, "it says it is a search engine, which you may want: slow it in robots.txt, or in its owner's console")

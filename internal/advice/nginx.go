@@ -6,7 +6,9 @@ import (
 )
 
 // plainPath admits what cannot end a string, or be more than text, in nginx's configuration. Clients have chosen these paths.
-var plainPath = regexp.MustCompile(`^/[\w/.-]{0,100}$`)
+var plainPath = regexp.MustCompile(`^/[\pL\pN_/.:@~+=,-]*$`)
+
+const maxPathLength = 200
 
 // nginxLines are for the http block. They add no location, which could take a path away from its application or its access rules.
 func nginxLines(site, login *Proposal) []string {

@@ -10,8 +10,10 @@ import (
 
 // A sender is one address, and what it has asked for.
 type sender struct {
-	addr          netip.Addr
-	times, logins []millis
+	addr                   netip.Addr
+	times, logins          []millis
+	attempts               []attempt
+	failedLogins, newPaths int
 	// missing counts the pages that were not there.
 	assets, missing               int
 	assetPaths, pagePaths, agents variety
@@ -63,6 +65,11 @@ func (s *sender) isProxy() bool {
 // mostlyLogsIn allows for a form and a redirect with each attempt.
 func (s *sender) mostlyLogsIn() bool { return 3*len(s.logins) >= s.pages() }
 
+// mostlyFails is true of more failed logins than a person, or an office, is patient for.
+func (s *sender) mostlyFails() bool {
+	return s.failedLogins >= manyTries && 4*s.failedLogins >= 3*len(s.attempts)
+}
+
 // A demand is the most that one address has sent in two seconds, and in a minute.
 type demand struct{ atOnce, perMinute int }
 
@@ -92,8 +99,8 @@ func peak(times []millis, window millis) (most int) {
 	return most
 }
 
-// A page has loaded within pageSeconds, and even a busy office pauses within officeSeconds.
-const pageSeconds, officeSeconds = 15, 45
+// A page has loaded within pageSeconds. A busy office pauses within officeSeconds, or within loadingSeconds if it loads assets too.
+const pageSeconds, officeSeconds, loadingSeconds = 15, 45, 300
 
 // keepsOn is true of one that has sent something in each of so many seconds in a row.
 func (s *sender) keepsOn(seconds int) bool {

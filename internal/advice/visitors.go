@@ -54,6 +54,18 @@ type usual struct {
 
 func (u usual) hasAssets() bool { return u.browser != demand{} }
 
+// lacksAssets is true if browsers visit, and the log shows at most an icon of what their pages load.
+func lacksAssets(visitors []*sender, u usual) bool {
+	const pageAndIcons = 4
+	browsers := 0
+	for _, s := range visitors {
+		if s.agent.claims() == claimsBrowser && !s.repeatsOnePath() {
+			browsers++
+		}
+	}
+	return browsers >= minBrowsers && u.browser.atOnce <= pageAndIcons
+}
+
 // sortOut sets each sender's kind.
 func sortOut(all []*sender) usual {
 	var browsers []demand
@@ -85,7 +97,7 @@ func kindByBehaviour(s *sender) kind {
 	switch {
 	case s.isProxy():
 		return isProxy
-	case len(s.logins) >= manyTries && s.mostlyLogsIn():
+	case len(s.logins) >= manyTries && s.mostlyLogsIn(), s.mostlyFails():
 		return isGuesser
 	case s.missing >= manyTries && 2*s.missing >= s.pages() && s.missing > s.assets:
 		return isScanner
@@ -117,7 +129,7 @@ func thirdQuartile(demands []demand, fewest int) demand {
 // allowance is the most that a sender can ask for and still be a visitor.
 func (u usual) allowance(s *sender) demand {
 	switch {
-	case s.browses() && (s.isShared() || !s.keepsOn(pageSeconds)):
+	case s.browses() && s.isShared() && !s.keepsOn(loadingSeconds), s.browses() && !s.keepsOn(pageSeconds):
 		return u.browser.times(browserFactors)
 	case s.browses():
 		return u.browser.times(steadyFactors)
@@ -144,7 +156,7 @@ func (s *sender) describeKind() string {
 	case s.kind == isProxy:
 		return s.protection + ", with many visitors behind it"
 	case s.kind == isGuesser:
-		return fmt.Sprintf("password guesser: %d login attempts", len(s.logins))
+		return fmt.Sprintf("password guesser: %d login attempts", len(s.attempts))
 	case s.kind == isScanner:
 		return fmt.Sprintf("scanner: %d pages that are not there", s.missing)
 	case s.kind == isCrawler:

@@ -15,12 +15,13 @@ import (
 
 // Advice returns the part that says what a site's requests are. It goes by the filters' lists of paths, and takes further ones for logins.
 func (c *Config) Advice(logins []string) (settings advice.Settings, err error) {
-	var assetsErr, loginsErr, asnErr error
+	var assetsErr, loginsErr, namedErr, asnErr error
 	settings.Clients = client.NewRules(c.Clients, nil)
 	settings.Assets, assetsErr = filter.ParsePaths(jails.FilterValue(c.Dir, "nginx-scraper", "assets"))
 	settings.Logins, loginsErr = filter.ParsePaths(strings.Join(append(logins, jails.FilterValue(c.Dir, "nginx-login", "path")), "\n"))
+	settings.NamedLogins, namedErr = filter.ParsePaths(strings.Join(logins, "\n"))
 	settings.ASNs, asnErr = geo.OpenASNs(c.Geo.ASNFile)
-	return settings, errors.Join(assetsErr, loginsErr, asnErr)
+	return settings, errors.Join(assetsErr, loginsErr, namedErr, asnErr)
 }
 
 // IdleJails returns those for nginx that are off and could run, each as it would be if it were on.
