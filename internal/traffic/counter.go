@@ -18,8 +18,9 @@ const Memory = 15 * time.Minute
 const (
 	// slotsPerMemory makes a window at most a sixtieth of the memory longer than it was asked for.
 	slotsPerMemory = 60
-	// sampling is of how many requests one is counted during a flood, which keeps the cost of a line down.
-	sampling = 32
+	// During a flood one request stands for many, which keeps the cost of a line down: for one more
+	// with each sampleStep requests of its slot, and for at most maxWeight.
+	sampleStep, maxWeight = 1000, 128
 )
 
 // A layout says how much a counter holds.
@@ -27,7 +28,7 @@ type layout struct {
 	slotSeconds int64
 	// room is the keys of one dimension in the two latest slots, and restingRoom in the others.
 	room, restingRoom int
-	// exact is how many requests of a slot are counted one by one.
+	// exact is how many requests of a slot are counted one by one, unless the slot before had more.
 	exact uint64
 }
 
@@ -38,7 +39,11 @@ type slot struct {
 	total       Count
 	tables      []table
 	resting     bool
+	// sampleAfter is how many of its requests are counted one by one.
+	sampleAfter uint64
 }
+
+func (s *slot) isSampled() bool { return s.total.Requests > s.sampleAfter }
 
 // A Counter is safe for concurrent use.
 type Counter struct {
@@ -102,11 +107,12 @@ func (c *Counter) Add(r *parse.Request) {
 		count.Refused = 1
 	}
 	s.total.add(count)
-	if s.total.Requests > c.exact {
-		if rand.Uint32()%sampling != 0 {
+	if s.isSampled() {
+		weight := min(s.total.Requests/sampleStep, maxWeight)
+		if rand.Uint64N(weight) != 0 {
 			return
 		}
-		count = Count{count.Requests * sampling, count.Refused * sampling}
+		count = Count{count.Requests * weight, count.Refused * weight}
 	}
 	for i, by := range c.dimensions {
 		if c.settings.supplies(by) {
@@ -128,6 +134,10 @@ func (c *Counter) slotLocked(second int64) *slot {
 	s := c.slots[number]
 	if s == nil {
 		s = &slot{number: number, first: second, last: second, tables: slices.Repeat([]table{{room: c.room}}, len(c.dimensions))}
+		s.sampleAfter = max(c.exact, sampleStep)
+		if before := c.slots[number-1]; before != nil && before.total.Requests > c.exact {
+			s.sampleAfter = sampleStep
+		}
 		c.slots[number] = s
 		c.restIfOld(s)
 	}

@@ -91,7 +91,7 @@ func (c *Counter) sum(q Query, now time.Time) (report Report, counts map[string]
 		}
 		report.Total.add(s.total)
 		report.Missed += s.tables[dimension].missed
-		report.Sampled = report.Sampled || s.total.Requests > c.exact
+		report.Sampled = report.Sampled || s.isSampled()
 		for _, e := range s.tables[dimension].entries {
 			count := counts[e.key]
 			count.add(e.Count)

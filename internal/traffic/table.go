@@ -21,6 +21,8 @@ type table struct {
 	// index is nil while the table rests.
 	index  map[string]int32
 	missed uint64
+	// latest is where the last key was. A page and its assets come in a row, so the next is often the same.
+	latest int32
 }
 
 type entry struct {
@@ -34,11 +36,16 @@ type entry struct {
 func (e *entry) rank() uint64 { return e.Requests + e.missed }
 
 func (t *table) add(key []byte, c Count) {
+	if int(t.latest) < len(t.entries) && t.entries[t.latest].key == string(key) {
+		t.entries[t.latest].add(c)
+		return
+	}
 	if t.index == nil {
 		t.index = map[string]int32{}
 		t.reindex()
 	}
 	if i, known := t.index[string(key)]; known {
+		t.latest = i
 		t.entries[i].add(c)
 		return
 	}

@@ -117,7 +117,7 @@ func TestAFloodIsSampledAndItsTotalIsExact(t *testing.T) {
 	c := newLive(noon)
 	send(t, c, noon, 1_000_000, "203.0.113.9", "a")
 	report, _ := c.Report(Query{By: Client, Rows: 1}, noon)
-	if estimate := report.Rows[0].Requests; !report.Sampled || report.Total.Requests != 1_000_000 || estimate < 950_000 || estimate > 1_050_000 {
+	if estimate := report.Rows[0].Requests; !report.Sampled || report.Total.Requests != 1_000_000 || estimate < 920_000 || estimate > 1_080_000 {
 		t.Errorf("%+v", report)
 	}
 }
