@@ -66,7 +66,7 @@ func newRoot() *cobra.Command {
 	root.PersistentFlags().StringP("config", "c", config.DefaultDir, "the configuration `folder`")
 	root.AddCommand(
 		newRun(), newInit(), newReplay(), newAdvise(), newTop(), newTestFilter(), newCheck(), newStatus(), newList(), newExplain(),
-		newBan(), newUnban(), newAllow(), newLocks(), newUnlock(), newHistory(), newMode(), newKey(), newTier(), newAlert(), newReload(), newVersion(),
+		newBan(), newUnban(), newAllow(), newWAF(), newLocks(), newUnlock(), newHistory(), newMode(), newKey(), newTier(), newAlert(), newReload(), newVersion(),
 		newFail2banClient(), newImport(),
 	)
 	return root

@@ -18,6 +18,7 @@ import (
 	"github.com/edgeban/edgeban/internal/cluster"
 	"github.com/edgeban/edgeban/internal/config"
 	"github.com/edgeban/edgeban/internal/control"
+	"github.com/edgeban/edgeban/internal/findings"
 	"github.com/edgeban/edgeban/internal/gate/markers"
 	"github.com/edgeban/edgeban/internal/guard/route"
 	"github.com/edgeban/edgeban/internal/health"
@@ -42,6 +43,7 @@ type Parts struct {
 	Router   *route.Router
 	Engine   *rules.Engine
 	Traffic  *traffic.Counter
+	Findings *findings.Table
 	Notices  *health.Notices
 	// Markers is nil if none are written.
 	Markers *markers.Writer
@@ -74,6 +76,7 @@ func (a *Admin) Handler() http.Handler {
 	control.List.Handle(mux, a.list)
 	control.Explain.Handle(mux, func(_, text string) (control.Explanation, error) { return a.Explain(text) })
 	control.Top.Handle(mux, func(_ string, q traffic.Query) (traffic.Report, error) { return a.Top(q) })
+	control.Findings.Handle(mux, a.listFindings)
 	control.Ban.Handle(mux, a.ban)
 	control.Unban.Handle(mux, a.unban)
 	control.Allow.Handle(mux, a.allow)

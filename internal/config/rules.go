@@ -20,6 +20,7 @@ import (
 	"github.com/edgeban/edgeban/internal/ini"
 	"github.com/edgeban/edgeban/internal/ini/value"
 	"github.com/edgeban/edgeban/internal/jail"
+	"github.com/edgeban/edgeban/internal/proxy"
 	"github.com/edgeban/edgeban/internal/rules"
 	"github.com/edgeban/edgeban/internal/rules/geo"
 	"github.com/edgeban/edgeban/internal/selinux"
@@ -88,7 +89,7 @@ func readCrowd(s *reader.Section) crowd.Settings {
 // readLimitsAndRules takes a configuration whose jails are read.
 func (c *Config) readLimitsAndRules(l *reader.Loader) {
 	var zones limits.Zones
-	c.Routes, c.Tiers, zones = limits.Read(l, c.Listen.Proxy, c.Page)
+	c.Routes, c.Tiers, zones = limits.Read(l, limits.Host{Proxy: c.Listen.Proxy, Page: c.Page, StateDir: c.StateDir})
 	c.Rules.Rules, c.Rules.Lists = ruleset.Read(l, ruleset.Host{Geo: c.Geo, Zone: zones.Use, SeesRequests: c.Listen.Gate+c.Listen.Proxy != ""})
 	zones.WarnOfUnused()
 	c.Rules.Crawlers = c.Crawlers
@@ -100,6 +101,7 @@ func (c *Config) readLimitsAndRules(l *reader.Loader) {
 			j.Enabled = false
 		}
 	}
+	c.fitWAFJail(l)
 	if c.Challenges() {
 		limits.WarnOfTemplate(l, ini.Position{File: c.Dir}, "the gate", c.Page.Template)
 	}
@@ -108,6 +110,15 @@ func (c *Config) readLimitsAndRules(l *reader.Loader) {
 		c.Crowd = crowd.Settings{}
 	}
 	c.Crowd.Shared = c.Crowd.Floor > 0 && c.Redis != nil
+}
+
+func (c *Config) fitWAFJail(l *reader.Loader) {
+	blocks := c.Listen.Proxy != "" && slices.ContainsFunc(c.Routes, proxy.Route.Blocks)
+	if i := slices.IndexFunc(c.Jails, func(j *jail.Settings) bool { return j.Name == jail.WAF }); i >= 0 {
+		c.Jails[i].Enabled = c.Jails[i].Enabled && blocks
+	} else if blocks {
+		l.Warn(ini.Position{File: c.Dir}, "there is no jail [proxy-waf], so blocked requests are no strikes: add it, with enabled = true")
+	}
 }
 
 // Challenges reports whether a rule or a jail can ask a client for a pass.

@@ -8,6 +8,7 @@ import (
 	"github.com/edgeban/edgeban/internal/client"
 	"github.com/edgeban/edgeban/internal/cluster"
 	"github.com/edgeban/edgeban/internal/crowd"
+	"github.com/edgeban/edgeban/internal/findings"
 	"github.com/edgeban/edgeban/internal/health"
 	"github.com/edgeban/edgeban/internal/jail"
 	"github.com/edgeban/edgeban/internal/pipeline"
@@ -33,6 +34,7 @@ const (
 	GetJail   Endpoint[string, JailDetail]            = "/jail"
 	Import    Endpoint[[]ImportedBan, Outcome]        = "/import"
 	Top       Endpoint[traffic.Query, traffic.Report] = "/top"
+	Findings  Endpoint[None, findings.Report]         = "/findings"
 
 	AddKeys   Endpoint[[]NewKey, KeysAdded]           = "/keys/add"
 	ChangeKey Endpoint[KeyChange, Outcome]            = "/keys/change"

@@ -67,7 +67,8 @@ func (d *daemon) assemble(ctx context.Context, state *store.Store, contents stor
 		Config: d.config, Rules: d.clients.Rules, Status: d.monitor.Status, Reload: d.reload, OnEntries: d.onEntries, Stopping: ctx.Done(),
 		OnBan: d.act, TotalBans: d.monitor.TotalBans,
 		Ledger: d.ledger, Registry: d.registry, Census: d.census, Saver: d.saver, Trail: d.trail, Pipeline: d.pipeline,
-		Router: d.proxy.Router, Engine: d.rules, Traffic: d.traffic, Markers: d.markers, Notices: &d.notices, Mirror: d.mirror, Cluster: d.cluster,
+		Router: d.proxy.Router, Engine: d.rules, Traffic: d.traffic, Findings: &d.proxy.Findings,
+		Markers: d.markers, Notices: &d.notices, Mirror: d.mirror, Cluster: d.cluster,
 	}
 }
 

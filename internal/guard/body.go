@@ -2,11 +2,12 @@ package guard
 
 import (
 	"bytes"
+	"fmt"
 	"io"
 	"net/http"
 )
 
-// MaxBody is the most of a body that guards read.
+// MaxBody is the most of a body in which guards look for a field.
 const MaxBody = 64 << 10
 
 // MaxAnswerBody is the most of an answer that guards wait for.
@@ -24,27 +25,48 @@ type body struct {
 	refused *Refusal
 }
 
-// Body reads the body once for all guards, and leaves it whole for the application.
+// Body reads the body once for all guards that look for a field, and leaves it whole for the application.
 func (r *Request) Body() ([]byte, *Refusal) {
-	b, request := &r.body, r.HTTP
-	if b.read || request.Body == nil || request.Body == http.NoBody {
-		return b.text, b.refused
-	}
-	b.read = true
-	var err error
-	if request.ContentLength <= MaxBody {
-		b.text, err = io.ReadAll(io.LimitReader(request.Body, MaxBody+1))
-		request.Body = ReadCloser{io.MultiReader(bytes.NewReader(b.text), request.Body), request.Body}
-	}
-	switch {
-	case request.ContentLength > MaxBody || len(b.text) > MaxBody:
-		b.refused = &Refusal{Status: http.StatusRequestEntityTooLarge, Code: BodyTooLarge, Message: "The body is larger than 64 KiB."}
-	case err != nil && request.Context().Err() != nil:
-		b.refused = TimedOut()
-	case err != nil:
-		b.refused = BadRequest(MalformedRequest, "The body cannot be read.")
+	b := &r.body
+	if !b.read {
+		b.read = true
+		b.text, b.refused = r.BodyUpTo(MaxBody)
 	}
 	return b.text, b.refused
+}
+
+// BodyUpTo refuses a body past the limit. Either way it leaves the body whole for the application.
+func (r *Request) BodyUpTo(limit int64) ([]byte, *Refusal) {
+	request := r.HTTP
+	if !r.HasBody() {
+		return nil, nil
+	}
+	if request.ContentLength > limit {
+		return nil, tooLarge("The body", limit)
+	}
+	text, err := io.ReadAll(io.LimitReader(request.Body, limit+1))
+	request.Body = ReadCloser{io.MultiReader(bytes.NewReader(text), request.Body), request.Body}
+	switch {
+	case int64(len(text)) > limit:
+		return text, tooLarge("The body", limit)
+	case err != nil:
+		return text, r.unreadable()
+	}
+	return text, nil
+}
+
+// HasBody is also true of a chunked body that will turn out to be empty.
+func (r *Request) HasBody() bool { return r.HTTP.Body != nil && r.HTTP.Body != http.NoBody }
+
+func (r *Request) unreadable() *Refusal {
+	if r.HTTP.Context().Err() != nil {
+		return TimedOut()
+	}
+	return BadRequest(MalformedRequest, "The body cannot be read.")
+}
+
+func tooLarge(what string, limit int64) *Refusal {
+	return &Refusal{Status: http.StatusRequestEntityTooLarge, Code: BodyTooLarge, Message: fmt.Sprintf("%s is larger than %d KiB.", what, limit>>10)}
 }
 
 // A ReadCloser is a body whose start has been read, and put back.

@@ -36,6 +36,8 @@ const (
 	UnsupportedBody  Code = "UNSUPPORTED_BODY"
 	RequestTimeout   Code = "REQUEST_TIMEOUT"
 	NoRoute          Code = "NO_ROUTE"
+	WAFBlocked       Code = "WAF_BLOCKED"
+	SchemaInvalid    Code = "SCHEMA_INVALID"
 
 	Unavailable     Code = "LIMITER_UNAVAILABLE"
 	Overloaded      Code = "OVERLOADED"
@@ -50,10 +52,14 @@ var schemes = map[Code]string{KeyRequired: "ApiKey", SignatureInvalid: "Signatur
 type Refusal struct {
 	Status int
 	Code   Code
-	// Message holds no text of the client's.
+	// Message holds no text of the client's, apart from Field.
 	Message string
-	Wait    time.Duration
-	Zone    string
+	// Field is the part of the request that is wrong, or empty. Its name has passed IsPlainName.
+	Field string
+	// Cause is the host's own fault, for the operator alone.
+	Cause error
+	Wait  time.Duration
+	Zone  string
 	// IsStrike makes it a strike. Nobody but this client can have caused such a refusal.
 	IsStrike bool
 	// KeyHasAddress marks a lock on the client's address together with something else, which no stranger can cause.
@@ -93,6 +99,7 @@ type refusalBody struct {
 	Error      string    `json:"error"`
 	Message    string    `json:"message"`
 	Code       Code      `json:"code"`
+	Field      string    `json:"field,omitempty"`
 	RetryAfter int64     `json:"retryAfter,omitempty"`
 	Docs       string    `json:"docs,omitempty"`
 	Challenge  Challenge `json:"challenge,omitempty"`
@@ -115,7 +122,7 @@ func (r *Refusal) writeHeaders(header http.Header) (retryAfter int64) {
 }
 
 func (r *Refusal) writeJSON(w http.ResponseWriter, retryAfter int64, docs string) {
-	body := refusalBody{Error: http.StatusText(r.Status), Message: r.Message, Code: r.Code, RetryAfter: retryAfter, Docs: docs, Challenge: r.Challenge}
+	body := refusalBody{Error: http.StatusText(r.Status), Message: r.Message, Code: r.Code, Field: r.Field, RetryAfter: retryAfter, Docs: docs, Challenge: r.Challenge}
 	w.WriteHeader(r.Status)
 	_ = json.NewEncoder(w).Encode(body) // fails only if the client has gone
 }

@@ -56,10 +56,13 @@ type Request struct {
 	FailedLogin bool
 	// DryRuns names the zones that would have refused the request, were they not dry runs.
 	DryRuns []string
+	// Findings are what inspections have found.
+	Findings []Finding
 	// HoldsConnection is true if a zone counts the request's connection.
 	HoldsConnection bool
 
 	body
+	upload
 	payment
 	afterDelay              []Guard
 	onPass, onAnswer, onEnd []func()

@@ -45,6 +45,7 @@ const (
 	LoginSigns    Kind = "login_unrecognised"
 	List          Kind = "list"
 	Gate          Kind = "gate"
+	Inspection    Kind = "inspection"
 	HostLost      Kind = "cluster_host_lost"
 )
 
@@ -53,7 +54,7 @@ var Kinds = []Kind{
 	LogMissing, LogUnreadable, LogUnparsed, LogMismatch, LogGap, NoWitness, NoClient, BanLeak,
 	TableFull, Firewall, Repaired, Store, Reload, Host, Alone, Refused, DuplicateName, Clock, Upstream, JailSkipped,
 	Verifier, Suspended, Alert, LogLate, SharedLimit, NoRoute, Eviction, FilterSlow, LogRefused, Unresolved, Action, Mail,
-	Template, LoginSigns, List, Gate, HostLost,
+	Template, LoginSigns, List, Gate, HostLost, Inspection,
 }
 
 // A Problem is one thing that is wrong now. Its message says what to do.

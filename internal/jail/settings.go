@@ -23,7 +23,14 @@ const (
 	Manual = "manual"
 	// Limiter counts the proxy's refusals. It has no filter and no logs.
 	Limiter = "limiter"
+	// WAF is like Limiter, for the requests that the proxy's WAF blocks. Operators may have a jail named just waf.
+	WAF = "proxy-waf"
 )
+
+// IsOfProxy reports whether a name is that of Limiter or WAF.
+func IsOfProxy(name string) bool {
+	return strings.EqualFold(name, Limiter) || strings.EqualFold(name, WAF)
+}
 
 // Settings say which lines are strikes, and what ban they earn.
 type Settings struct {

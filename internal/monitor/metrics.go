@@ -21,7 +21,7 @@ import (
 type metrics struct {
 	gatherer                          prometheus.Gatherer
 	bans, observed, repeats, exceeded *prometheus.CounterVec
-	commands                          *prometheus.CounterVec
+	commands, flagged                 *prometheus.CounterVec
 	bannedClients                     prometheus.Counter
 	gateAllowed, gateRefused          prometheus.Counter
 	latency                           prometheus.Histogram
@@ -42,6 +42,7 @@ func newMetrics(status prometheus.Collector) *metrics {
 		observed: counter("edgeban_observed_bans_total", "Bans that observing jails would have made.", "jail"),
 		repeats:  counter("edgeban_repeat_bans_total", "Enforced bans of repeat offenders that this host decided.", "jail"),
 		commands: counter("edgeban_action_commands_total", "Commands of actions that have run.", "jail", "outcome"),
+		flagged:  counter("edgeban_flagged_requests_total", "Requests that the WAF or a schema has refused, or only detected.", "route", "by", "outcome"),
 		exceeded: counter("rate_limit_exceeded_total", "Requests that the proxy answered with 429, or would have but for a dry run.", "route", "zone", "code"),
 		latency: promauto.With(all).NewHistogram(prometheus.HistogramOpts{
 			Name: "edgeban_line_to_drop_seconds", Help: "From a ban's last strike to its drop in the kernel.", Buckets: prometheus.ExponentialBuckets(0.00025, 4, 10),
@@ -71,6 +72,14 @@ func (m *metrics) Declare(cfg *config.Config) {
 		for _, z := range r.Zones {
 			m.exceeded.WithLabelValues(r.Name, z.Name, string(guard.RateLimitExceeded))
 		}
+		for _, outcome := range []guard.Outcome{guard.Detected, guard.Refused} {
+			if r.WAF != nil {
+				m.flagged.WithLabelValues(r.Name, string(guard.WAF), string(outcome))
+			}
+			if r.Schema != nil {
+				m.flagged.WithLabelValues(r.Name, string(guard.OpenAPI), string(outcome))
+			}
+		}
 	}
 }
 
@@ -81,6 +90,12 @@ func (m *metrics) CountRequest(e route.Event) {
 	}
 	for _, zone := range e.DryRuns {
 		m.exceeded.WithLabelValues(proxy.RouteName(e), zone, "DRY_RUN").Inc()
+	}
+	for i, f := range e.Findings {
+		isFirst := i == 0 || e.Findings[i-1].By != f.By
+		if isFirst && f.Outcome != guard.Passed {
+			m.flagged.WithLabelValues(proxy.RouteName(e), string(f.By), string(f.Outcome)).Inc()
+		}
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/edgeban/edgeban/internal/clock"
+	"github.com/edgeban/edgeban/internal/findings"
 	"github.com/edgeban/edgeban/internal/guard/route"
 	"github.com/edgeban/edgeban/internal/health"
 	"github.com/edgeban/edgeban/internal/identify"
@@ -32,6 +33,8 @@ type Options struct {
 // A Proxy is safe for concurrent use, apart from Configure.
 type Proxy struct {
 	Router *route.Router
+	// Findings are those of the inspections since the start.
+	Findings findings.Table
 
 	options   Options
 	upstreams map[Upstream]http.Handler
@@ -64,6 +67,7 @@ func (p *Proxy) Configure(routes []Route) error {
 			}
 		}
 		upstreams[r.Upstream] = r.Handler
+		r.Inspections = r.inspections()
 		r.DryRun = r.DryRun || p.options.DryRun
 		guarded = append(guarded, r.Settings)
 		p.traffic.of(r.Name) // so that status shows it before its first request

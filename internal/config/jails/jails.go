@@ -96,8 +96,8 @@ func readSection(l *reader.Loader, s *reader.Section, host *Host, only []string)
 	warnOfBeatenDefaults(s, j)
 
 	switch {
-	case strings.EqualFold(j.Name, jail.Limiter):
-		completeLimiterJail(s, j, host)
+	case jail.IsOfProxy(j.Name):
+		completeProxyJail(s, j, host)
 	case j.FilterName == "recidive":
 		completeRecidive(s, j)
 	case j.Enabled:
@@ -113,7 +113,7 @@ func readSection(l *reader.Loader, s *reader.Section, host *Host, only []string)
 			whySkipped = cmp.Or(whySkipped, f.Message)
 		}
 		// After a mistake there is no filter, and check must go on.
-		j.Enabled = whySkipped == "" && (j.Filter != nil || j.CountsBans || j.Name == jail.Limiter)
+		j.Enabled = whySkipped == "" && (j.Filter != nil || j.CountsBans || jail.IsOfProxy(j.Name))
 	}
 	if j.Enabled {
 		warnOfIdleEnforcement(s, j, host)
@@ -124,7 +124,7 @@ func readSection(l *reader.Loader, s *reader.Section, host *Host, only []string)
 func warnOfBeatenDefaults(s *reader.Section, j *jail.Settings) {
 	for _, key := range []string{"maxretry", "findtime", "bantime"} {
 		beats := cmp.Or(s.Own.Value(key), s.Own.Value("lockout"))
-		if v := s.Defaults.Value(key); j.Enabled && v != nil && beats != nil && strings.HasPrefix(beats.File, reader.BuiltIn) && j.Name != jail.Limiter {
+		if v := s.Defaults.Value(key); j.Enabled && v != nil && beats != nil && strings.HasPrefix(beats.File, reader.BuiltIn) && !jail.IsOfProxy(j.Name) {
 			s.Warn(v.Position, fmt.Sprintf("the built-in [%s] has a rule of its own, which beats %s in [DEFAULT]: set it in that section", j.Name, key))
 		}
 	}
@@ -180,10 +180,13 @@ func parseFilterName(text string) (reader.Invocation, error) {
 	return named[0], err
 }
 
-func completeLimiterJail(s *reader.Section, j *jail.Settings, host *Host) {
-	j.Name = jail.Limiter
+func completeProxyJail(s *reader.Section, j *jail.Settings, host *Host) {
+	j.Name = strings.ToLower(j.Name)
 	j.Logs = nil
 	j.Witnesses = nil
+	if j.Name == jail.WAF && s.Own.Value("enforce") == nil { // also in a jail.conf of the operator's own
+		j.Enforce = banner.Observe
+	}
 	j.Enabled = j.Enabled && (host.Proxy != "" || host.HasGate) && !s.WithoutSecrets
 	if _, port, err := net.SplitHostPort(host.Proxy); err == nil {
 		if ports, err := banner.ParsePorts(string(j.Ports) + "," + port); err == nil {

@@ -26,11 +26,20 @@ import (
 // A routeReader holds what routes can name.
 type routeReader struct {
 	*reader.Loader
-	zones Zones
+	zones       Zones
+	inspections *inspectionReader
 }
 
-// Read names tiers in lower case. The address is that of the proxy, or empty.
-func Read(l *reader.Loader, proxyAddress string, defaultPage page.Settings) (routes []proxy.Route, tiers map[string]apikey.Tier, zones Zones) {
+// Host is what routes must fit.
+type Host struct {
+	// Proxy is its address, or empty.
+	Proxy    string
+	Page     page.Settings
+	StateDir string
+}
+
+// Read names tiers in lower case.
+func Read(l *reader.Loader, host Host) (routes []proxy.Route, tiers map[string]apikey.Tier, zones Zones) {
 	doc := &ini.Document{Comment: ini.HashComment}
 	l.AddLayers(doc, "limit")
 	defaults := doc.Section("DEFAULT")
@@ -40,16 +49,16 @@ func Read(l *reader.Loader, proxyAddress string, defaultPage page.Settings) (rou
 		tiers[strings.ToLower(s.Name)] = readTier(s)
 	}
 	zones = readZones(sections["zone"])
-	all := routeReader{l, zones}
+	all := routeReader{l, zones, newInspectionReader(l, host.StateDir)}
 	var valid []route.Settings
 	for _, s := range sections["route"] {
 		s.Defaults = defaults
 		r := all.readRoute(s)
-		if isOwnAddress(r.Upstream.URL, proxyAddress) {
+		if isOwnAddress(r.Upstream.URL, host.Proxy) {
 			l.Mistake(s.At("upstream"), "upstream: this is the proxy itself: name your application")
 		}
 		if r.MayChallenge() {
-			WarnOfTemplate(l, s.Own.Position, "["+s.Own.Name+"]", r.Page.Or(defaultPage).Template)
+			WarnOfTemplate(l, s.Own.Position, "["+s.Own.Name+"]", r.Page.Or(host.Page).Template)
 		}
 		routes = append(routes, r)
 		if len(l.Mistakes) > 0 {
@@ -60,9 +69,9 @@ func Read(l *reader.Loader, proxyAddress string, defaultPage page.Settings) (rou
 		}
 		valid = append(valid, r.Settings)
 	}
-	if len(routes) > 0 && proxyAddress == "" {
+	if len(routes) > 0 && host.Proxy == "" {
 		l.Warn(sections["route"][0].Own.Position, "routes take effect only in the proxy: add proxy = 127.0.0.1:8429 to [listen]")
-	} else if len(routes) == 0 && proxyAddress != "" {
+	} else if len(routes) == 0 && host.Proxy != "" {
 		l.Warn(ini.Position{File: l.Dir}, "the proxy has no routes, so it answers every request with 404: add some in limit.d")
 	}
 	return routes, tiers, zones
@@ -86,6 +95,7 @@ func (l routeReader) readRoute(s reader.NamedSection) proxy.Route {
 	r.Page = ReadPage(s.Section)
 	r.Lockout = readLockout(s.Section)
 	l.readCallers(s.Section, &r.Settings)
+	l.inspections.read(s.Section, &r)
 	s.RefuseUnknown()
 
 	warnOfCountedPageViews(s.Section, r.Settings)

@@ -108,9 +108,12 @@ func (l *Loader) addIncluded(doc *ini.Document, names *ini.Value, including []st
 }
 
 // Text reads a file that a key names, by its path or within the folder.
-func (l *Loader) Text(name string) (string, error) {
+func (l *Loader) Text(name string) (string, error) { return l.TextUpTo(name, maxFileSize) }
+
+// TextUpTo is Text for a kind of file that may be larger than others.
+func (l *Loader) TextUpTo(name string, limit int) (string, error) {
 	path := l.path(name)
-	text, err := readFile(path)
+	text, err := readFileUpTo(path, limit)
 	if err != nil {
 		return "", err
 	}
@@ -124,15 +127,17 @@ func (l *Loader) noteFile(path string) {
 	}
 }
 
-func readFile(path string) ([]byte, error) {
+func readFile(path string) ([]byte, error) { return readFileUpTo(path, maxFileSize) }
+
+func readFileUpTo(path string, limit int) ([]byte, error) {
 	file, err := os.Open(path)
 	if err != nil {
 		return nil, err
 	}
 	defer file.Close()
-	text, err := io.ReadAll(io.LimitReader(file, maxFileSize+1))
-	if len(text) > maxFileSize {
-		return nil, fmt.Errorf("the file is larger than %d MiB, the limit for a configuration file", maxFileSize>>20)
+	text, err := io.ReadAll(io.LimitReader(file, int64(limit)+1))
+	if len(text) > limit {
+		return nil, fmt.Errorf("the file is larger than %d MiB, the limit for a configuration file", limit>>20)
 	}
 	return text, err
 }

@@ -112,6 +112,12 @@ func (r Settings) Takes(method string) bool {
 	return slices.ContainsFunc(r.patterns(), func(p pattern) bool { return p.method == "" || p.method == method })
 }
 
+// TakesPath reports whether the route matches some requests for that path.
+func (r Settings) TakesPath(path string) bool {
+	normal := pathmatch.AppendNormal(nil, []byte(path))
+	return len(r.Match) == 0 || slices.ContainsFunc(r.patterns(), func(p pattern) bool { return p.path.Match(normal) })
+}
+
 func (p *pattern) fits(method, host string, path []byte) bool {
 	// Most frameworks answer HEAD with the handler for GET.
 	methodFits := p.method == "" || strings.EqualFold(p.method, method) || p.method == http.MethodGet && strings.EqualFold(method, http.MethodHead)

@@ -37,12 +37,13 @@ func (x *exchange) beginAnswer(status int) {
 
 func (x *exchange) event() Event {
 	r := &x.request
-	e := Event{Request: r.HTTP, Client: r.Client, Route: r.Route.Name, Status: r.Status, DryRuns: r.DryRuns}
+	e := Event{Request: r.HTTP, Client: r.Client, Route: r.Route.Name, Status: r.Status, DryRuns: r.DryRuns, Findings: r.Findings}
 	if r.Refused == nil {
 		e.FailedLogin = r.FailedLogin
 		return e
 	}
 	e.Code = r.Refused.Code
+	e.Cause = r.Refused.Cause
 	e.Zone = r.Refused.Zone
 	e.Earned = r.Refused.IsStrike && !r.Route.DryRun
 	return e

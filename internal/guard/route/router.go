@@ -60,6 +60,9 @@ type Event struct {
 	Zone string
 	// DryRuns names the zones that would have refused the request, were they not dry runs.
 	DryRuns []string
+	// Findings are those of the inspections, and Cause is a fault of this host that made it refuse.
+	Findings []guard.Finding
+	Cause    error
 	// Earned marks a refusal that nobody but this client can have caused.
 	Earned bool
 	// FailedLogin marks an answer that the route's lockout takes for a failure.
@@ -208,7 +211,13 @@ func (x *exchange) check(next http.Handler) (http.Handler, *guard.Refusal) {
 	case chosen.alsoDefault:
 		zones = slices.Concat(zones, routes.fallback.unconditionalZones)
 	}
-	return next, chosen.chain.check(r, zones)
+	if refused := chosen.chain.check(r, zones); refused != nil {
+		return nil, refused
+	}
+	if refused := guard.Pass(r, chosen.chain.settings.Inspections); refused != nil || !chosen.alsoDefault {
+		return next, refused
+	}
+	return next, guard.Pass(r, routes.fallback.settings.Inspections) // or a detour through /login/.. would get past them
 }
 
 // Status is what hinders a Router now.

@@ -39,6 +39,8 @@ type Settings struct {
 	Challenge      challenge.Settings
 	// LatencyTarget sheds requests while the handler takes longer to answer, or fails. Zero sheds none.
 	LatencyTarget time.Duration
+	// Inspections look at what a request says. They cost most, so they come after every limit is paid. No client is exempt.
+	Inspections []guard.Guard
 	// DryRun counts and reports, but limits nobody. Keys, signatures and tokens are still required.
 	DryRun  bool
 	OnError counter.OnError

@@ -156,7 +156,7 @@ func (c *chain) strictness() strictness {
 	switch {
 	case c.Name == "":
 		return noRoute
-	case len(c.addressZones)+len(c.credentials)+len(c.limits) == 0:
+	case len(c.addressZones)+len(c.credentials)+len(c.limits)+len(c.settings.Inspections) == 0:
 		return unguarded
 	case len(c.credentials)+len(c.settings.Match) == 0:
 		return limitedByDefault
