@@ -79,7 +79,7 @@ fuzz:
 BENCH ?= .
 ROUNDS ?= 5
 bench: bin/crowdsec
-	@test/needs.sh nginx nftables iproute2 redis-server fail2ban python3-pyinotify wrk libnginx-mod-http-lua lua-nginx-redis
+	@test/needs.sh nginx nftables iproute2 redis-server fail2ban python3-pyinotify wrk libnginx-mod-http-lua lua-nginx-redis libnginx-mod-http-modsecurity modsecurity-crs
 	test/privileged.sh go test -run '^$$' -bench '$(BENCH)' -benchtime $(ROUNDS)x -timeout 1h ./test/bench
 
 # Unpacked and not installed, since its installer registers with an outside service.

@@ -29,6 +29,8 @@ var wrkTotals = regexp.MustCompile(`(\d+) requests in[^\n]*\n(?:\s*Non-2xx or 3x
 type request struct {
 	path    string
 	headers []string
+	// script is the file of a wrk script, or empty.
+	script  string
 	refused bool
 }
 
@@ -45,6 +47,9 @@ func (c contestant) cpuPerRequest(b *testing.B, from *lab.Host, r request) float
 	command := []string{"wrk", "-t1", "-c32", "-d1s", fmt.Sprintf("http://%s:%d%s", edgeAddr, c.port, r.path)}
 	for _, header := range r.headers {
 		command = append(command, "-H", header)
+	}
+	if r.script != "" {
+		command = append(command, "-s", r.script)
 	}
 	output := from.Run(command...)
 	m := wrkTotals.FindStringSubmatch(output)

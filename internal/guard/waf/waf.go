@@ -5,6 +5,7 @@ package waf
 import (
 	"net/http"
 	"runtime"
+	"strings"
 
 	"github.com/corazawaf/coraza/v3/types"
 
@@ -22,7 +23,7 @@ const (
 )
 
 const (
-	// DefaultBodyLimit takes about half a second of CPU.
+	// DefaultBodyLimit is also ModSecurity's, and can take over a second of CPU.
 	DefaultBodyLimit = 128 << 10
 	MaxBodyLimit     = 16 << 20
 )
@@ -34,8 +35,9 @@ type Settings struct {
 	Body  guard.BodyLimits
 }
 
-// Requests with more than largeText bytes take turns, so that they leave a core to bans and to all other requests.
-const largeText = 8 << 10
+// Requests that weigh more than largeText take turns, so that they leave a core to bans and to all other requests.
+// A field costs as much as fieldWeight bytes.
+const largeText, fieldWeight = 8 << 10, 32
 
 var largeTurns = make(chan struct{}, max(runtime.GOMAXPROCS(0)-1, 1))
 
@@ -58,12 +60,12 @@ func (s *Settings) Check(r *guard.Request) *guard.Refusal {
 
 // inspect returns why it could not read the body. It still inspects the rest.
 func (s *Settings) inspect(tx types.Transaction, r *guard.Request) *guard.Refusal {
-	size := addHead(tx, r)
+	weight := addHead(tx, r)
 	if tx.ProcessRequestHeaders() != nil || tx.IsRuleEngineOff() {
 		return nil
 	}
 	body, unread := s.bodyOf(tx, r)
-	if size+len(body) > largeText {
+	if weight+weigh(string(body)) > largeText {
 		select {
 		case largeTurns <- struct{}{}:
 			defer func() { <-largeTurns }()
@@ -82,8 +84,17 @@ func (s *Settings) inspect(tx types.Transaction, r *guard.Request) *guard.Refusa
 	return unread
 }
 
-// addHead returns the size of what it has added.
-func addHead(tx types.Transaction, r *guard.Request) (size int) {
+// weigh counts the signs that part the fields of forms, JSON, XML and cookies.
+func weigh(text string) int {
+	weight := len(text)
+	for _, sign := range []string{"&", ",", "<", ";"} {
+		weight += fieldWeight * strings.Count(text, sign)
+	}
+	return weight
+}
+
+// addHead returns the weight of what it has added.
+func addHead(tx types.Transaction, r *guard.Request) (weight int) {
 	request := r.HTTP
 	tx.ProcessConnection(r.Client.Addr.String(), 0, "", 0)
 	tx.ProcessURI(request.RequestURI, request.Method, request.Proto)
@@ -99,8 +110,8 @@ func addHead(tx types.Transaction, r *guard.Request) (size int) {
 		}
 		for _, value := range values {
 			tx.AddRequestHeader(name, value)
-			size += len(value)
+			weight += weigh(value)
 		}
 	}
-	return size + len(request.RequestURI)
+	return weight + weigh(request.RequestURI)
 }
