@@ -259,3 +259,29 @@ func TestAFloodBuysNoInspection(t *testing.T) {
 	ordinary["a large upload"].gets(t, h.network.Client(bystanderAddr), "an upload that cannot be kept", 503, "LIMITER_UNAVAILABLE")
 	contains(t, h.AwaitProblem(health.Inspection), "could not keep an upload", "no such file")
 }
+
+func TestAHostWithoutInspectionsStaysSmall(t *testing.T) {
+	_, edge := newEdge(t)
+	d := edge.Edgeban(proxying("[route default]"))
+	fails(t, d.Try("waf"), 1, "no route is inspected")
+	if memory := d.Memory(); memory > 35 && !lab.Racing() {
+		t.Errorf("it takes %.0f MB", memory)
+	}
+}
+
+func TestTheManualsRulesForTheWAFDoWhatItSays(t *testing.T) {
+	_, rules, _ := strings.Cut(lab.Read(t, "../docs/waf.md"), "```apache\n")
+	rules, _, _ = strings.Cut(rules, "```")
+	h := inspectedSite(t, lab.Files{"limit.d/test.conf": "[route default]\nwaf = block\nwaf_rules_file = a.conf, b.conf", "a.conf": rules, "b.conf": "SecRuleRemoveById 200101 200103"})
+	visitor := h.network.Client(bystanderAddr)
+	article := "content=" + url.QueryEscape(`<a href="javascript:go()" onclick="go()">go</a>`)
+	post("/login", "password="+url.QueryEscape(sqlInjection+"<script>;cat /etc/passwd"), formType).passes(t, visitor, "a password")
+	post("/admin/posts", article, formType).passes(t, visitor, "an article")
+	post("/import", largeJSON.body, jsonType).passes(t, visitor, "an import")
+	for what, c := range map[string]call{
+		"a comment": post("/comments", article, formType), "a role": post("/join", "role=admin", formType),
+		"a removal": ordinary["a removal"], "a beacon": ordinary["a beacon"],
+	} {
+		c.gets(t, visitor, what, 403, "WAF_BLOCKED")
+	}
+}

@@ -33,6 +33,7 @@ func newRun() *cobra.Command {
 		}
 		options.Log = slog.New(slog.NewTextHandler(in.ErrOrStderr(), nil))
 		options.Reloads = reloads
+		shrink()
 		return daemon.Run(in.Context(), cfg, options)
 	})
 }
