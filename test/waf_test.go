@@ -260,12 +260,13 @@ func TestAFloodBuysNoInspection(t *testing.T) {
 	contains(t, h.AwaitProblem(health.Inspection), "could not keep an upload", "no such file")
 }
 
-func TestAHostWithoutInspectionsStaysSmall(t *testing.T) {
+func TestAHostWithoutInspectionsCompilesNoRules(t *testing.T) {
 	_, edge := newEdge(t)
 	d := edge.Edgeban(proxying("[route default]"))
 	fails(t, d.Try("waf"), 1, "no route is inspected")
-	if memory := d.Memory(); memory > 35 && !lab.Racing() {
-		t.Errorf("it takes %.0f MB", memory)
+	const rulesSize = 12e6
+	if heap := d.Metric("go_memstats_heap_alloc_bytes"); heap == 0 || heap > rulesSize {
+		t.Errorf("its heap has %.0f bytes", heap)
 	}
 }
 
