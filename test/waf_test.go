@@ -81,6 +81,10 @@ func upload(target string, parts ...string) call {
 	return post(target, body.String(), "Content-Type: "+form.FormDataContentType())
 }
 
+func rawUpload(disposition, text string) call {
+	return post("/photos", "--b\r\nContent-Disposition: form-data; "+disposition+"\r\n\r\n"+text+"\r\n--b--\r\n", "Content-Type: multipart/form-data; boundary=b")
+}
+
 func (c call) send(from *lab.Client) lab.Reply {
 	return from.Send(c.method, site4+c.target, c.body, append([]string{"Host: shop.example", "Accept-Language: de,en;q=0.7"}, c.headers...)...)
 }
@@ -129,6 +133,9 @@ var attacks = map[string]call{
 	"one in a small upload":    upload("/photos", "me.jpg", "x", "title", sqlInjection),
 	"one after a large file":   upload("/photos", "me.jpg", largePhoto, "title", sqlInjection),
 	"one after many fields":    post("/comment", strings.Repeat("a=1&", 1100)+"text="+url.QueryEscape(sqlInjection), formType),
+	"one in a doubtful file":   rawUpload(`name="q"; filename ="a.txt"`, sqlInjection),
+	"one in a file for some":   rawUpload(`name="q"; filename*=UTF-8''a.txt`, sqlInjection),
+	"one after a BOM":          post("/api/orders", "\uFEFF"+`{"note": "`+sqlInjection+`"}`, jsonType),
 	"an uploaded script":       upload("/photos", "shell.php", "x"),
 	"a detour":                 get("/open/../search?q=" + url.QueryEscape(sqlInjection)),
 }
@@ -145,6 +152,8 @@ var ordinary = map[string]call{
 	"a beacon":            post("/stats", `{"event": "view"}`, "Content-Type: text/plain;charset=UTF-8"),
 	"a small upload":      upload("/photos", "title", "At the sea", "me.jpg", largePhoto[:1000]),
 	"a large upload":      upload("/photos", "me.jpg", largePhoto, "title", "At the sea"),
+	"an upload from .NET": rawUpload(`name=photo; filename=me.jpg; filename*=utf-8''me.jpg`, largePhoto),
+	"JSON with a BOM":     post("/api/orders", "\uFEFF{}", jsonType),
 	"a file by itself":    {http.MethodPut, "/files/me.jpg", largePhoto, []string{"Content-Type: image/jpeg"}},
 	"an open route":       get("/open/x?q=" + url.QueryEscape(sqlInjection)),
 }
@@ -163,6 +172,10 @@ func TestTheWAFBlocksAttacksAndPassesOrdinaryRequests(t *testing.T) {
 	}
 	h.AwaitMetric(`edgeban_flagged_requests_total{by="waf",outcome="refused",route="default"}`, len(attacks)-1) // the detour counts for its own route
 	largeJSON.gets(t, visitor, "a large body", 413, "BODY_TOO_LARGE")
+	hidden := "\n--b\nContent-Disposition: form-data; name=q\n\n" + sqlInjection
+	for what, text := range map[string]string{"within a file": "x" + hidden, "within a large one": largePhoto + hidden, "after the end": "x\r\n--b--\r" + hidden} {
+		rawUpload(`name="photo"; filename="me.jpg"`, text).gets(t, visitor, "a part "+what, 400, "MALFORMED_REQUEST")
+	}
 	get("/search?q=%3Cscript%3E", "Accept: text/html").gets(t, visitor, "a browser", 403, "This request was blocked")
 
 	_, stream := dialAndSend(t, h.network.Host(thirdAddr), web4, "GET /live HTTP/1.1\nHost: shop.example\n\n")
@@ -201,6 +214,7 @@ func TestDetectChangesNothingAndItsExclusionsWorkAsPrinted(t *testing.T) {
 		"an article": post("/api/posts", `{"Blocks": [{"html": "ok"}, {"html": "<script src=/hunter2.js></script>"}], "profile": 1}`, jsonType),
 		"a table":    post("/sheet", "rows%5B3%5D="+url.QueryEscape("../../etc/passwd hunter2"), formType),
 		"a cookie":   get("/", "Cookie: last="+url.PathEscape("<script>hunter2")),
+		"a header":   post("/wp-json/posts/1", "{}", jsonType, "X-HTTP-Method-Override: PUT"),
 		"a file":     get("/backup.bak"),
 	}
 	for what, c := range falseAlarms {
@@ -221,6 +235,9 @@ func TestDetectChangesNothingAndItsExclusionsWorkAsPrinted(t *testing.T) {
 	post("/login", `{"password": "hunter2 <script>"}`, formType).passes(t, visitor, "JSON sent as a form")
 	post("/login", `{"password": "hunter2`, jsonType).passes(t, visitor, "broken JSON")
 	contains(t, h.Run("waf", "--limit", "1000"), "The body is larger than 128 KiB. See max_inspected_body.")
+	for _, row := range h.findings() {
+		equal(t, "an exclusion for broken JSON or a header's rule as a whole", row.Exclusion == "SecRuleRemoveById 200002" || row.Exclusion == "SecRuleRemoveById 920450", false)
+	}
 	equal(t, "strikes", h.Metric(`edgeban_strikes_total{jail="proxy-waf"}`), 0)
 
 	h.Configure(lab.Files{"limit.d/test.conf": "[DEFAULT]\nupstream = http://" + appAddr + "\n" + limits + "block\nmax_inspected_body = 1m"})
@@ -264,9 +281,11 @@ func TestAHostWithoutInspectionsCompilesNoRules(t *testing.T) {
 	_, edge := newEdge(t)
 	d := edge.Edgeban(proxying("[route default]"))
 	fails(t, d.Try("waf"), 1, "no route is inspected")
-	const rulesSize = 12e6
-	if heap := d.Metric("go_memstats_heap_alloc_bytes"); heap == 0 || heap > rulesSize {
-		t.Errorf("its heap has %.0f bytes", heap)
+	without := d.Metric("go_memstats_heap_objects")
+	d.Configure(proxying("[route default]\nwaf = detect"))
+	d.Run("reload")
+	if with := d.Metric("go_memstats_heap_objects"); with < without+30_000 {
+		t.Errorf("its heap has %.0f objects, and with the rules %.0f", without, with)
 	}
 }
 

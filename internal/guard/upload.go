@@ -4,9 +4,6 @@ import (
 	"bytes"
 	"errors"
 	"io"
-	"mime"
-	"mime/multipart"
-	"net/textproto"
 	"os"
 	"strings"
 )
@@ -20,13 +17,6 @@ type BodyLimits struct {
 	Text int64
 	// Folder holds a larger upload meanwhile, since a field may come after any file.
 	Folder string
-}
-
-// A Part is one of a multipart form. That of a file has no Text.
-type Part struct {
-	Header         textproto.MIMEHeader
-	Name, FileName string
-	Text           []byte
 }
 
 type upload struct {
@@ -101,41 +91,4 @@ func cannotSpool(err error) *Refusal {
 	refused := CannotCheck()
 	refused.Cause = err
 	return refused
-}
-
-// partOverhead stands for a part's boundary, so that empty parts fill the limit too.
-const partOverhead = 80
-
-func (r *Request) readParts(body io.Reader, limit int64) *Refusal {
-	_, params, _ := mime.ParseMediaType(r.HTTP.Header.Get("Content-Type")) // without a boundary the reader fails
-	reader := multipart.NewReader(body, params["boundary"])
-	var read upload
-	for read.partsText <= limit {
-		p, err := reader.NextRawPart()
-		if err == io.EOF { //nolint:errorlint // a wrapped one means that the body breaks off
-			r.upload = read
-			return nil
-		} else if err != nil {
-			return r.unreadable()
-		}
-		part := Part{Header: p.Header, Name: p.FormName(), FileName: p.FileName()}
-		if part.FileName == "" {
-			if part.Text, err = io.ReadAll(io.LimitReader(p, limit)); err != nil {
-				return r.unreadable()
-			}
-		}
-		read.parts = append(read.parts, part)
-		read.partsText += part.size()
-	}
-	return tooLarge("The form, without its files,", limit)
-}
-
-func (p Part) size() int64 {
-	size := partOverhead + len(p.Text)
-	for name, values := range p.Header {
-		for _, value := range values {
-			size += len(name) + len(value)
-		}
-	}
-	return int64(size)
 }

@@ -6,13 +6,9 @@ import (
 	"fmt"
 	"maps"
 	"net/url"
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
-	"time"
 
-	"github.com/dlclark/regexp2/v2"
 	"github.com/getkin/kin-openapi/openapi3"
 	"github.com/getkin/kin-openapi/routers"
 	"github.com/getkin/kin-openapi/routers/gorillamux"
@@ -26,7 +22,13 @@ type Document struct {
 }
 
 // Load reads an OpenAPI 3 document in JSON or YAML. It gets that, and each file that a $ref names, from read.
-func Load(path string, read func(path string) (string, error)) (*Document, error) {
+func Load(path string, read func(path string) (string, error)) (_ *Document, err error) {
+	// An empty entry becomes a nil pointer, almost anywhere. A reload must not end the daemon.
+	defer func() {
+		if recover() != nil {
+			err = errors.New("the document cannot be read: look for a - or a key with nothing after it")
+		}
+	}()
 	loader := openapi3.NewLoader()
 	loader.IsExternalRefsAllowed = true
 	loader.ReadFromURIFunc = func(_ *openapi3.Loader, place *url.URL) ([]byte, error) {
@@ -47,13 +49,14 @@ func Load(path string, read func(path string) (string, error)) (*Document, error
 	case spec.Paths.Len() == 0:
 		return nil, errors.New("it describes no paths, so every request would be refused")
 	}
+	relax(spec)
 	if err := checkPaths(spec); err != nil {
 		return nil, err
 	}
 	return route(spec)
 }
 
-// checkPaths minds only what requests are judged by. Generated documents are often wrong in the rest.
+// checkPaths minds only what requests are judged by.
 func checkPaths(spec *openapi3.T) error {
 	options := []openapi3.ValidationOption{
 		openapi3.DisableExamplesValidation(), openapi3.DisableSchemaDefaultsValidation(), openapi3.SetRegexCompiler(compilePattern),
@@ -61,14 +64,6 @@ func checkPaths(spec *openapi3.T) error {
 	}
 	if spec.IsOpenAPI31OrLater() {
 		options = append(options, openapi3.IsOpenAPI31OrLater())
-	}
-	for _, item := range spec.Paths.Map() {
-		for _, operation := range item.Operations() {
-			operation.OperationID = ""
-			operation.Callbacks = nil
-			operation.Responses = openapi3.NewResponses(openapi3.WithName("default", openapi3.NewResponse().WithDescription("")))
-			operation.Security = openapi3.NewSecurityRequirements() // credentials are for other guards, and the application
-		}
 	}
 	return spec.Paths.Validate(context.Background(), options...)
 }
@@ -109,35 +104,4 @@ func basePaths(servers openapi3.Servers) []string {
 		return []string{""}
 	}
 	return slices.Sorted(maps.Keys(bases))
-}
-
-// patternTimeout bounds the backtracking of a pattern that Go's engine cannot read, as one with a lookahead.
-const patternTimeout = 100 * time.Millisecond
-
-// patterns has only those of documents, and no client's text.
-var patterns sync.Map
-
-func compilePattern(pattern string) (openapi3.RegexMatcher, error) {
-	if known, found := patterns.Load(pattern); found {
-		return known.(openapi3.RegexMatcher), nil
-	}
-	var matcher openapi3.RegexMatcher
-	matcher, err := regexp.Compile(pattern)
-	if err != nil {
-		slow, err := regexp2.Compile(pattern, regexp2.ECMAScript)
-		if err != nil {
-			return nil, err
-		}
-		slow.MatchTimeout = patternTimeout
-		matcher = backtracker{slow}
-	}
-	patterns.Store(pattern, matcher)
-	return matcher, nil
-}
-
-type backtracker struct{ pattern *regexp2.Regexp }
-
-func (b backtracker) MatchString(text string) bool {
-	matches, _ := b.pattern.MatchString(text) // what takes too long does not match
-	return matches
 }

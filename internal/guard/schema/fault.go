@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/getkin/kin-openapi/openapi3"
@@ -54,7 +55,7 @@ func faultOf(err error) *fault {
 	if misfit, found := errors.AsType[*openapi3.SchemaError](failed.Err); found {
 		f.explain(misfit)
 	} else if unparsed, found := errors.AsType[*openapi3filter.ParseError](failed.Err); found && len(unparsed.Path()) > 0 {
-		for _, name := range unparsed.Path() {
+		for _, name := range slices.Backward(unparsed.Path()) {
 			f.path = append(f.path, fmt.Sprint(name))
 		}
 		f.reason = "has the wrong type"

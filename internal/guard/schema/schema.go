@@ -52,6 +52,8 @@ func (s *Settings) Check(r *guard.Request) *guard.Refusal {
 func (s *Settings) validate(r *guard.Request) (*fault, *guard.Refusal) {
 	request := *r.HTTP
 	request.Body = http.NoBody
+	request.Header = request.Header.Clone()
+	request.Header.Set("Host", request.Host)
 	found, values, err := s.Document.router.FindRoute(&request)
 	if errors.Is(err, routers.ErrMethodNotAllowed) && request.Method == http.MethodHead {
 		request.Method = http.MethodGet
@@ -98,6 +100,9 @@ func (s *Settings) validateBody(r *guard.Request, input *openapi3filter.RequestV
 		return &fault{place: "header", path: []string{"Content-Type"}, reason: "is not one that the API takes here"}, nil
 	case r.IsUpload():
 		text, unread = s.uploadAsForm(r)
+		if unread == nil && hasJSONPart(content) {
+			return nil, nil
+		}
 		mediaType = formType
 	case mediaType == formType, mediaType == "application/json", strings.HasSuffix(mediaType, "+json"):
 		text, unread = r.BodyUpTo(s.Body.Text)
@@ -108,12 +113,19 @@ func (s *Settings) validateBody(r *guard.Request, input *openapi3filter.RequestV
 		return nil, unread
 	}
 	input.Request.Header = http.Header{"Content-Type": {mediaType}}
-	input.Request.Body = io.NopCloser(bytes.NewReader(text))
-	asRead := &openapi3.RequestBody{Required: described.Required, Content: openapi3.Content{mediaType: &openapi3.MediaType{Schema: content.Schema}}}
-	if !r.IsUpload() {
-		asRead.Content[mediaType].Encoding = content.Encoding
-	}
+	input.Request.Body = io.NopCloser(bytes.NewReader(bytes.TrimPrefix(text, []byte("\uFEFF"))))
+	asRead := &openapi3.RequestBody{Required: described.Required, Content: openapi3.Content{mediaType: content}}
 	return faultOf(openapi3filter.ValidateRequestBody(r.HTTP.Context(), input, asRead)), nil
+}
+
+// hasJSONPart is true of an upload that no plain form can stand for.
+func hasJSONPart(content *openapi3.MediaType) bool {
+	for _, encoding := range content.Encoding {
+		if encoding != nil && strings.Contains(encoding.ContentType, "json") {
+			return true
+		}
+	}
+	return false
 }
 
 // uploadAsForm has each file's name stand for it.

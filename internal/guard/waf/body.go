@@ -33,6 +33,7 @@ func (s *Settings) bodyOf(tx types.Transaction, r *guard.Request) ([]byte, *guar
 	if refused != nil {
 		return nil, refused
 	}
+	text = bytes.TrimPrefix(text, []byte("\uFEFF"))
 	if isParsed {
 		return text, nil
 	}
@@ -56,6 +57,9 @@ func withoutFiles(r *guard.Request, parts []guard.Part) ([]byte, *guard.Refusal)
 	for _, p := range parts {
 		part, _ := form.CreatePart(p.Header)
 		_, _ = part.Write(p.Text)
+		if p.FileName != "" && len(p.Text) > 0 { // to Coraza it was a file
+			_ = form.WriteField(p.Name, string(p.Text))
+		}
 	}
 	_ = form.Close()
 	return text.Bytes(), nil

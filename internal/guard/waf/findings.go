@@ -12,12 +12,11 @@ import (
 	"github.com/edgeban/edgeban/internal/guard"
 )
 
-const (
-	// maxFindings keeps one request from filling the table of all.
-	maxFindings = 32
-	// tooManyFields is a rule of setup.conf. Without it the further fields would pass unseen, so it gets no exclusion.
-	tooManyFields = 200100
-)
+// maxFindings keeps one request from filling the table of all.
+const maxFindings = 32
+
+// safeguards are the rules for malformed bodies and too many fields. Without them those would pass unseen, so they get no exclusion.
+var safeguards = []int{200002, 200003, 200100}
 
 func findingsOf(tx types.Transaction) (findings []guard.Finding) {
 	for _, match := range tx.MatchedRules() {
@@ -44,20 +43,22 @@ func findingsOf(tx types.Transaction) (findings []guard.Finding) {
 func messageOf(rule types.RuleMetadata) string {
 	_, rest, _ := strings.Cut(rule.Raw(), "msg:'")
 	message, _, _ := strings.Cut(rest, "'")
-	return message
+	return macro.ReplaceAllString(message, "…")
 }
+
+var macro = regexp.MustCompile(`%\{[^}]*\}`)
 
 // namedParts are the variables of which a rule can spare one by its name.
 var namedParts = []variables.RuleVariable{
 	variables.Args, variables.ArgsGet, variables.ArgsPost, variables.ArgsNames, variables.ArgsGetNames, variables.ArgsPostNames,
-	variables.RequestCookies, variables.RequestCookiesNames, variables.RequestHeaders,
+	variables.RequestCookies, variables.RequestCookiesNames, variables.RequestHeaders, variables.RequestHeadersNames,
 }
 
 func newFinding(id int, message string, data types.MatchData) guard.Finding {
 	variable, name := data.Variable().Name(), strings.ToLower(data.Key())
 	f := guard.Finding{By: guard.WAF, Rule: id, Field: variable, Message: message}
 	switch {
-	case id == tooManyFields:
+	case slices.Contains(safeguards, id):
 	case slices.Contains(namedParts, data.Variable()) && guard.IsPlainName(name):
 		shown, selector := generalise(name)
 		f.Field += ":" + shown

@@ -33,7 +33,7 @@ func Compile(files []File) (*Rules, error) {
 		root.own = append(root.own, directives...)
 	}
 	// The guard has bounded the body by now. Past these Coraza would write it to disk.
-	const room = 2 * MaxBodyLimit
+	const room = 3 * MaxBodyLimit
 	config := coraza.NewWAFConfig().WithRootFS(root).WithDebugLogger(debuglog.Noop()).WithRequestBodyLimit(room).WithRequestBodyInMemoryLimit(room)
 	config = config.WithDirectives(setup)
 	// A rule can switch off only those that run after it, and a directive can change only those that stand before it.

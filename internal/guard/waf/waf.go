@@ -25,7 +25,8 @@ const (
 const (
 	// DefaultBodyLimit is also ModSecurity's, and can take over a second of CPU.
 	DefaultBodyLimit = 128 << 10
-	MaxBodyLimit     = 16 << 20
+	// MaxBodyLimit is the most that a route may set.
+	MaxBodyLimit = 16 << 20
 )
 
 // Settings are those of one route.

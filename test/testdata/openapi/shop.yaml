@@ -48,4 +48,19 @@ paths:
               properties:
                 photo: {type: string, format: binary}
                 year: {type: integer}
+                albums: {type: array, items: {type: integer}}
+            encoding: {albums: {explode: false}, photo: {contentType: image/png}}
           image/*: {}
+  /pets:
+    post:
+      requestBody:
+        content:
+          application/x+json:
+          application/json:
+            schema:
+              oneOf: [{$ref: "#/components/schemas/Cat"}, {$ref: "#/components/schemas/Dog"}]
+              discriminator: {propertyName: kind}
+components:
+  schemas:
+    Cat: {type: object, properties: {kind: {type: string}}}
+    Dog: {type: object, properties: {kind: {type: string}}}
