@@ -125,7 +125,7 @@ func TestOneFloodIsOneBannedClientWhereverPeopleOrAlertsCount(t *testing.T) {
 	h.AwaitMetric("edgeban_banned_clients_total", 5)
 	contains(t, in.await("firing BanSpike")[0].Text, "5 bans in 1m")
 	in.awaitSilence()
-	contains(t, h.Host.From("").Get(pageURL).Body, "<strong>5 banned</strong>", "Jails have banned 5 clients", `>203.0.113.1</a><td class="n">1`)
+	contains(t, h.Host.From("").Get(pageURL).Body, "<strong>5 banned</strong>", "Jails have banned 5 clients", `--peak: 5"`, `>203.0.113.1</a><td class="n">1`)
 }
 
 func TestOneSettingSparesAPathInBothDefaultJails(t *testing.T) {
