@@ -72,9 +72,10 @@ func (f adviseFlags) parse(command *cobra.Command) (*advice.Limit, error) {
 	if _, err := filter.ParsePaths(strings.Join(slices.Concat(f.logins, f.paths), " ")); err != nil {
 		return nil, err
 	}
+	if err := checkLimit(f.rows); err != nil {
+		return nil, err
+	}
 	switch {
-	case f.rows < 1:
-		return nil, errors.New("--limit must be at least 1")
 	case f.burst < 0 || f.burst > 1e9:
 		return nil, errors.New("--burst must be a number from 0 to a billion")
 	case !given("rate") && (given("burst") || given("path")):

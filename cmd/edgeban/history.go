@@ -2,7 +2,6 @@ package main
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"time"
 
@@ -30,8 +29,9 @@ func newHistory() *cobra.Command {
 		request.Since = time.Now().Add(-age)
 		if err != nil {
 			return usageError{fmt.Errorf("--since: %w", err)}
-		} else if request.Most < 1 {
-			return usageError{errors.New("--limit must be at least 1")}
+		}
+		if err := checkLimit(request.Most); err != nil {
+			return err
 		}
 		var notAnAddress error
 		if len(in.args) > 0 {

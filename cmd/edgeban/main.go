@@ -29,6 +29,14 @@ type failure struct{ error }
 // A usageError is wrong usage that only the command itself can see.
 type usageError struct{ error }
 
+// checkLimit takes the value of --limit.
+func checkLimit(rows int) error {
+	if rows < 1 {
+		return usageError{errors.New("--limit must be at least 1")}
+	}
+	return nil
+}
+
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // a second signal ends the process at once

@@ -65,10 +65,7 @@ func parseQuery(by, window string, rows int) (q traffic.Query, err error) {
 		return q, fmt.Errorf("--window: %w", err)
 	}
 	q.Rows = rows
-	if rows < 1 {
-		return q, errors.New("--limit must be at least 1")
-	}
-	return q, nil
+	return q, checkLimit(rows)
 }
 
 func topOfDaemon(in invocation, p *printer, query traffic.Query) error {

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -27,8 +26,8 @@ func newWAF() *cobra.Command {
 	}
 	command.Flags().IntVar(&most, "limit", 20, "the most rows to list; --json has them all")
 	return action(command, true, func(in invocation) error {
-		if most < 1 {
-			return usageError{errors.New("--limit must be at least 1")}
+		if err := checkLimit(most); err != nil {
+			return err
 		}
 		report, err := ask(in, control.Findings, control.None{})
 		if err != nil {

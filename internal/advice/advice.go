@@ -75,7 +75,7 @@ func (l *Log) Advise() (Advice, error) {
 	visitors := slices.DeleteFunc(slices.Clone(all), func(s *sender) bool { return s.kind != isVisitor })
 	a := Advice{
 		From: time.UnixMilli(int64(l.first)), To: time.UnixMilli(int64(l.last)), Requests: l.Requests, Addresses: len(all), Visitors: len(visitors),
-		Nginx: []string{}, Groups: []Group{}, Doubts: append([]string{}, l.doubts(all)...),
+		Nginx: []string{}, Doubts: append([]string{}, l.doubts(all)...),
 	}
 	if why := l.tooLittle(len(visitors)); why != "" {
 		a.Doubts = append(a.Doubts, why)

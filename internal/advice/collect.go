@@ -162,9 +162,7 @@ func (l *Log) all() []*sender {
 	return all
 }
 
+// span is for a log that checkUsable has passed.
 func (l *Log) span() time.Duration {
-	if l.counted == 0 {
-		return 0
-	}
 	return time.Duration(l.last-l.first)*time.Millisecond + time.Second
 }

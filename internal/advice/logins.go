@@ -43,10 +43,6 @@ type attempt struct {
 func (l *Log) addLogin(s *sender, at millis, text []byte, status int) {
 	failed := status == http.StatusUnauthorized || status == http.StatusForbidden
 	s.attempts = append(s.attempts, attempt{at, l.findLoginPath(s, text), failed})
-	s.logins = append(s.logins, at)
-	if failed {
-		s.failedLogins++
-	}
 }
 
 func (l *Log) findLoginPath(s *sender, text []byte) *loginPath {
@@ -100,7 +96,7 @@ func (p *loginPath) count(s *sender, admitted bool) {
 	}
 }
 
-// proposeForLogins returns nil if no path can be covered. It leaves in each sender's logins only those at the paths that are.
+// proposeForLogins returns nil if no path can be covered. It fills each sender's logins.
 func (l *Log) proposeForLogins(all, visitors []*sender) (_ *Proposal, doubts []string) {
 	var covered, omitted []*loginPath
 	for _, path := range l.rankLoginPaths(all) {
@@ -126,7 +122,6 @@ func (l *Log) proposeForLogins(all, visitors []*sender) (_ *Proposal, doubts []s
 
 func keepLoginsAt(covered []*loginPath, all []*sender) (missed int) {
 	for _, s := range all {
-		s.logins = s.logins[:0]
 		for _, a := range s.attempts {
 			if slices.Contains(covered, a.path) {
 				s.logins = append(s.logins, a.at)
@@ -149,14 +144,14 @@ func describeOmitted(omitted []*loginPath, attempts int) string {
 
 func logsInTooOften(s *sender) bool {
 	tries := peak(s.logins, loginScale.window)
-	isOffice := s.browses() && s.isShared() && !s.mostlyLogsIn()
+	isOffice := s.browses() && s.isShared() && !s.mostlyLogsIn(len(s.logins))
 	return tries > officeLogins || tries > ownLogins && !isOffice
 }
 
 // passingGuesses is zero unless they are too many to be people who have the form in their cache.
 func (l *Log) passingGuesses(all []*sender, f Forecast) (guesses, guessers int) {
 	for _, s := range all {
-		if len(s.logins) > 0 && s.mostlyLogsIn() && !s.browses() && l.refusals(s.logins, f.Limit, likeliest) == 0 {
+		if len(s.logins) > 0 && s.mostlyLogsIn(len(s.logins)) && !s.browses() && l.refusals(s.logins, f.Limit, likeliest) == 0 {
 			guesses += len(s.logins)
 			guessers++
 		}

@@ -10,10 +10,10 @@ import (
 
 // A sender is one address, and what it has asked for.
 type sender struct {
-	addr                   netip.Addr
-	times, logins          []millis
-	attempts               []attempt
-	failedLogins, newPaths int
+	addr     netip.Addr
+	times    []millis
+	attempts []attempt
+	newPaths int
 	// missing counts the pages that were not there.
 	assets, missing               int
 	assetPaths, pagePaths, agents variety
@@ -25,6 +25,8 @@ type sender struct {
 	protection string
 	demand     demand
 	kind       kind
+	// logins has the times of the attempts that the limit for logins covers.
+	logins []millis
 }
 
 // A variety tells a few values from many, by a bit of each one's hash.
@@ -63,11 +65,17 @@ func (s *sender) isProxy() bool {
 }
 
 // mostlyLogsIn allows for a form and a redirect with each attempt.
-func (s *sender) mostlyLogsIn() bool { return 3*len(s.logins) >= s.pages() }
+func (s *sender) mostlyLogsIn(attempts int) bool { return 3*attempts >= s.pages() }
 
 // mostlyFails is true of more failed logins than a person, or an office, is patient for.
 func (s *sender) mostlyFails() bool {
-	return s.failedLogins >= manyTries && 4*s.failedLogins >= 3*len(s.attempts)
+	failed := 0
+	for _, a := range s.attempts {
+		if a.failed {
+			failed++
+		}
+	}
+	return failed >= manyTries && 4*failed >= 3*len(s.attempts)
 }
 
 // A demand is the most that one address has sent in two seconds, and in a minute.

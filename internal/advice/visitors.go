@@ -97,7 +97,7 @@ func kindByBehaviour(s *sender) kind {
 	switch {
 	case s.isProxy():
 		return isProxy
-	case len(s.logins) >= manyTries && s.mostlyLogsIn(), s.mostlyFails():
+	case len(s.attempts) >= manyTries && s.mostlyLogsIn(len(s.attempts)), s.mostlyFails():
 		return isGuesser
 	case s.missing >= manyTries && 2*s.missing >= s.pages() && s.missing > s.assets:
 		return isScanner

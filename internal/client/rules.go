@@ -99,11 +99,11 @@ func (r *Rules) Protects(client netip.Prefix) (reason string, protected bool) {
 func (r *Rules) Prefixes() []netip.Prefix { return r.prefixes }
 
 // Prefix is the unit in which a canonical address is counted and banned.
-func (r *Rules) Prefix(addr netip.Addr) netip.Prefix {
+func (p *Policy) Prefix(addr netip.Addr) netip.Prefix {
 	if addr.Is4() {
 		return Single(addr)
 	}
-	return netip.PrefixFrom(addr, r.IPv6Prefix).Masked()
+	return netip.PrefixFrom(addr, p.IPv6Prefix).Masked()
 }
 
 // Trusts reports whether a canonical address is a trusted proxy.

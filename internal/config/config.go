@@ -179,7 +179,7 @@ func (c *Config) Pipeline() pipeline.Settings {
 
 // Traffic returns the part that says how requests are grouped. It reads the databases of [geo].
 func (c *Config) Traffic() traffic.Settings {
-	settings := traffic.Settings{IPv6Prefix: c.Clients.IPv6Prefix}
+	settings := traffic.Settings{Clients: c.Clients}
 	settings.Countries, settings.CountriesErr = geo.OpenCountries(c.Geo.CountryFile)
 	settings.ASNs, settings.ASNsErr = geo.OpenASNs(c.Geo.ASNFile)
 	return settings

@@ -11,6 +11,7 @@ import (
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 
 	"github.com/edgeban/edgeban/internal/client"
+	"github.com/edgeban/edgeban/internal/clock"
 )
 
 const (
@@ -76,18 +77,11 @@ func (g *guesses) admit(guessers []guesser, isRight bool, now time.Time) bool {
 			g.proven.Add(who, struct{}{})
 		} else {
 			paidUp, _ := g.paidUp.Get(who)
-			g.paidUp.Add(who, later(paidUp, now).Add(ownCost))
+			g.paidUp.Add(who, clock.Later(paidUp, now).Add(ownCost))
 		}
 	}
 	if !isRight {
-		g.allPaidUp = later(g.allPaidUp, now).Add(sharedCost)
+		g.allPaidUp = clock.Later(g.allPaidUp, now).Add(sharedCost)
 	}
 	return true
-}
-
-func later(a, b time.Time) time.Time {
-	if a.After(b) {
-		return a
-	}
-	return b
 }

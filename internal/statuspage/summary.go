@@ -12,6 +12,7 @@ import (
 
 	"github.com/edgeban/edgeban/banner"
 	"github.com/edgeban/edgeban/internal/client"
+	"github.com/edgeban/edgeban/internal/clock"
 	"github.com/edgeban/edgeban/internal/control"
 	"github.com/edgeban/edgeban/internal/duration"
 	"github.com/edgeban/edgeban/internal/flood"
@@ -143,7 +144,7 @@ func (s *summary) chart(e store.Event, since time.Time) {
 }
 
 func (s *summary) noteJailsBan(at, now time.Time) {
-	s.lastBan = later(s.lastBan, at)
+	s.lastBan = clock.Later(s.lastBan, at)
 	if now.Sub(at) < traffic.Memory {
 		s.recent = append(s.recent, at)
 	}

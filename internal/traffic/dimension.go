@@ -38,7 +38,7 @@ const maxKey = 256
 
 // Settings say how an address becomes a key.
 type Settings struct {
-	IPv6Prefix int
+	Clients client.Policy
 	// Countries and ASNs are nil without a database, and the errors say why if one is configured.
 	Countries, ASNs       *geo.Database
 	CountriesErr, ASNsErr error
@@ -63,9 +63,9 @@ func (s *Settings) Lacks(by Dimension) error {
 func (s *Settings) appendKey(key []byte, by Dimension, r *parse.Request) []byte {
 	switch by {
 	case Client:
-		return appendPrefix(key, s.clientOf(r.Addr))
+		return appendPrefix(key, s.Clients.Prefix(r.Addr))
 	case Network:
-		return appendPrefix(key, client.NetworkOf(s.clientOf(r.Addr)))
+		return appendPrefix(key, client.NetworkOf(s.Clients.Prefix(r.Addr)))
 	case ASN:
 		return append(key, s.ASNs.Find(r.Addr)...)
 	case Country:
@@ -81,13 +81,6 @@ func (s *Settings) appendKey(key []byte, by Dimension, r *parse.Request) []byte 
 		return key
 	}
 	return strconv.AppendInt(key, int64(r.Line.Status), 10)
-}
-
-func (s *Settings) clientOf(addr netip.Addr) netip.Prefix {
-	if addr.Is6() {
-		return netip.PrefixFrom(addr, s.IPv6Prefix).Masked()
-	}
-	return client.Single(addr)
 }
 
 func appendPrefix(key []byte, prefix netip.Prefix) []byte {

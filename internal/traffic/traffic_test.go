@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/edgeban/edgeban/internal/client"
 	"github.com/edgeban/edgeban/internal/parse"
 	"github.com/edgeban/edgeban/internal/parse/nginxlog"
 )
@@ -54,7 +55,7 @@ func send(t *testing.T, c *Counter, at time.Time, n int, addr, text string) {
 
 func newLive(now time.Time) *Counter {
 	c := NewLive(now)
-	c.Configure(Settings{IPv6Prefix: 64})
+	c.Configure(Settings{Clients: client.Policy{IPv6Prefix: 64}})
 	return c
 }
 

@@ -82,7 +82,7 @@ func (l *inspectionReader) compile(names string) (rules *waf.Rules, err error) {
 		if err != nil {
 			return nil, err
 		}
-		files = append(files, waf.File{Path: l.FullPath(name), Text: text})
+		files = append(files, waf.File{Path: l.FullPath(name), Lines: ini.SplitLines(text)})
 	}
 	l.rules[names], err = waf.Compile(files)
 	return l.rules[names], err

@@ -7,7 +7,10 @@ import (
 )
 
 // A File has an operator's exclusions and rules, in ModSecurity's language.
-type File struct{ Path, Text string }
+type File struct {
+	Path  string
+	Lines []string
+}
 
 // A Mistake is a directive that cannot be used.
 type Mistake struct {
@@ -30,7 +33,7 @@ const maxDirective = 60 << 10
 
 func (f File) directives() (all []directive, _ error) {
 	pending := directive{path: f.Path}
-	for i, line := range strings.Split(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(f.Text), "\n") {
+	for i, line := range f.Lines {
 		line = strings.TrimSpace(line)
 		if line == "" || line[0] == '#' {
 			continue

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/edgeban/edgeban/internal/guard"
+	"github.com/edgeban/edgeban/internal/ini"
 )
 
 // FuzzRulesFile wants no panic, since a reload compiles the file within the daemon.
@@ -19,7 +20,7 @@ func FuzzRulesFile(f *testing.F) {
 		f.Add(text)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
-		if rules, err := Compile([]File{{Path: t.TempDir() + "/waf.conf", Text: text}}); (rules == nil) == (err == nil) {
+		if rules, err := Compile([]File{{Path: t.TempDir() + "/waf.conf", Lines: ini.SplitLines(text)}}); (rules == nil) == (err == nil) {
 			t.Errorf("got %v and %v", rules, err)
 		}
 	})

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/edgeban/edgeban/internal/clock"
 	"github.com/edgeban/edgeban/internal/source"
 )
 
@@ -58,7 +59,7 @@ func (t *Tailer) doubtLocked(path string, lastLook time.Time) (_ Doubt, newFrom 
 	if t.lastScan.IsZero() { // it happened while nobody looked
 		lastLook = time.Time{}
 	}
-	return fresh, earlier(later(lastLook, written.Add(-slack)).Truncate(time.Second), secondAfter(written))
+	return fresh, earlier(clock.Later(lastLook, written.Add(-slack)).Truncate(time.Second), secondAfter(written))
 }
 
 func earlier(a, b time.Time) time.Time {
@@ -89,9 +90,9 @@ func (t *Tailer) resolveDoubtLocked(f *logFile, buffer []byte, now time.Time) bo
 	// A file that has never been a log may have been filled from any other since it was first doubted.
 	mayBeFilled := !first.IsZero() && now.Sub(first.Time).Abs() > slack+first.Buffered && !t.isProvenLocked(f)
 	if mayBeFilled && f.Doubt == suspect {
-		f.NewFrom = later(f.NewFrom, secondAfter(t.lastWriteLocked(f)))
+		f.NewFrom = clock.Later(f.NewFrom, secondAfter(t.lastWriteLocked(f)))
 	} else if f.Doubt == suspect { // its predecessor may still be written to, and copied from
-		f.NewFrom = later(f.NewFrom, secondAfter(t.lastWriteBesideLocked(f)))
+		f.NewFrom = clock.Later(f.NewFrom, secondAfter(t.lastWriteBesideLocked(f)))
 	}
 	if !f.hasNewLines(first.Stamp, now) || mayBeFilled && t.standsElsewhereLocked(f, first, buffer, now) {
 		t.skipOldLinesLocked(f, buffer, now)
@@ -116,7 +117,7 @@ func (t *Tailer) resolveAsCopyLocked(f *logFile, first source.Stamp, now time.Ti
 		other.stat(now)
 		if f.isPrefixOf(other) && (other.Doubt == "" || other.ID < f.ID) {
 			f.Doubt = suspect
-			f.NewFrom = later(f.NewFrom, secondAfter(other.modified))
+			f.NewFrom = clock.Later(f.NewFrom, secondAfter(other.modified))
 			f.seek(f.size)
 			f.firstSkip, f.lastSkip = now, now
 			return true
@@ -191,7 +192,7 @@ func (t *Tailer) skipOldLinesLocked(f *logFile, buffer []byte, now time.Time) {
 	}
 	if f.Doubt == fresh || f.firstSkip.Equal(now) && !t.isProvenLocked(f) { // its lines may come from any log
 		f.Doubt = suspect
-		f.NewFrom = later(f.NewFrom, secondAfter(t.lastWriteLocked(f)))
+		f.NewFrom = clock.Later(f.NewFrom, secondAfter(t.lastWriteLocked(f)))
 	}
 	text, start := f.linesFrom(max(f.Offset, f.size-chunkSize/2), buffer)
 	for len(text) > 0 {

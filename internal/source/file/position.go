@@ -6,6 +6,8 @@ import (
 	"io"
 	"slices"
 	"time"
+
+	"github.com/edgeban/edgeban/internal/clock"
 )
 
 // sampleSize is how much of a file's beginning, and of what precedes its offset, it is known by.
@@ -96,7 +98,7 @@ func (f *logFile) setOffset(offset int64, preceding []byte) {
 	f.TailSize = len(tail)
 	f.TailSum = crc32.ChecksumIEEE(tail)
 	if offset > 0 {
-		f.Written = later(f.Written, f.modified)
+		f.Written = clock.Later(f.Written, f.modified)
 	}
 }
 
@@ -127,11 +129,4 @@ func (f *logFile) beginsLike(other *logFile) bool {
 func (f *logFile) isPrefixOf(other *logFile) bool {
 	end := f.before(f.size)
 	return len(end) > 0 && bytes.Equal(end, other.before(f.size))
-}
-
-func later(a, b time.Time) time.Time {
-	if a.After(b) {
-		return a
-	}
-	return b
 }

@@ -6,6 +6,8 @@ import (
 	"path/filepath"
 	"slices"
 	"time"
+
+	"github.com/edgeban/edgeban/internal/clock"
 )
 
 // A file that is no longer open is remembered for so long, and only so many for a path.
@@ -53,7 +55,7 @@ func (t *Tailer) resumeLocked(saved []Position, now time.Time) {
 
 // hasUnknownRotationLocked reports whether a log was begun and rotated again since p.
 func (t *Tailer) hasUnknownRotationLocked(p Position, folders listings) bool {
-	since := later(p.Found, p.Written)
+	since := clock.Later(p.Found, p.Written)
 	if since.IsZero() {
 		return false
 	}

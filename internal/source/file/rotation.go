@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/edgeban/edgeban/internal/clock"
 )
 
 // rotationSuffix is what rotation adds to a name, behind or before its extension. Editors' backups look otherwise.
@@ -79,12 +81,12 @@ func (t *Tailer) lastWriteBesideLocked(f *logFile) time.Time {
 func (t *Tailer) lastWriteWhereLocked(open func(*logFile) bool, closed func(*Position) bool) (last time.Time) {
 	for _, f := range t.files {
 		if open(f) {
-			last = later(last, f.lastWrite())
+			last = clock.Later(last, f.lastWrite())
 		}
 	}
 	for i := range t.closed {
 		if closed(&t.closed[i]) {
-			last = later(last, t.closed[i].Written)
+			last = clock.Later(last, t.closed[i].Written)
 		}
 	}
 	return last
@@ -94,7 +96,7 @@ func (f *logFile) lastWrite() time.Time {
 	if f.size == 0 {
 		return f.Written
 	}
-	return later(f.Written, f.modified)
+	return clock.Later(f.Written, f.modified)
 }
 
 // startOverLocked takes a file that was truncated or rewritten for a new one.
