@@ -33,10 +33,9 @@ type Guard interface {
 // A Ledger holds the latest records on each client. It is safe for concurrent use,
 // and holds its lock for no more than a page of clients at a time.
 type Ledger struct {
-	mu    sync.RWMutex
-	guard Guard
-	// A client's slice is replaced and never changed, so it can be handed out without a copy.
-	clients bart.Table[[]Record]
+	mu      sync.RWMutex
+	guard   Guard
+	clients bart.Table[*entry]
 	// bannedCount counts the clients with a ban among their records, and exempted has those with an exemption.
 	bannedCount int
 	exempted    map[netip.Prefix]struct{}
@@ -72,7 +71,7 @@ func (l *Ledger) Merge(record Record, now time.Time) (bool, error) {
 func (l *Ledger) MergeAll(records []Record, now time.Time) (added []Record, err error) {
 	for _, record := range records {
 		l.mu.Lock()
-		before, _ := l.clients.Get(record.Client)
+		before := l.recordsLocked(record.Client)
 		merged, mergeErr := l.mergeLocked(record, now)
 		l.mu.Unlock()
 		err = cmp.Or(err, mergeErr)
@@ -91,7 +90,7 @@ func (l *Ledger) Restore(record Record, now time.Time) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	record.receivedAt = now.UnixNano()
-	before, _ := l.clients.Get(record.Client)
+	before := l.recordsLocked(record.Client)
 	l.replaceLocked(record.Client, before, append(slices.Clip(before), record))
 	if record.Kind == Unban {
 		l.liftBansLocked(record)
@@ -102,15 +101,13 @@ func (l *Ledger) Restore(record Record, now time.Time) {
 // matter, even records from a host whose clock runs ahead. It returns the record as entered.
 func (l *Ledger) Decree(record Record, now time.Time) (Record, error) {
 	if record.Kind == Unban && !record.Client.IsSingleIP() {
-		for _, records := range l.WalkWithin(record.Client).All() {
+		for _, records := range l.WalkWithin(record.Client).borrowed() {
 			record.postdate(records)
 		}
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	for _, records := range l.clients.Supernets(record.Client) {
-		record.postdate(records)
-	}
+	record.postdate(l.coveringLocked(record.Client))
 	_, err := l.mergeLocked(record, now)
 	return record, err
 }
@@ -149,7 +146,7 @@ func (l *Ledger) mergeLocked(record Record, now time.Time) (bool, error) {
 	if record.Kind == Ban && !record.At.After(l.unbannedAtLocked(record.Client)) {
 		return false, nil
 	}
-	before, _ := l.clients.Get(record.Client)
+	before := l.recordsLocked(record.Client)
 	if record.Kind == Ban && l.bannedCount >= MaxClients && !hasKind(before, Ban) {
 		return false, ErrFull
 	}
@@ -183,7 +180,7 @@ func (l *Ledger) liftBansLocked(unban Record) {
 }
 
 func (l *Ledger) removeAll(clients *Cursor, unwanted func(Record) bool) {
-	for client, records := range clients.All() {
+	for client, records := range clients.borrowed() {
 		if slices.ContainsFunc(records, unwanted) {
 			l.mu.Lock()
 			l.removeLocked(client, unwanted)
@@ -194,9 +191,9 @@ func (l *Ledger) removeAll(clients *Cursor, unwanted func(Record) bool) {
 
 func (l *Ledger) unbannedAtLocked(client netip.Prefix) time.Time {
 	var latest time.Time
-	for _, records := range l.clients.Supernets(client) {
-		for i := range records {
-			if r := &records[i]; r.Kind == Unban && r.At.After(latest) {
+	for around, entries := range l.clients.Supernets(client) {
+		for r := range entries.all(around) {
+			if r.Kind == Unban && r.At.After(latest) {
 				latest = r.At
 			}
 		}
@@ -204,8 +201,13 @@ func (l *Ledger) unbannedAtLocked(client netip.Prefix) time.Time {
 	return latest
 }
 
+func (l *Ledger) recordsLocked(client netip.Prefix) []Record {
+	entries, _ := l.clients.Get(client)
+	return entries.appendTo(nil, client)
+}
+
 func (l *Ledger) removeLocked(client netip.Prefix, unwanted func(Record) bool) {
-	before, _ := l.clients.Get(client)
+	before := l.recordsLocked(client)
 	if slices.ContainsFunc(before, unwanted) {
 		l.replaceLocked(client, before, slices.DeleteFunc(slices.Clone(before), unwanted))
 	}
@@ -215,7 +217,7 @@ func (l *Ledger) replaceLocked(client netip.Prefix, before, after []Record) {
 	if len(after) == 0 {
 		l.clients.Delete(client)
 	} else {
-		l.clients.Insert(client, after)
+		l.clients.Insert(client, newEntries(after))
 	}
 	if hasKind(before, Ban) {
 		l.bannedCount--

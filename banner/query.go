@@ -39,9 +39,9 @@ func (l *Ledger) StandingOn(addr netip.Addr, ports Ports, at time.Time) Standing
 		return s
 	}
 	host := netip.PrefixFrom(addr, addr.BitLen())
-	for _, records := range l.clients.Supernets(host) {
-		for i := range records {
-			s.add(&records[i], ports, at)
+	for client, entries := range l.clients.Supernets(host) {
+		for r := range entries.all(client) {
+			s.add(&r, ports, at)
 		}
 	}
 	if s.Banned() || s.Challenged {
@@ -85,9 +85,9 @@ func (l *Ledger) Spared(client netip.Prefix, now time.Time) (reason string, spar
 	if reason, protected := l.guard.Protects(client); protected {
 		return reason, true
 	}
-	for _, records := range l.clients.Supernets(client) {
-		for i := range records {
-			if r := &records[i]; r.Kind == Exemption && r.InForce(now) {
+	for around, entries := range l.clients.Supernets(client) {
+		for r := range entries.all(around) {
+			if r.Kind == Exemption && r.InForce(now) {
 				return "exempt until " + r.Until.Format(time.RFC3339), true
 			}
 		}
@@ -98,20 +98,31 @@ func (l *Ledger) Spared(client netip.Prefix, now time.Time) (reason string, spar
 // Overlapping returns the records on client, on prefixes around it and on prefixes within it.
 func (l *Ledger) Overlapping(client netip.Prefix) []Record {
 	found := slices.DeleteFunc(l.Covering(client), func(r Record) bool { return r.Client == client })
-	for _, records := range l.WalkWithin(client).All() {
+	for _, records := range l.WalkWithin(client).borrowed() {
 		found = append(found, records...)
 	}
 	return found
 }
 
 // Covering returns the records on client and on prefixes around it.
-func (l *Ledger) Covering(client netip.Prefix) (found []Record) {
+func (l *Ledger) Covering(client netip.Prefix) []Record {
 	l.mu.RLock()
 	defer l.mu.RUnlock()
-	for _, records := range l.clients.Supernets(client) {
-		found = append(found, records...)
+	return l.coveringLocked(client)
+}
+
+func (l *Ledger) coveringLocked(client netip.Prefix) (found []Record) {
+	for around, entries := range l.clients.Supernets(client) {
+		found = entries.appendTo(found, around)
 	}
 	return found
+}
+
+// Size is the number of clients on whom the ledger holds a record.
+func (l *Ledger) Size() int {
+	l.mu.RLock()
+	defer l.mu.RUnlock()
+	return l.clients.Size()
 }
 
 // Exemptions returns all that the ledger holds, ended ones too, without a walk over the bans.
@@ -122,7 +133,7 @@ func (l *Ledger) Exemptions() (found []Record) {
 	slices.SortFunc(clients, netip.Prefix.Compare)
 	for _, client := range clients {
 		l.mu.RLock()
-		records, _ := l.clients.Get(client)
+		records := l.recordsLocked(client)
 		l.mu.RUnlock()
 		for _, r := range records {
 			if r.Kind == Exemption {
@@ -136,7 +147,7 @@ func (l *Ledger) Exemptions() (found []Record) {
 // Records yields every record, ordered by client. A change made meanwhile may or may not show.
 func (l *Ledger) Records() iter.Seq[Record] {
 	return func(yield func(Record) bool) {
-		for _, records := range l.Walk().All() {
+		for _, records := range l.Walk().borrowed() {
 			for _, r := range records {
 				if !yield(r) {
 					return
@@ -150,7 +161,7 @@ func (l *Ledger) Records() iter.Seq[Record] {
 // client. Of the rungs of one jail it yields the one that ends last.
 func (l *Ledger) Bans(now time.Time) iter.Seq[Record] {
 	return func(yield func(Record) bool) {
-		for _, records := range l.Walk().All() {
+		for _, records := range l.Walk().borrowed() {
 			for _, r := range records {
 				if r.Kind != Ban || !r.InForce(now) || r.OutlastedBy(records) {
 					continue

@@ -30,17 +30,43 @@ func (l *Ledger) WalkWithin(prefixes ...netip.Prefix) *Cursor {
 	return &Cursor{ledger: l, remaining: remaining}
 }
 
+// A row is one client of a page.
+type row struct {
+	client  netip.Prefix
+	entries *entry
+}
+
 // Next returns the next clients as changes from nothing, or none at the end.
-func (c *Cursor) Next() []Change { return c.readPage(make([]Change, 0, pageSize)) }
+func (c *Cursor) Next() []Change {
+	page := c.readPage(make([]row, 0, pageSize))
+	changes := make([]Change, len(page))
+	for i, row := range page {
+		changes[i] = Change{Client: row.client, After: row.entries.appendTo(nil, row.client)}
+	}
+	return changes
+}
 
 // All yields the clients that are left. No lock is held while it does.
 func (c *Cursor) All() iter.Seq2[netip.Prefix, []Record] {
 	return func(yield func(netip.Prefix, []Record) bool) {
-		var page []Change
+		for client, records := range c.borrowed() {
+			if !yield(client, slices.Clone(records)) {
+				return
+			}
+		}
+	}
+}
+
+// borrowed is All without the garbage. Each slice is valid until the next.
+func (c *Cursor) borrowed() iter.Seq2[netip.Prefix, []Record] {
+	return func(yield func(netip.Prefix, []Record) bool) {
+		var page []row
+		var records []Record
 		for len(c.remaining) > 0 {
 			page = c.readPage(page[:0])
-			for _, change := range page {
-				if !yield(change.Client, change.After) {
+			for _, row := range page {
+				records = row.entries.appendTo(records[:0], row.client)
+				if !yield(row.client, records) {
 					return
 				}
 			}
@@ -48,15 +74,15 @@ func (c *Cursor) All() iter.Seq2[netip.Prefix, []Record] {
 	}
 }
 
-func (c *Cursor) readPage(page []Change) []Change {
+func (c *Cursor) readPage(page []row) []row {
 	c.ledger.mu.RLock()
 	defer c.ledger.mu.RUnlock()
 	for len(c.remaining) > 0 && len(page) < pageSize {
 		root := c.remaining[len(c.remaining)-1]
 		c.remaining = c.remaining[:len(c.remaining)-1]
-		for client, records := range c.ledger.clients.Subnets(root) {
+		for client, entries := range c.ledger.clients.Subnets(root) {
 			if client != c.lastClient {
-				page = append(page, Change{Client: client, After: records})
+				page = append(page, row{client, entries})
 			}
 			if len(page) == pageSize {
 				c.pauseAt(client, root)

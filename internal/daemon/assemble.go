@@ -32,13 +32,19 @@ import (
 	"github.com/edgeban/edgeban/internal/traffic"
 )
 
-// assemble makes the parts and connects them. The admin and the monitor come first and are filled last,
+// assemble makes the parts around a ledger that lacks only its unbans. The admin and the monitor come first and are filled last,
 // since the parts that they look at also call them.
-func (d *daemon) assemble(ctx context.Context, state *store.Store, contents store.Contents, started time.Time) {
+func (d *daemon) assemble(ctx context.Context, state *store.Store, contents store.Contents, unbans []banner.Record, started time.Time) {
 	d.admin = &admin.Admin{}
 	d.monitor = monitor.New()
 
-	d.restoreLedger(state, contents, started)
+	d.registry = registry.New(contents.Entries)
+	d.makeSaver(state)
+	for _, unban := range unbans { // now that the saver hears of what they void
+		d.ledger.Restore(unban, started)
+	}
+	d.ledger.Prune(started)
+	d.census = census.New(d.ledger)
 	d.trail = &audit.Trail{Saver: d.saver, Ledger: d.ledger, Log: d.Log, DryRun: d.DryRun, Count: d.monitor.CountRecord}
 	if !d.DryRun {
 		d.mirror = nft.New(d.ledger, clock.Now)
@@ -62,7 +68,7 @@ func (d *daemon) assemble(ctx context.Context, state *store.Store, contents stor
 		Rules: d.rules, Crowd: d.crowd, Markers: d.markers, Watcher: d.watcher, Mirror: d.mirror, Cluster: d.cluster,
 	}
 	d.monitor.Declare(d.config())
-	d.monitor.RecallBans(contents.Records)
+	d.monitor.RecallBans(d.ledger.Records())
 	d.admin.Parts = admin.Parts{
 		Config: d.config, Rules: d.clients.Rules, Status: d.monitor.Status, Reload: d.reload, OnEntries: d.onEntries, Stopping: ctx.Done(),
 		OnBan: d.act, TotalBans: d.monitor.TotalBans,
@@ -72,14 +78,7 @@ func (d *daemon) assemble(ctx context.Context, state *store.Store, contents stor
 	}
 }
 
-func (d *daemon) restoreLedger(state *store.Store, contents store.Contents, now time.Time) {
-	d.registry = registry.New(contents.Entries)
-	d.ledger = banner.New(d.settings.Load().rules)
-	for _, record := range contents.Records {
-		if record.Kind != banner.Unban {
-			d.ledger.Restore(record, now)
-		}
-	}
+func (d *daemon) makeSaver(state *store.Store) {
 	d.saver = store.NewSaver(state, store.Inputs{
 		Ledger:       d.ledger.Follow(),
 		Positions:    func() file.State { return d.sources.FilePositions() },
@@ -95,14 +94,6 @@ func (d *daemon) restoreLedger(state *store.Store, contents store.Contents, now 
 			}
 		},
 	})
-	// Unbans come once the saver hears of what they void.
-	for _, record := range contents.Records {
-		if record.Kind == banner.Unban {
-			d.ledger.Restore(record, now)
-		}
-	}
-	d.ledger.Prune(now)
-	d.census = census.New(d.ledger)
 }
 
 func (d *daemon) joinCluster() {

@@ -119,12 +119,20 @@ func Run(ctx context.Context, cfg *config.Config, options Options) error {
 	}
 	d.settings.Store(&settings{Config: cfg, rules: client.NewRules(cfg.Clients, protected), protected: protected})
 
-	state, contents, closeState, err := openState(cfg.StateDir, options)
+	d.ledger = banner.New(d.settings.Load().rules)
+	var unbans []banner.Record
+	state, contents, closeState, err := openState(cfg.StateDir, options, func(record banner.Record) {
+		if record.Kind == banner.Unban {
+			unbans = append(unbans, record)
+		} else {
+			d.ledger.Restore(record, started)
+		}
+	})
 	if err != nil {
 		return err
 	}
 	defer closeState()
-	d.assemble(ctx, state, contents, started)
+	d.assemble(ctx, state, contents, unbans, started)
 	defer d.proxy.Router.Close()
 	d.rules.SetLists(cfg.Rules.Lists, d.settings.Load().rules)
 	defer d.rules.Close()
@@ -155,20 +163,20 @@ func Run(ctx context.Context, cfg *config.Config, options Options) error {
 	return d.serve(ctx, servers)
 }
 
-func openState(dir string, options Options) (state *store.Store, contents store.Contents, closeState func(), err error) {
+func openState(dir string, options Options, restore func(banner.Record)) (state *store.Store, contents store.Contents, closeState func(), err error) {
 	name, scratch := "state.db", ""
 	if options.DryRun {
 		name = "dry-run.db" // so that what it would have banned is never enforced later
 	}
 	err = os.MkdirAll(dir, 0o750)
 	if err == nil {
-		state, contents, err = store.Open(filepath.Join(dir, name))
+		state, contents, err = store.Open(filepath.Join(dir, name), restore)
 	}
 	if errors.Is(err, os.ErrPermission) && options.DryRun {
 		options.Log.Warn("state_dir is not writable, so this dry run remembers nothing", "error", err)
 		scratch, err = os.MkdirTemp("", "edgeban-")
 		if err == nil {
-			state, contents, err = store.Open(filepath.Join(scratch, name))
+			state, contents, err = store.Open(filepath.Join(scratch, name), restore)
 		}
 	}
 	if errors.Is(err, os.ErrPermission) {

@@ -27,6 +27,7 @@ func (d *daemon) runTimers(ctx context.Context) {
 		redisMoved = d.redis.ServersChanged()
 	}
 	watchdog, _ := sd.SdWatchdogEnabled(false) // zero without one
+	memory := shrinker{mostClients: d.ledger.Size()}
 	steps := clock.WatchSteps()
 	problemLog := &health.ProblemLog{Log: d.Log}
 	problems, _ := d.monitor.Check(clock.Now())
@@ -39,6 +40,7 @@ func (d *daemon) runTimers(ctx context.Context) {
 			_, _ = d.reload() // logged, and kept for status
 		case <-addresses:
 			d.refreshProtected()
+			memory.shrink(d.ledger.Size(), d.saver.ReleasePages)
 		case <-redisMoved:
 			d.refreshProtected()
 		case <-checks:

@@ -3,6 +3,7 @@ package monitor
 
 import (
 	"fmt"
+	"iter"
 	"net/http"
 	"slices"
 	"sync"
@@ -86,9 +87,9 @@ func (m *Monitor) CountRecord(r banner.Record, from audit.Origin) {
 }
 
 // RecallBans gives alerts their baseline back after a restart.
-func (m *Monitor) RecallBans(records []banner.Record) {
+func (m *Monitor) RecallBans(records iter.Seq[banner.Record]) {
 	since := m.Started.Add(-alert.Memory(m.Config().Alerts))
-	for _, r := range records {
+	for r := range records {
 		if r.At.After(since) {
 			m.countForAlerts(r)
 		}

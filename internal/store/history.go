@@ -80,9 +80,10 @@ func latestOf(events []Event) time.Time {
 }
 
 // checkHistory finds a damaged key, which would hide or drop sound events. It decodes almost no value.
-func checkHistory(values []boltfile.Item) error {
+func checkHistory(values []boltfile.Item, in *boltfile.Mapping) error {
 	var previous uint64
 	for i, it := range values {
+		in.Visit(len(it.Value))
 		if len(it.Key) != historyKeySize {
 			return errMisfiled
 		}

@@ -7,10 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
-	"os"
 	"slices"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/edgeban/edgeban/banner"
 	"github.com/edgeban/edgeban/internal/guard/apikey"
@@ -27,43 +24,49 @@ var (
 // A loader turns what a file holds into its contents. It keeps each value that is sound, whatever else is not.
 type loader struct {
 	Contents
+	restore func(banner.Record)
 	// These are filled only for a file that is to be made anew, as a damaged one is.
 	toRemake bool
+	records  []banner.Record
 	events   [][]Event
 	evidence map[BanKey][]string
 
-	version      int
-	format1Tail  *file.State
-	unpacker     unpacker
-	history      []boltfile.Item
-	evidenceKept []boltfile.Item
+	mapping     *boltfile.Mapping
+	version     int
+	format1Tail *file.State
+	unpacker    unpacker
+	history     []boltfile.Item
 	boltfile.Faults
 }
 
 // load only reads, so that a damaged file stays as it was found. Damage is no error, but the loader's fault.
-func load(path string, toRemake bool) (*loader, error) {
-	file, err := os.Open(path)
+func load(path string, restore func(banner.Record)) (*loader, error) {
+	l := &loader{restore: restore}
+	return l, l.readFile(path)
+}
+
+// loadToRemake keeps all that the file holds in memory.
+func loadToRemake(path string) (*loader, error) {
+	l := &loader{toRemake: true, evidence: map[BanKey][]string{}}
+	l.restore = func(r banner.Record) { l.records = append(l.records, r) }
+	return l, l.readFile(path)
+}
+
+func (l *loader) readFile(path string) error {
+	mapping, err := boltfile.Map(path)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	defer file.Close()
-	info, err := file.Stat()
-	if err != nil {
-		return nil, err
-	}
-	mapped, err := unix.Mmap(int(file.Fd()), 0, int(max(info.Size(), 1)), unix.PROT_READ, unix.MAP_SHARED)
-	if err != nil {
-		return nil, err
-	}
-	l := &loader{toRemake: toRemake, unpacker: unpacker{texts: map[string]string{}}}
-	if err := withoutPanic(func() error { l.read(boltfile.Read(mapped[:info.Size()])); return nil }); err != nil {
+	l.mapping = mapping
+	l.unpacker.texts = map[string]string{}
+	if err := withoutPanic(func() error { l.read(boltfile.Read(mapping)); return nil }); err != nil {
 		l.Lose(err)
 	}
 	l.Incomplete = l.Lossy
 	if l.version > version {
 		err = fmt.Errorf("its format is version %d, not %d: %w", l.version, version, errNewer)
 	}
-	return l, errors.Join(err, unix.Munmap(mapped))
+	return errors.Join(err, mapping.Close())
 }
 
 // A decoder keeps a value of one bucket, or returns why it is none.
@@ -71,7 +74,6 @@ type decoder func(key, value []byte) error
 
 func (l *loader) read(pages *boltfile.Contents) {
 	l.Faults = pages.Faults
-	l.Records = make([]banner.Record, 0, len(pages.Buckets[string(ledgerBucket)]))
 	decoders := []decoder{l.readMeta, l.readRecords, l.readEvidence, l.readEntry, l.readUsage, l.readEvents, l.readLock, l.readPosition}
 	strays := pages.Strays
 	var missing, lacksOptional bool
@@ -100,11 +102,12 @@ func (l *loader) read(pages *boltfile.Contents) {
 			l.Lossy = true
 		}
 	}
-	l.Note(checkHistory(l.history))
+	l.Note(checkHistory(l.history, l.mapping))
 	l.finish()
 }
 
 func (l *loader) decode(it boltfile.Item, decode decoder) error {
+	l.mapping.Visit(len(it.Value))
 	value, err := verified(it.Value)
 	if err != nil {
 		l.Note(err)
@@ -123,16 +126,8 @@ func (l *loader) finish() {
 	if l.Lossy { // a log whose place is lost would be read from its beginning
 		l.Positions = file.State{}
 	}
-	if l.First == nil && !l.toRemake {
-		return
-	}
-	l.events = recoverEvents(l.history)
-	l.evidence = map[BanKey][]string{}
-	for _, it := range l.evidenceKept {
-		var lines []string
-		if json.Unmarshal(it.Value, &lines) == nil {
-			l.evidence[banKeyOf(it.Key)] = lines
-		}
+	if l.toRemake {
+		l.events = recoverEvents(l.history)
 	}
 }
 
@@ -153,18 +148,21 @@ func (l *loader) readRecords(key, value []byte) error {
 	if err != nil || len(records) == 0 {
 		return cmp.Or(err, errMisfiled)
 	}
-	known := len(l.Records)
+	client := records[0].Client
+	known := records[:0]
 	for _, r := range records {
 		switch err := r.Validate(); {
 		case err == nil:
-			l.Records = append(l.Records, r)
+			known = append(known, r)
 		case !errors.Is(err, banner.ErrUnknownKind): // which a later version has left, and is no damage
-			l.Records = l.Records[:known]
 			return err
 		}
 	}
-	if !bytes.Equal(key, clientKey(records[0].Client)) {
+	if !bytes.Equal(key, clientKey(client)) {
 		l.Note(errMisfiled)
+	}
+	for _, r := range known {
+		l.restore(r)
 	}
 	return nil
 }
@@ -173,7 +171,10 @@ func (l *loader) readEvidence(key, value []byte) error {
 	if !banKeyOf(key).Client.IsValid() || !bytes.HasPrefix(value, []byte(`["`)) {
 		return errMisfiled
 	}
-	l.evidenceKept = append(l.evidenceKept, boltfile.Item{Key: key, Value: value})
+	var lines []string
+	if l.toRemake && json.Unmarshal(value, &lines) == nil {
+		l.evidence[banKeyOf(key)] = lines
+	}
 	return nil
 }
 

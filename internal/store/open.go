@@ -18,9 +18,8 @@ import (
 	"github.com/edgeban/edgeban/internal/source/file"
 )
 
-// Contents is what a store held when it was opened.
+// Contents is what a store held when it was opened, apart from the ledger.
 type Contents struct {
-	Records   []banner.Record
 	Entries   []registry.Entry
 	Usage     []apikey.Usage
 	Locks     []lockout.Lock
@@ -31,14 +30,15 @@ type Contents struct {
 	Incomplete bool
 }
 
-// Open opens or creates the store at path, for this process alone.
-func Open(path string) (*Store, Contents, error) {
+// Open opens or creates the store at path, for this process alone. It hands the ledger's records to restore
+// one by one, since a list of them would take more room than the ledger does.
+func Open(path string, restore func(banner.Record)) (*Store, Contents, error) {
 	lock, err := takeLock(path)
 	if err != nil {
 		return nil, Contents{}, err
 	}
 	s := &Store{path: path, lock: lock}
-	contents, err := prepare(path)
+	contents, err := prepare(path, restore)
 	var db *bbolt.DB
 	if err == nil {
 		db, s.file, err = openDB(path)
@@ -72,8 +72,8 @@ func openDB(path string) (*bbolt.DB, fs.FileInfo, error) {
 }
 
 // prepare leaves a sound file at path.
-func prepare(path string) (Contents, error) {
-	l, err := load(path, false)
+func prepare(path string, restore func(banner.Record)) (Contents, error) {
+	l, err := load(path, restore)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
 		return Contents{}, create(path, Update{}, asideName(path, "replaced"))
@@ -82,13 +82,17 @@ func prepare(path string) (Contents, error) {
 	case l.First == nil:
 		return l.Contents, nil
 	}
+	l, err = loadToRemake(path)
+	if err != nil {
+		return Contents{}, err
+	}
 	aside, events := asideName(path, "damaged"), 0
 	for _, batch := range l.events {
 		events += len(batch)
 	}
 	outcome := "all that it held was saved"
 	if l.Incomplete {
-		outcome = fmt.Sprintf("%d records and %d events of the history were saved from it, and any others are lost. Logs are read from their present ends", len(l.Records), events)
+		outcome = fmt.Sprintf("%d records and %d events of the history were saved from it, and any others are lost. Logs are read from their present ends", len(l.records), events)
 	}
 	l.Damage = fmt.Sprintf("%s was damaged (%v) and is set aside as %s; %s", path, l.First, aside, outcome)
 	return l.Contents, create(path, l.update(), aside)
@@ -147,7 +151,7 @@ func (l *loader) update() Update {
 		u.addLocks(lockout.Changes{lock.Name(): &lock})
 	}
 	byClient := map[netip.Prefix][]banner.Record{}
-	for _, r := range l.Records {
+	for _, r := range l.records {
 		byClient[r.Client] = append(byClient[r.Client], r)
 	}
 	for client, records := range byClient {

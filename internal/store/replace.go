@@ -52,7 +52,7 @@ func (s *Store) rebuild(u Update) error {
 	if err := s.lockAgain(); err != nil {
 		return err
 	}
-	if found, err := load(s.path, true); err == nil {
+	if found, err := loadToRemake(s.path); err == nil {
 		u.Events, u.Evidence = found.events, found.evidence
 	}
 	if err := writeDraft(s.path, u); err != nil {

@@ -8,6 +8,9 @@ import (
 	"sync/atomic"
 	"time"
 
+	"go.etcd.io/bbolt"
+	"golang.org/x/sys/unix"
+
 	"github.com/edgeban/edgeban/banner"
 	"github.com/edgeban/edgeban/internal/guard/apikey"
 	"github.com/edgeban/edgeban/internal/guard/lockout"
@@ -138,6 +141,14 @@ func (s *Saver) Evidence(ban BanKey) ([]string, error) {
 		return lines, nil
 	}
 	return s.store.Evidence(ban)
+}
+
+// ReleasePages takes the file's pages out of the process. The kernel brings back those that are needed.
+func (s *Saver) ReleasePages() {
+	_ = s.store.view(func(tx *bbolt.Tx) error { // which keeps the mapping in its place. A failure only leaves the process larger
+		_, _, _ = unix.Syscall(unix.SYS_MADVISE, tx.DB().Info().Data, uintptr(tx.Size()), unix.MADV_DONTNEED)
+		return nil
+	})
 }
 
 // Problems says what keeps the store from working, or lately has.

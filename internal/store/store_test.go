@@ -50,11 +50,22 @@ func banning(from, to int) (u Update) {
 	return u
 }
 
+// opened is all that a store held.
+type opened struct {
+	Contents
+	Records []banner.Record
+}
+
+func open(path string) (s *Store, held opened, err error) {
+	s, held.Contents, err = Open(path, func(r banner.Record) { held.Records = append(held.Records, r) })
+	return s, held, err
+}
+
 // written returns the path of a closed store, and the records in it. Its free pages hold bans that were lifted.
 func written(t *testing.T, bans int) (path string, records []banner.Record) {
 	t.Helper()
 	path = filepath.Join(t.TempDir(), "state.db")
-	s, _, err := Open(path)
+	s, _, err := open(path)
 	must(t, err)
 	lifted, lifting := banning(bans, bans+300), Update{}
 	lifted.Events = nil
@@ -96,7 +107,7 @@ func (f *flipTrial) open(damaged []byte, what string) (share float64, noticed bo
 	t := f.t
 	t.Helper()
 	must(t, os.WriteFile(f.path, damaged, 0o600))
-	s, contents, err := Open(f.path)
+	s, contents, err := open(f.path)
 	must(t, err)
 	events, err := s.History(start, 10_000, func(Event) bool { return true })
 	must(t, errors.Join(err, s.Write(banning(5000, 5100)), s.Close()))
@@ -115,10 +126,10 @@ func (f *flipTrial) open(damaged []byte, what string) (share float64, noticed bo
 		must(t, os.Remove(aside[0]))
 	}
 	// Damage that went unnoticed would spread at the next write.
-	again, err := load(f.path, false)
+	again, err := loadToRemake(f.path)
 	must(t, err)
-	if again.First != nil || len(again.Records) != len(contents.Records)+100 {
-		t.Fatalf("%s: after a write, %d records and %v", what, len(again.Records), again.First)
+	if again.First != nil || len(again.records) != len(contents.Records)+100 {
+		t.Fatalf("%s: after a write, %d records and %v", what, len(again.records), again.First)
 	}
 	return share, contents.Damage != ""
 }
@@ -177,7 +188,7 @@ func TestAFileThatIsCutShortOrHasALostPageOpens(t *testing.T) {
 func TestNoStateThatWasWrittenSoundlyIsTakenForDamaged(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "state.db")
 	random := rand.New(rand.NewPCG(13, 14))
-	s, _, err := Open(path)
+	s, _, err := open(path)
 	must(t, err)
 	defer s.Close()
 	held := map[netip.Prefix]bool{}
@@ -193,10 +204,11 @@ func TestNoStateThatWasWrittenSoundlyIsTakenForDamaged(t *testing.T) {
 			}
 		}
 		must(t, s.Write(u))
-		l, err := load(path, false)
+		records := 0
+		l, err := load(path, func(banner.Record) { records++ })
 		must(t, err)
-		if l.First != nil || len(l.Records) != len(held) {
-			t.Fatalf("round %d: %d records of %d, and %v", round, len(l.Records), len(held), l.First)
+		if l.First != nil || records != len(held) {
+			t.Fatalf("round %d: %d records of %d, and %v", round, records, len(held), l.First)
 		}
 	}
 }
@@ -221,7 +233,7 @@ func TestANewerFormatIsLeftAlone(t *testing.T) {
 	must(t, err)
 	must(t, db.Update(func(tx *bbolt.Tx) error { return put(tx.Bucket(metaBucket), versionKey, version+1) }))
 	must(t, db.Close())
-	if _, _, err := Open(path); !errors.Is(err, errNewer) {
+	if _, _, err := open(path); !errors.Is(err, errNewer) {
 		t.Fatal(err)
 	}
 }
@@ -264,7 +276,7 @@ func FuzzWhatUnpacksIsPackedTheSameAgain(f *testing.F) {
 
 func TestARecordOfALaterVersionsKindIsNoDamage(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "state.db")
-	s, _, err := Open(path)
+	s, _, err := open(path)
 	must(t, err)
 	known := banOf(1)
 	later := known
@@ -272,7 +284,7 @@ func TestARecordOfALaterVersionsKindIsNoDamage(t *testing.T) {
 	must(t, s.Write(Update{Changes: []banner.Change{{Client: known.Client, After: []banner.Record{later, known}}}}))
 	must(t, s.Close())
 
-	s, contents, err := Open(path)
+	s, contents, err := open(path)
 	must(t, err)
 	defer s.Close()
 	if contents.Damage != "" || len(contents.Records) != 1 || contents.Records[0].Enforce != known.Enforce {

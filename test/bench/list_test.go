@@ -1,16 +1,11 @@
 package bench
 
 import (
-	"fmt"
 	"net/netip"
-	"regexp"
-	"strconv"
 	"testing"
 
 	"github.com/edgeban/edgeban/test/lab"
 )
-
-var peakPattern = regexp.MustCompile(`VmHWM:\s*(\d+) kB`)
 
 // BenchmarkList replaces a list of a million addresses that is dropped, while bans are made.
 func BenchmarkList(b *testing.B) {
@@ -27,7 +22,6 @@ func BenchmarkList(b *testing.B) {
 			b.Fatal("the last entry is not dropped")
 		}
 	}
-	peak, _ := strconv.ParseFloat(peakPattern.FindStringSubmatch(lab.Read(b, fmt.Sprintf("/proc/%d/status", d.PID())))[1], 64)
-	p.results.add("peak-MB", peak/1000)
+	p.results.add("peak-MB", peakMemory(b, d.Process))
 	p.results.report()
 }

@@ -45,6 +45,7 @@ func (f *Faults) Lose(fault error) {
 
 // Contents is all that a file holds, and whether bbolt may be let loose on it.
 type Contents struct {
+	mapping  *Mapping
 	file     []byte
 	pageSize uint64
 	// owners counts the trees and lists that each page belongs to, which must be one.
@@ -60,8 +61,9 @@ type Contents struct {
 type meta struct{ pageSize, root, freelist, pages, transaction uint64 }
 
 // Read takes a whole file. What it returns points into that.
-func Read(file []byte) *Contents {
-	c := &Contents{file: file, Buckets: map[string][]Item{}}
+func Read(mapping *Mapping) *Contents {
+	file := mapping.mapped[:mapping.size]
+	c := &Contents{mapping: mapping, file: file, Buckets: map[string][]Item{}}
 	m, found := c.newestMeta()
 	if !found {
 		c.Lose(errors.New("it does not begin as a state file does"))
@@ -180,6 +182,7 @@ func (c *Contents) page(id uint64) page {
 }
 
 func (c *Contents) own(id uint64, p page) {
+	c.mapping.Visit(int(c.pageSize))
 	c.visited[id] = true
 	if p.id() != id || id+p.overflow() >= uint64(len(c.owners)) {
 		c.Note(fmt.Errorf("the header of page %d is wrong", id))
@@ -240,6 +243,7 @@ func (c *Contents) readRoot(id, flags uint64) []Item {
 	}
 	items := c.readTree(nil, id, flags)
 	for i := 1; i < len(items); i++ {
+		c.mapping.Visit(len(items[i].Value))
 		if bytes.Compare(items[i-1].Key, items[i].Key) >= 0 {
 			c.Note(errors.New("its keys are out of order"))
 		}
