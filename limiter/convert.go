@@ -30,7 +30,7 @@ func (m Match) internal() route.Match { return route.Match(m) }
 func (z Zone) internal() zone.Settings {
 	return zone.Settings{
 		Name: z.Name, Key: z.Key.internal(), Rate: zone.Rate(z.Rate), Algorithm: zone.Algorithm(z.Algorithm), Burst: z.Burst, Delay: z.Delay,
-		Connections: z.Connections, Bandwidth: z.Bandwidth, BandwidthAfter: z.BandwidthAfter, DryRun: z.DryRun, Local: z.Local,
+		Connections: z.Connections, Bandwidth: z.Bandwidth, BandwidthAfter: z.BandwidthAfter, DryRun: z.DryRun, Local: z.Local, Sync: z.Sync,
 	}
 }
 

@@ -21,6 +21,9 @@ type Zone struct {
 	DryRun bool
 	// Local counts on this host alone, even with Redis.
 	Local bool
+	// Sync has the rate judged on this host, and settled with Redis so often. That is cheaper, and lets hosts
+	// together pass a little too much. Zero asks Redis about each request. A route with a Lockout refuses such a zone.
+	Sync time.Duration
 }
 
 // A Rate is so many requests in so long.

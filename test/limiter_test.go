@@ -165,6 +165,26 @@ func TestAThousandRequestsOverTwoHostsAdmitExactlyTheBucket(t *testing.T) {
 	hosts[0].AwaitMetric("edgeban_strikes_total", 0)
 }
 
+func TestAZoneWithSyncSharesItsCountWithoutAskingRedisEachTime(t *testing.T) {
+	network, redis, hosts := newProxies(t, lab.LoginApp, proxying("[zone all]\nkey = global\nrate = 1r/h\nburst = 599\nsync = 10s\n[route default]\nzones = all"))
+	visitor := network.Client(abuserAddr)
+	before := scriptCalls(redis)
+	equal(t, "at the first host", burst(visitor, 500, lab.Timeout, hosts.url(0, "/")), map[string]int{"200": 500})
+	if calls := scriptCalls(redis) - before; calls > 50 {
+		t.Fatalf("they cost Redis %d calls", calls)
+	}
+	hosts[0].Stop() // which settles
+
+	hosts[1].Configure(lab.Files{"limit.d/test.local": "[zone all]\nsync = 100ms"})
+	hosts[1].Run("reload")
+	sent := 0
+	lab.Eventually(t, "the second host hears of the first", func() bool {
+		sent++
+		return visitor.Get(hosts.url(1, "/")).Header.Get("X-Ratelimit-Remaining") == fmt.Sprint(max(100-sent, 0))
+	})
+	equal(t, "passed at the second host", burst(visitor, 200, lab.Timeout, hosts.url(1, "/"))["200"], max(100-sent, 0))
+}
+
 func TestOnErrorDecidesWhileRedisHangs(t *testing.T) {
 	limits := "zones = z\n[zone z]\nkey = query:k\nrate = 1r/h\n"
 	for _, choice := range []string{"closed", "open", "local"} {

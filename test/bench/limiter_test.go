@@ -35,7 +35,7 @@ type request struct {
 }
 
 // cpuPerRequest is in microseconds. It checks that the requests were all refused, or none.
-func (c contestant) cpuPerRequest(b *testing.B, from *lab.Host, r request) float64 {
+func (c contestant) cpuPerRequest(b *testing.B, from *lab.Host, r request) (micros float64, requests int) {
 	b.Helper()
 	spent := func() (total time.Duration) {
 		for _, p := range c.processes {
@@ -53,12 +53,12 @@ func (c contestant) cpuPerRequest(b *testing.B, from *lab.Host, r request) float
 	}
 	output := from.Run(command...)
 	m := wrkTotals.FindStringSubmatch(output)
-	requests, _ := strconv.Atoi(m[1])
+	requests, _ = strconv.Atoi(m[1])
 	refusals, _ := strconv.Atoi(m[2])
 	if r.refused && refusals < requests-1 || !r.refused && refusals > 0 || requests == 0 {
 		b.Fatalf("%s did other work:\n%s", c.name, output)
 	}
-	return float64((spent() - before).Microseconds()) / float64(requests)
+	return float64((spent() - before).Microseconds()) / float64(requests), requests
 }
 
 // race reports each contestant's CPU for a request, and the first one's as a multiple of the others'.
@@ -68,7 +68,8 @@ func race(b *testing.B, from *lab.Host, r request, contestants ...contestant) {
 	for b.Loop() {
 		for turn := range 3 * len(contestants) { // short turns even out a noisy machine
 			i := turn % len(contestants)
-			costs[i] = append(costs[i], contestants[i].cpuPerRequest(b, from, r))
+			cost, _ := contestants[i].cpuPerRequest(b, from, r)
+			costs[i] = append(costs[i], cost)
 		}
 	}
 	b.ReportMetric(0, "ns/op")
@@ -89,7 +90,7 @@ type limit struct {
 }
 
 func forBothLimits(b *testing.B, run func(b *testing.B, l limit, edge, visitor *lab.Host)) {
-	for i, l := range []limit{{false, "100000r/s", 10 * time.Microsecond, 100_000}, {true, "1r/m", time.Minute, 0}} {
+	for i, l := range []limit{{rate: "100000r/s", interval: 10 * time.Microsecond, burst: 100_000}, {refused: true, rate: "1r/m", interval: time.Minute}} {
 		b.Run([]string{"allowed", "refused"}[i], func(b *testing.B) {
 			network := lab.NewNetwork(b)
 			edge := network.Host(edgeAddr)
@@ -154,4 +155,50 @@ func BenchmarkLimiterWithRedis(b *testing.B) {
 		race(b, visitor, request{path: "/", refused: l.refused}, contestant{"edgeban", 8429, []*lab.Process{d.Process, own.Process}},
 			contestant{"nginx+lua", 8002, []*lab.Process{nginx.Process, theirs.Process}})
 	})
+}
+
+// BenchmarkSync has one daemon with three zones, on one busy key and on a new key for each request.
+func BenchmarkSync(b *testing.B) {
+	for name, script := range map[string]string{
+		"one-key":  `function request() return wrk.format(nil, nil, {["X-Key"] = "busy"}) end`,
+		"new-keys": `n = 0; function request() n = n + 1; return wrk.format(nil, nil, {["X-Key"] = tostring(n)}) end`,
+	} {
+		b.Run(name, func(b *testing.B) {
+			network := lab.NewNetwork(b)
+			edge, visitor := network.Host(edgeAddr), network.Host(visitorAddr)
+			edge.Nginx(lab.Dir(b), lab.NginxOptions{HTTP: application})
+			redis := edge.Redis("6379")
+			d := edge.Install(redis.Settings())
+			routes := ""
+			for zone, sharing := range map[string]string{"sync": "sync = 100ms", "memory": "shared = false", "exact": ""} {
+				routes += fmt.Sprintf("[zone %[1]s]\nkey = header:X-Key\nrate = 100000r/s\nburst = 100000\n%[2]s\n"+
+					"[route %[1]s]\nmatch = /%[1]s\nzones = %[1]s\nupstream = http://127.0.0.1:8000\n", zone, sharing)
+			}
+			d.Configure(lab.Files{"edgeban.conf": "[listen]\nproxy = :8429", "limit.conf": routes, "keys.lua": script})
+			c := contestant{"edgeban", 8429, []*lab.Process{d.Start().AwaitConnected().Process, redis.Process}}
+			r := newResults(b)
+			for b.Loop() {
+				for range 3 {
+					for _, zone := range []string{"sync", "memory", "exact"} {
+						redis.CLI("config", "resetstat")
+						cost, requests := c.cpuPerRequest(b, visitor, request{path: "/" + zone, script: d.Path("keys.lua")})
+						r.add(zone+"-µs", cost)
+						r.add(zone+"-calls", scriptCalls(redis)/float64(requests))
+					}
+				}
+			}
+			r.report()
+			r.ratio("times-memory", "sync-µs", "memory-µs")
+			r.ratio("share-of-calls", "sync-calls", "exact-calls")
+		})
+	}
+}
+
+var scriptStats = regexp.MustCompile(`cmdstat_evalsha:calls=(\d+)`)
+
+func scriptCalls(redis *lab.Redis) (calls float64) {
+	if m := scriptStats.FindStringSubmatch(redis.CLI("info", "commandstats")); m != nil {
+		calls, _ = strconv.ParseFloat(m[1], 64) // the pattern admits only numbers
+	}
+	return calls
 }

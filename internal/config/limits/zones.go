@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/edgeban/edgeban/internal/config/reader"
+	"github.com/edgeban/edgeban/internal/duration"
 	"github.com/edgeban/edgeban/internal/guard/zone"
 	"github.com/edgeban/edgeban/internal/ini/value"
 )
@@ -41,6 +42,7 @@ func readZone(s reader.NamedSection) zone.Settings {
 	reader.Key(s.Section, "bandwidth_after", &z.BandwidthAfter, parseSize)
 	reader.Key(s.Section, "dry_run", &z.DryRun, value.Bool)
 	reader.Key(s.Section, "shared", &shared, value.Bool)
+	reader.Key(s.Section, "sync", &z.Sync, duration.Parse)
 	z.Local = !shared
 	s.RefuseUnknown()
 	if err := z.Validate(); err != nil && len(s.Mistakes) == before {

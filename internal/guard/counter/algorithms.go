@@ -101,14 +101,21 @@ func (r Rule) takeFromLog(c count, now int64) (count, Verdict) {
 	return count{log: append(c.log, now)}, Verdict{Remaining: r.Size - held - 1, Reset: r.Span}
 }
 
-func (r Rule) takeFromWindow(c count, now int64) (count, Verdict) {
-	start := now - now%r.Span
-	left := start + r.Span - now
-	if c.at == start-r.Span && r.Kind == SlidingCounter {
-		c = count{at: start, previous: c.n}
-	} else if c.at != start {
-		c = count{at: start}
+// windowAt moves a count on to the window that now lies in.
+func (r Rule) windowAt(c count, now int64) count {
+	switch start := now - now%r.Span; {
+	case c.at == start:
+		return c
+	case c.at == start-r.Span && r.Kind == SlidingCounter:
+		return count{at: start, previous: c.n}
+	default:
+		return count{at: start}
 	}
+}
+
+func (r Rule) takeFromWindow(c count, now int64) (count, Verdict) {
+	c = r.windowAt(c, now)
+	left := c.at + r.Span - now
 	span, reset := float64(r.Span), left
 	if r.Kind == SlidingCounter {
 		reset += r.Span

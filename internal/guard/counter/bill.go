@@ -59,8 +59,13 @@ func (b *Bill) Refused() bool { return b.Has((*Charge).Refuses) }
 
 // Pay pays all charges, or none if one refuses. It fails if Redis is needed and out of reach.
 func (b *Bill) Pay(onError OnError) error {
+	for i := range b.Charges {
+		if c := &b.Charges[i]; c.Sync > 0 && b.store.redis.Err() != nil {
+			c.Sync = 0 // so that onError decides
+		}
+	}
 	b.payInMemory((*Charge).inMemory)
-	if !b.Refused() && b.Has(func(c *Charge) bool { return c.Shared }) {
+	if !b.Refused() && b.Has((*Charge).asksRedis) {
 		needsRedis := func(c *Charge) bool { return c.Kind == Once || onError == Closed && c.Shared && !c.DryRun }
 		switch err := b.payInRedis(); {
 		case err == nil:
@@ -149,14 +154,16 @@ func (b *Bill) payInMemory(chosen func(*Charge) bool) {
 	next := make([]count, 0, len(b.room))
 	for i := range b.Charges {
 		c := &b.Charges[i]
-		held := c.held()
-		if chosen(c) && c.Kind == Once && !c.Shared && held.n == 0 && c.Table.hasNoRoom(now) {
+		if chosen(c) && c.Kind == Once && !c.Shared && c.held().n == 0 && c.Table.hasNoRoom(now) {
 			c.Verdict = Verdict{Wait: 1, Remaining: -1}
 			return
 		}
+		var held count
 		if chosen(c) && c.Wait == 0 {
-			held, c.Verdict = c.take(held, now)
+			held, c.Verdict = b.store.tryLocked(c, now)
 			c.Judged = true
+		} else {
+			held = c.held()
 		}
 		next = append(next, held)
 	}
@@ -164,8 +171,29 @@ func (b *Bill) payInMemory(chosen func(*Charge) bool) {
 	for i := range b.Charges {
 		if c := &b.Charges[i]; chosen(c) && (passes || c.Wait > 0) {
 			c.paidHere = c.Wait == 0
-			c.record(now).count = next[i]
+			b.store.keepLocked(c, next[i], now)
 		}
+	}
+}
+
+// tryLocked returns what this host's count of a key would become, were the charge paid.
+func (s *Store) tryLocked(c *Charge, now int64) (count, Verdict) {
+	if c.Sync > 0 {
+		return s.replicaLocked(c, now).take(now)
+	}
+	return c.take(c.held(), now)
+}
+
+// keepLocked takes what tryLocked has returned.
+func (s *Store) keepLocked(c *Charge, next count, now int64) {
+	b := c.record(now)
+	switch {
+	case c.Sync == 0:
+		b.count = next
+	case c.paidHere:
+		r := s.replicaLocked(c, now)
+		r.count = next
+		s.noteLocked(c.Table, r, 1, now)
 	}
 }
 
@@ -181,8 +209,13 @@ func (b *Bill) refund(chosen func(*Charge) bool) {
 		if !c.paidHere || !chosen(c) || bucket == nil {
 			continue
 		}
-		bucket.count = c.giveBack(bucket.count)
 		c.paidHere = false
+		if r := bucket.replica; c.Sync > 0 && r != nil {
+			r.count = c.giveBack(r.count)
+			b.store.noteLocked(c.Table, r, -1, b.store.now())
+			continue
+		}
+		bucket.count = c.giveBack(bucket.count)
 		if c.Kind == Connections && bucket.n == 0 {
 			delete(c.Table.buckets, c.ID)
 		}

@@ -1,5 +1,7 @@
 package counter
 
+import "time"
+
 // A Charge is what a request asks of one key's allowance.
 type Charge struct {
 	Rule
@@ -11,6 +13,8 @@ type Charge struct {
 	Floor int64
 	// Shared ones are counted in Redis. A DryRun refuses nothing.
 	Shared, DryRun bool
+	// Sync has a shared rate judged on this host, and told to Redis within so long. Zero asks Redis each time.
+	Sync time.Duration
 	// ClientsOwn is true if nobody but this client can use the allowance up.
 	ClientsOwn bool
 
@@ -29,7 +33,9 @@ func (c *Charge) Unrecorded() bool { return c.Remaining < 0 }
 
 // inMemory reports whether this host counts the charge even while Redis does. Connections are,
 // so that a key which has used them all up here costs Redis nothing, and what holds once is, in case Redis is emptied.
-func (c *Charge) inMemory() bool { return !c.Shared || c.Kind == Connections || c.Kind == Once }
+func (c *Charge) inMemory() bool { return !c.asksRedis() || c.Kind == Connections || c.Kind == Once }
+
+func (c *Charge) asksRedis() bool { return c.Shared && c.Sync == 0 }
 
 // held is this host's count of the key.
 func (c *Charge) held() (held count) {
@@ -59,7 +65,7 @@ func (c *Charge) record(now int64) *bucket {
 
 // recallRefusal takes over what Redis has said of the key, for as long as that holds.
 func (c *Charge) recallRefusal(now int64) {
-	if !c.Shared {
+	if !c.asksRedis() {
 		return
 	}
 	if b := c.Table.buckets[c.ID]; b != nil && b.refusal != nil && b.refusal.rule == c.Rule && now < b.refusal.until {

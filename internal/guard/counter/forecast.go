@@ -36,13 +36,13 @@ func (s *Store) lookAhead(charges []Charge, client ID) (longest int64) {
 	for i := range charges {
 		c := &charges[i]
 		c.recallRefusal(now)
-		if !c.Shared || !hasRedis {
-			_, c.Verdict = c.take(c.held(), now)
+		if !c.asksRedis() || !hasRedis {
+			_, c.Verdict = s.tryLocked(c, now)
 		}
 	}
 	s.mu.Unlock()
 
-	needsRedis := hasRedis && slices.ContainsFunc(charges, func(c Charge) bool { return c.Shared && c.Wait == 0 })
+	needsRedis := hasRedis && slices.ContainsFunc(charges, func(c Charge) bool { return c.asksRedis() && c.Wait == 0 })
 	if needsRedis && s.mayForecastFor(client) {
 		trial := Bill{Charges: charges, store: s, onlyLooks: true}
 		_ = trial.payInRedis() // a failure shows in the link's Err

@@ -22,7 +22,7 @@ func (b *Bill) payInRedis() error {
 	var keys []string
 	var args []any
 	for i := range b.Charges {
-		if c := &b.Charges[i]; c.Shared && c.Wait == 0 {
+		if c := &b.Charges[i]; c.asksRedis() && c.Wait == 0 {
 			shared = append(shared, c)
 			keys = append(keys, c.Table.redisKey(c.ID))
 			args = append(args, int(c.Kind), c.Size, c.Span, b.modeOf(c), b.lastArgument(c))

@@ -38,13 +38,18 @@ type Store struct {
 	tables keep.Map[*Table]
 	// forecasts limits those of each client.
 	forecasts *Table
+	after     func(time.Duration, func())
+
 	// mu guards the contents of all tables.
 	mu sync.Mutex
+	// skew is how far Redis's clock was ahead at the last settlement.
+	skew int64
 }
 
 // NewStore takes a clock in Unix microseconds that never goes back. The link may be nil.
 func NewStore(link *redislink.Link, now func() int64) *Store {
-	return &Store{redis: link, now: now, forecasts: newTable("(forecasts)")}
+	after := func(d time.Duration, f func()) { time.AfterFunc(d, f) }
+	return &Store{redis: link, now: now, after: after, forecasts: newTable("(forecasts)")}
 }
 
 // Now is the time by which counts run out.

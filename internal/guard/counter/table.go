@@ -1,6 +1,7 @@
 package counter
 
 import (
+	"sync"
 	"time"
 
 	"github.com/edgeban/edgeban/internal/evict"
@@ -22,6 +23,9 @@ type Table struct {
 	// sweepAt is the size at which expired buckets are next dropped.
 	sweepAt int
 	full    health.Notice
+	// unsettled waits for the next settlement, and settling keeps those in order.
+	unsettled []*replica
+	settling  sync.Mutex
 }
 
 func newTable(name string) *Table {
@@ -36,6 +40,8 @@ type bucket struct {
 	rank uint8
 	// refusal is Redis's last, which need not be asked for again.
 	refusal *knownRefusal
+	// replica is nil unless the zone has a sync.
+	replica *replica
 }
 
 // A knownRefusal holds until a time, and only under the rule that gave it.

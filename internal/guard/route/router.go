@@ -253,6 +253,7 @@ func (t *Router) Status() Status {
 // Close stops asking Redis, which ends the only work that outlives a request for long.
 func (t *Router) Close() {
 	if t.env.Redis != nil {
+		t.env.Counts.Settle()
 		t.env.Redis.Close()
 	}
 }

@@ -33,6 +33,8 @@ type Settings struct {
 	DryRun bool
 	// Local counts on this host alone, even with Redis.
 	Local bool
+	// Sync has the rate judged on this host, and settled with Redis so often. Zero asks Redis about each request.
+	Sync time.Duration
 }
 
 // A Rate is so many requests in so long.
@@ -61,9 +63,10 @@ var algorithmKinds = map[Algorithm]counter.Kind{
 }
 
 const (
-	maxCount  = 1_000_000_000
-	maxLog    = 10_000
-	maxPeriod = 366 * 24 * time.Hour
+	maxCount         = 1_000_000_000
+	maxLog           = 10_000
+	maxPeriod        = 366 * 24 * time.Hour
+	minSync, maxSync = 10 * time.Millisecond, 10 * time.Second
 )
 
 // Validate reports why the zone cannot be used.
@@ -76,8 +79,8 @@ func (z Settings) Validate() error {
 	case z.BandwidthAfter > 0 && z.BandwidthAfter/int64(maxPeriod.Seconds()) >= z.Bandwidth:
 		return errors.New("the free part needs a bandwidth that refills it within a year")
 	case z.Rate != Rate{}:
-		return cmp.Or(z.Key.Validate(), z.Rate.validate(), z.validateAlgorithm())
-	case z.Connections == 0 && z.Bandwidth == 0 || z.Burst != 0 || z.Delay != nil:
+		return cmp.Or(z.Key.Validate(), z.Rate.validate(), z.validateAlgorithm(), z.validateSync())
+	case z.Connections == 0 && z.Bandwidth == 0 || z.Burst != 0 || z.Delay != nil || z.Sync != 0:
 		return errors.New("it needs a rate, such as 5r/s")
 	}
 	return z.Key.Validate()
@@ -102,6 +105,19 @@ func (z Settings) validateAlgorithm() error {
 		return errors.New("the burst must be from zero to what the rate refills in a year")
 	case z.Delay != nil && *z.Delay < 0:
 		return errors.New("the delay cannot be negative")
+	}
+	return nil
+}
+
+func (z Settings) validateSync() error {
+	switch {
+	case z.Sync == 0:
+	case z.Sync < minSync || z.Sync > maxSync:
+		return errors.New("sync must be from 10ms to 10s, such as 100ms")
+	case z.Local:
+		return errors.New("sync says how often hosts share a count, but this zone is not shared: remove one of the two")
+	case z.Algorithm == SlidingLog:
+		return errors.New("a sliding log is exact, which a zone with sync cannot be: use sliding-counter, or remove sync")
 	}
 	return nil
 }

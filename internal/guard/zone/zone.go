@@ -28,6 +28,9 @@ func New(env *guard.Env, settings Settings) *Zone {
 		if settings.Delay != nil {
 			rate.DelayAfter = int64(min(*settings.Delay, settings.Burst)+1) * rule.Span
 		}
+		if rate.Shared {
+			rate.Sync = settings.Sync
+		}
 		z.charges = append(z.charges, rate)
 	}
 	if settings.Connections > 0 {

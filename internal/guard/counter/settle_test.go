@@ -1,0 +1,215 @@
+package counter
+
+import (
+	"math/rand/v2"
+	"slices"
+	"strconv"
+	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/edgeban/edgeban/internal/guard/redislink"
+	"github.com/edgeban/edgeban/internal/redistest"
+)
+
+const testSync = 100 * time.Millisecond
+
+// A fleet is hosts that share a Redis. Its timers go by the test's clock, and the hosts' own clocks are wrong.
+type fleet struct {
+	*rig
+	hosts       []*Store
+	timers      []timer
+	settlements int
+}
+
+type timer struct {
+	due int64
+	run func()
+}
+
+func newFleet(t *testing.T, client *redis.Client, hosts int) *fleet {
+	f := &fleet{rig: newRig(t, client)}
+	for i := range int64(hosts) {
+		host := NewStore(redislink.New(client, t.Name()), func() int64 { return f.micros + i*7_300_000 })
+		host.after = func(d time.Duration, run func()) {
+			f.timers = append(f.timers, timer{f.micros + d.Microseconds(), run})
+		}
+		f.hosts = append(f.hosts, host)
+		f.send(host, Rule{TokenBucket, 1, 1}, "to learn Redis's time")
+	}
+	f.wait(testSync.Microseconds())
+	return f
+}
+
+func (f *fleet) wait(micros int64) {
+	end := f.micros + micros
+	for len(f.timers) > 0 && f.timers[0].due <= end {
+		next := f.timers[0]
+		f.timers = f.timers[1:]
+		f.pass(next.due - f.micros)
+		next.run()
+		f.settlements++
+	}
+	f.micros = end
+}
+
+func (f *fleet) send(host *Store, rule Rule, key string, more ...Charge) (passed bool) {
+	var bill Bill
+	bill.Open(host)
+	bill.Add(Charge{Rule: rule, Table: host.Table("z", rule.Kind), ID: Hash(key), Shared: true, Sync: testSync})
+	bill.Charges = append(bill.Charges, more...)
+	if err := bill.Pay(Closed); err != nil {
+		f.t.Fatal(err)
+	}
+	return !bill.Refused()
+}
+
+// Each allows 100 requests a second.
+var syncedRules = []Rule{{TokenBucket, 3, 10_000}, {TokenBucket, 200, 10_000}, {FixedWindow, 50, 500_000}, {SlidingCounter, 50, 500_000}}
+
+func forSyncedRules(t *testing.T, hosts int, test func(t *testing.T, f *fleet, rule Rule, random *rand.Rand)) {
+	for i, rule := range syncedRules {
+		t.Run(rule.Kind.String()+strconv.Itoa(i), func(t *testing.T) {
+			test(t, newFleet(t, redistest.Start(t), hosts), rule, rand.New(rand.NewPCG(20, uint64(i))))
+		})
+	}
+}
+
+func TestSyncRefusesNobodyWhoKeepsToTheLimit(t *testing.T) {
+	forSyncedRules(t, 3, func(t *testing.T, f *fleet, rule Rule, random *rand.Rand) {
+		var exact count
+		for range 6000 {
+			f.wait(random.Int64N([]int64{100, 5000, 20_000}[random.IntN(3)]))
+			next, verdict := rule.take(exact, f.micros)
+			if verdict.Wait > 0 {
+				continue
+			}
+			exact = next
+			if !f.send(f.hosts[random.IntN(len(f.hosts))], rule, "client") {
+				t.Fatal("a request within the limit was refused")
+			}
+		}
+	})
+}
+
+func TestSyncOnOneHostIsExact(t *testing.T) {
+	forSyncedRules(t, 1, func(t *testing.T, f *fleet, rule Rule, random *rand.Rand) {
+		var exact count
+		var verdict Verdict
+		for i := range 6000 {
+			f.wait(random.Int64N([]int64{100, 5000, 20_000}[random.IntN(3)]))
+			exact, verdict = rule.take(exact, f.micros)
+			if f.send(f.hosts[0], rule, "client") != (verdict.Wait == 0) {
+				t.Fatalf("request %d fared otherwise than %+v", i, verdict)
+			}
+		}
+	})
+}
+
+// The bounds are those of the manual.
+func TestSyncOvershootsByNoMoreThanIsStated(t *testing.T) {
+	const hosts, seconds, perSecond, sentPerSecond = 3, 20, 100, 150
+	for name, pick := range map[string]func(request int) int{
+		"all hosts at once":  func(request int) int { return request % hosts },
+		"one after the next": func(request int) int { return request / 700 % hosts },
+	} {
+		for _, sent := range []int{sentPerSecond, 100 * perSecond} {
+			t.Run(name+strconv.Itoa(sent), func(t *testing.T) {
+				forSyncedRules(t, hosts, func(t *testing.T, f *fleet, rule Rule, _ *rand.Rand) {
+					f.wait(1e6 - f.micros%1e6)
+					var passed int64
+					for request := range seconds * sent {
+						if f.send(f.hosts[pick(request)], rule, "client") {
+							passed++
+						}
+						f.wait(1e6 / int64(sent))
+					}
+					twoSyncs := 2 * testSync.Seconds()
+					excess := hosts * (rule.Size + int64(twoSyncs*perSecond))
+					if rule.Kind != TokenBucket {
+						excess = seconds * 1e6 / rule.Span * min((hosts-1)*rule.Size, int64(twoSyncs*float64(sent)))
+					}
+					if passed > seconds*perSecond+excess || passed < seconds*perSecond*9/10 {
+						t.Errorf("%d passed, where %d and %d more may", passed, seconds*perSecond, excess)
+					}
+					if f.settlements > hosts*(1+seconds*int(time.Second/testSync)) {
+						t.Errorf("Redis was called %d times", f.settlements)
+					}
+				})
+			})
+		}
+	}
+}
+
+func TestWhatAnExactZoneRefusesCostsNothingInASyncedOne(t *testing.T) {
+	f := newFleet(t, redistest.Start(t), 2)
+	hourly := Rule{TokenBucket, 3, time.Hour.Microseconds()}
+	host := f.hosts[0]
+	exact := Charge{Rule: Rule{TokenBucket, 1, time.Hour.Microseconds()}, Table: host.Table("exact", TokenBucket), Shared: true}
+	got := []bool{f.send(host, hourly, "client", exact), f.send(host, hourly, "client", exact)}
+	f.wait(testSync.Microseconds())
+	for range 3 {
+		got = append(got, f.send(f.hosts[1], hourly, "client"))
+		f.wait(testSync.Microseconds())
+	}
+	if !slices.Equal(got, []bool{true, false, true, true, false}) {
+		t.Fatalf("these passed: %v", got)
+	}
+}
+
+func TestASmallerBurstLeavesNoDebtFromTheLargerOne(t *testing.T) {
+	f := newFleet(t, redistest.Start(t), 1)
+	for range 1000 {
+		f.send(f.hosts[0], Rule{TokenBucket, 1000, 1e6}, "client")
+	}
+	f.wait(testSync.Microseconds())
+	smaller := Rule{TokenBucket, 2, 1e6}
+	f.send(f.hosts[0], smaller, "client")
+	f.wait(3e6)
+	if !f.send(f.hosts[0], smaller, "client") {
+		t.Fatal("it still waits for the old burst")
+	}
+}
+
+func TestManyKeysAreAllSettledAndThenLeaveNoTimer(t *testing.T) {
+	f := newFleet(t, redistest.Start(t), 1)
+	const keys = 10*keysPerSettlement + 1
+	for i := range keys {
+		f.send(f.hosts[0], Rule{FixedWindow, 5, time.Hour.Microseconds()}, strconv.Itoa(i))
+	}
+	f.wait(testSync.Microseconds())
+	stored, err := f.client.Keys(t.Context(), "*:window:*").Result()
+	if len(stored) != keys || len(f.timers) > 0 {
+		t.Fatalf("%d keys are stored and %d timers left (%v)", len(stored), len(f.timers), err)
+	}
+}
+
+func TestOnErrorDecidesForASyncedZoneOnceRedisIsLost(t *testing.T) {
+	f := newFleet(t, redistest.Start(t), 1)
+	host, once := f.hosts[0], Rule{TokenBucket, 1, time.Hour.Microseconds()}
+	f.send(host, once, "client")
+	if err := f.client.Close(); err != nil {
+		t.Fatal(err)
+	}
+	host.Settle()
+	for onError, want := range map[OnError]string{Open: "passed passed", Local: "passed refused", Closed: "failed failed"} {
+		var outcomes [2]string
+		for i := range outcomes {
+			var bill Bill
+			bill.Open(host)
+			bill.Add(Charge{Rule: once, Table: host.Table("z", TokenBucket), ID: Hash(string(onError)), Shared: true, Sync: testSync})
+			switch err := bill.Pay(onError); {
+			case err != nil:
+				outcomes[i] = "failed"
+			case bill.Refused():
+				outcomes[i] = "refused"
+			default:
+				outcomes[i] = "passed"
+			}
+		}
+		if got := outcomes[0] + " " + outcomes[1]; got != want {
+			t.Errorf("%s: %s", onError, got)
+		}
+	}
+}
