@@ -136,13 +136,15 @@ func TestCheckAndStatusSayWhereNginxHidesAChallenge(t *testing.T) {
 	h.warns("location /docs has an error_page of its own")
 	h.writeSite(withSnippets + server("shop.example", includeGate, location("/docs", "error_page 403 = @edgeban_refused; error_page 404 /index.html;")))
 	h.warns()
+	h.writeSite(withSnippets + server("shop.example", includeGate) + server("api.example", location("/login", "proxy_pass http://edgeban_proxy;")))
+	contains(t, strings.Join(h.check(), "\n"), "uses the proxy but not the gate")
 
 	h.Host.Run("cp", format1+"nginx/edgeban-gate.conf", h.Dir)
 	h.serve(withSnippets + server("shop.example", "include DIR/edgeban-gate.conf;"))
 	contains(t, strings.Join(h.check(), "\n"), "tells the gate only the client's address")
 	h.start()
 	equal(t, "with the released snippet", h.network.Client(bystanderAddr).Get(site4, asBrowser).Body, "welcome")
-	contains(t, h.AwaitProblem(health.Gate), "no rule applies")
+	contains(t, h.AwaitProblem(health.Gate), "no rule applied")
 }
 
 func TestAnOfficeLetsItselfBackIn(t *testing.T) {

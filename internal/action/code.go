@@ -16,10 +16,10 @@ var (
 	// launchers take another command for their arguments.
 	launchers = strings.Fields("sudo env exec command timeout nohup nice setsid xargs flock busybox docker")
 	// evaluators run their arguments or their input, however those are quoted.
-	evaluators  = strings.Fields("eval ssh at batch su runuser")
-	interpreter = regexp.MustCompile(`^((ba|da|z|k)?sh|python|perl|ruby|php|node|lua|g?awk)[\d.]*$`)
+	evaluators  = strings.Fields("eval ssh at batch su runuser trap watch script")
+	interpreter = regexp.MustCompile(`^((ba|da|z|k)?sh|python|perl|ruby|php|node|lua|[gm]?awk|sed)[\d.]*$`)
 	// codeFlag comes before code, alone or with other flags.
-	codeFlag = regexp.MustCompile(`^(-\w*[cerE]|--command|--eval)$`)
+	codeFlag = regexp.MustCompile(`^(-\w*[cerE]|--command|--eval|--expression)$`)
 )
 
 // A word is one of a call. Its text is known only if it is fixed: without a variable, a command's output or text from a log.
@@ -85,7 +85,7 @@ func hasFixedCode(args []word) bool {
 	for _, arg := range args {
 		isFlag := arg.fixed && strings.HasPrefix(arg.text, "-")
 		switch {
-		case !hasCode && (arg.text == "-" || arg.text == "-s"), codeIsNext && !arg.fixed:
+		case !hasCode && (arg.text == "-" || arg.text == "-s"), codeIsNext && !arg.fixed, isCodeAfterEquals(arg):
 			return false
 		case isFlag:
 			codeIsNext = codeIsNext || codeFlag.MatchString(arg.text)
@@ -94,4 +94,9 @@ func hasFixedCode(args []word) bool {
 		}
 	}
 	return hasCode
+}
+
+func isCodeAfterEquals(arg word) bool {
+	flag, _, hasValue := strings.Cut(arg.text, "=")
+	return hasValue && !arg.fixed && codeFlag.MatchString(flag)
 }

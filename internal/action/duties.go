@@ -18,9 +18,9 @@ const (
 	checkInterval = 500 * time.Millisecond
 	// checksAtOnce bounds how long a new ban can wait for the runner's lock.
 	checksAtOnce = 2000
-	// A failed unban is tried again after firstRetry, and then after twice as long each time.
-	firstRetry = 10 * time.Second
-	maxTries   = 10
+	// A failed unban is tried again after twice as long each time, for about a day. One that always fails must not fill the table.
+	firstRetry, longestRetry = 10 * time.Second, time.Hour
+	maxTries                 = 32
 )
 
 // A Duty is one action's part in one ban: first its actionban, and in the end its actionunban. It is stored,
@@ -190,11 +190,17 @@ func (r *Runner) advance(d duty, l *lane) (next duty, done bool) {
 		}
 		return d, d.Banned && scripts.Unban.Empty()
 	case d.Banned && !wanted:
-		if r.runIn(l, command, d.Duty, "actionunban", scripts.Unban) != nil && d.tries < maxTries {
-			d.checkAt = r.Now().Add(firstRetry << d.tries)
+		failed := r.runIn(l, command, d.Duty, "actionunban", scripts.Unban) != nil
+		if failed && d.tries < maxTries {
+			d.checkAt = r.Now().Add(min(firstRetry<<min(d.tries, 10), longestRetry))
 			d.tries++
 			return d, false
 		}
+		if failed {
+			r.Log.Error("an action has failed for a day to lift its ban, and gives up: do that by hand", "jail", d.Jail, "action", d.Action, "client", d.address())
+			r.note(d.Duty, "given up", fmt.Sprintf("has failed for a day to lift its ban of %s, and gives up: do that by hand", d.address()))
+		}
+		d.tries = 0
 		d.Banned = false
 	}
 	return d, over

@@ -52,6 +52,7 @@ func TestTextFromALogIsRefusedWhereAShellWouldRunIt(t *testing.T) {
 		`echo "echo <F-USER>" | sh`, `echo <F-USER> | bash -s x`, `echo <F-USER> | at now`, "sh <<END\necho <F-USER>\nEND", "ssh central <<END\necho <F-USER>\nEND",
 		`m="echo <F-USER>"; eval "$m"`, `m=<F-USER>; sh -c "echo $m"`, `m=<F-USER>; $m`, `sh -c -- "echo <F-USER>"`, `"/bin/sh" -c 'echo <F-USER>'`, `bash -o pipefail -c "echo <F-USER>"`,
 		`su --command "echo <F-USER>"`, `python3 -c "print('<F-USER>')"`, `timeout 5 perl -e "print '<F-USER>'"`, `flock /run/lock -c "echo <F-USER>"`, `awk "/<F-USER>/" file`,
+		`sed -i "/<F-USER>/d" file`, `sed -e 1d --expression="/<F-USER>/d" file`, `trap "echo <F-USER>" EXIT`, `script -c "echo <F-USER>"`,
 	} {
 		if _, err := Compile(command, nil); err == nil || !strings.Contains(err.Error(), "is text from a log") {
 			t.Errorf("%s: %v", command, err)
@@ -62,6 +63,7 @@ func TestTextFromALogIsRefusedWhereAShellWouldRunIt(t *testing.T) {
 func TestTextFromALogMayBeAnArgument(t *testing.T) {
 	for _, command := range []string{
 		`python3 /opt/report.py --user <F-USER>`, `echo <matches> | sh /opt/report.sh`, `report ssh at <time> <matches>`, `timeout 5 curl -d <matches> example.com`, `ssh central ban <ip>`,
+		`echo <matches> | sed "s/a/b/"`, `sed -i "/<ip>/d" file`,
 	} {
 		if _, err := Compile(command, nil); err != nil {
 			t.Errorf("%s: %v", command, err)

@@ -38,7 +38,7 @@ end
 return {redis.call('PFCOUNT', unpack(KEYS, 3)), redis.call('PFCOUNT', KEYS[3]), usual, seen}`)
 
 // ShareCrowd adds this host's visitors to those of the others. Like the guards' counts, these are not signed.
-func (c *Cluster) ShareCrowd(ctx context.Context, report crowd.Report) (tally crowd.Tally, _ error) {
+func (c *Cluster) ShareCrowd(ctx context.Context, report crowd.Report) (count crowd.ClusterCount, _ error) {
 	tag := "{" + c.redis.Settings().Prefix + "}:crowd:"
 	keys := []string{tag + "usual", tag + "seen"}
 	for age := range int64(60 / crowd.Step) {
@@ -53,14 +53,19 @@ func (c *Cluster) ShareCrowd(ctx context.Context, report crowd.Report) (tally cr
 	defer cancel()
 	reply, err := crowdScript.Run(ctx, c.redis, keys, args...).Int64Slice()
 	if err != nil {
-		return tally, err
+		return count, err
 	}
 	if len(reply) != 4 {
-		return tally, fmt.Errorf("%d values in answer to a count", len(reply))
+		return count, fmt.Errorf("%d values in answer to a count", len(reply))
 	}
-	tally.Reading = crowd.Reading{Addresses: int(reply[0]), Latest: int(reply[1]), Usual: int(reply[2])}
+	count.Reading = crowd.Reading{Addresses: int(reply[0]), Latest: int(reply[1]), Usual: int(reply[2])}
 	if reply[3] > 0 {
-		tally.LastSeen = time.Unix(reply[3], 0).Add(offset)
+		count.LastSeen = time.Unix(reply[3], 0).Add(offset)
 	}
-	return tally, nil
+	return count, nil
+}
+
+// IsRefusal reports whether Redis is there, and will not do what it was asked.
+func IsRefusal(err error) bool {
+	return redis.HasErrorPrefix(err, "NOPERM") || redis.HasErrorPrefix(err, "WRONGTYPE") || redis.HasErrorPrefix(err, "ERR")
 }

@@ -13,8 +13,8 @@ import (
 const (
 	// UnknownUsual is more than any count can reach.
 	UnknownUsual = 1 << 30
-	// tallyLife is how long the cluster's count holds, while Redis gives no new one.
-	tallyLife = 5 * time.Second
+	// clusterCountLife is how long the cluster's count holds, while Redis gives no new one.
+	clusterCountLife = 5 * time.Second
 	// maxUnshared bounds the clients who wait for Redis.
 	maxUnshared = 20_000
 	// sharesPerThreshold makes a host report after that part of a crowd, so that none sees much of one before the cluster knows.
@@ -60,9 +60,9 @@ type Meter struct {
 	lastSeen     time.Time
 	// latest is the last reading, and cause the one at which the crowd was last seen.
 	latest, cause Reading
-	// tally is the cluster's last count.
-	tally     Reading
-	talliedAt time.Time
+	// clusterCount is the last that Redis gave.
+	clusterCount   Reading
+	clusterCountAt time.Time
 	// unshared has the clients who are new to their step, if hosts count together.
 	unshared []client.ID
 }
@@ -155,7 +155,7 @@ func (m *Meter) Judge(now time.Time) (isCrowd bool) {
 
 // hasMovedHereLocked reports whether most of this host's gain is the others' loss, as after a failover.
 func (m *Meter) hasMovedHereLocked(now time.Time) bool {
-	return now.Sub(m.talliedAt) < tallyLife && 2*m.tally.excess() < m.latest.excess()
+	return now.Sub(m.clusterCountAt) < clusterCountLife && 2*m.clusterCount.excess() < m.latest.excess()
 }
 
 func (m *Meter) noteCrowdLocked(cause Reading, now time.Time) {

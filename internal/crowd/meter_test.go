@@ -172,8 +172,8 @@ func TestACrowdBecomesUsualOnlyIfItIsLetIn(t *testing.T) {
 func TestVisitorsWhoComeOverFromAnotherHostAreNoCrowd(t *testing.T) {
 	for inCluster, wantsCrowd := range map[int]bool{1100: false, 1600: true} {
 		s := newSite(Saved{}, midnight)
-		s.share(t.Context(), Options{Now: func() time.Time { return s.now }, Share: func(context.Context, Report) (Tally, error) {
-			return Tally{Reading: Reading{Addresses: inCluster, Usual: 1000}}, nil
+		s.share(t.Context(), Options{Now: func() time.Time { return s.now }, Share: func(context.Context, Report) (ClusterCount, error) {
+			return ClusterCount{Reading: Reading{Addresses: inCluster, Usual: 1000}}, nil
 		}})
 		for visitor := range 600 {
 			s.See(idOf(visitor), s.now, s.now)

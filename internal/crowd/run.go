@@ -17,8 +17,8 @@ type Report struct {
 	LastSeen time.Time
 }
 
-// A Tally is the count of all hosts. Its Usual is the sum of theirs, which is too high rather than too low.
-type Tally struct {
+// A ClusterCount is the count of all hosts. Its Usual is the sum of theirs, which is too high rather than too low.
+type ClusterCount struct {
 	Reading
 	LastSeen time.Time
 }
@@ -29,7 +29,7 @@ type Options struct {
 	// OnChange is told when a crowd begins and ends.
 	OnChange func(isCrowd bool)
 	// Share is nil on a host that stands alone.
-	Share func(context.Context, Report) (Tally, error)
+	Share func(context.Context, Report) (ClusterCount, error)
 }
 
 // Run judges until ctx ends: each second, and at once when a threshold is near.
@@ -81,18 +81,18 @@ func (m *Meter) share(ctx context.Context, options Options) {
 	report := Report{Clients: m.unshared, Usual: m.latest.Usual, LastSeen: m.lastSeen}
 	m.unshared = nil
 	m.mu.Unlock()
-	tally, err := options.Share(ctx, report)
+	count, err := options.Share(ctx, report)
 	if err != nil { // which status shows, as a Redis out of reach
 		return
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if tally.LastSeen.Sub(m.lastSeen) > time.Second { // less is its own, come back by another clock
-		m.lastSeen = tally.LastSeen
+	if count.LastSeen.Sub(m.lastSeen) > time.Second { // less is its own, come back by another clock
+		m.lastSeen = count.LastSeen
 	}
-	m.tally = tally.Reading
-	m.talliedAt = options.Now()
-	if m.cluster.sees(m.tally, m.settings, false) {
-		m.noteCrowdLocked(m.tally, m.talliedAt)
+	m.clusterCount = count.Reading
+	m.clusterCountAt = options.Now()
+	if m.cluster.sees(m.clusterCount, m.settings, false) {
+		m.noteCrowdLocked(m.clusterCount, m.clusterCountAt)
 	}
 }

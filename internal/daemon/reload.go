@@ -28,8 +28,19 @@ func (d *daemon) config() *config.Config { return d.settings.Load().Config }
 
 func (d *daemon) page() page.Settings { return d.config().Page }
 
-// reload builds the whole new configuration before it touches the old one.
 func (d *daemon) reload() (control.Outcome, error) {
+	outcome, err := d.replaceConfig()
+	if err != nil || d.mirror == nil {
+		return outcome, err
+	}
+	if err := d.mirror.Sync(); err != nil { // which can take seconds, and so is under no lock
+		outcome.Failures = append(outcome.Failures, err.Error())
+	}
+	return outcome, nil
+}
+
+// replaceConfig builds the whole new configuration before it touches the old one.
+func (d *daemon) replaceConfig() (control.Outcome, error) {
 	d.reloading.Lock()
 	defer d.reloading.Unlock()
 	next := *d.settings.Load()
@@ -63,11 +74,6 @@ func (d *daemon) reload() (control.Outcome, error) {
 	for _, problem := range d.rules.Problems() {
 		outcome.Notes = append(outcome.Notes, problem.Message)
 	}
-	if d.mirror != nil {
-		if err := d.mirror.Sync(); err != nil {
-			outcome.Failures = append(outcome.Failures, err.Error())
-		}
-	}
 	return outcome, nil
 }
 
@@ -83,12 +89,16 @@ func (d *daemon) logWarnings(cfg *config.Config) {
 	}
 }
 
-// followMode is called when the registry changes, and often enough to see a mode end.
+// followMode is called when the registry changes, and often enough to see a mode end. It waits for a reload only if the mode has changed.
 func (d *daemon) followMode() {
+	hasChanged := func() bool { return d.settings.Load().mode != d.registry.Mode(clock.Now()).Name }
+	if !hasChanged() {
+		return
+	}
 	d.reloading.Lock()
 	defer d.reloading.Unlock()
-	if current := d.settings.Load(); current.mode != d.registry.Mode(clock.Now()).Name {
-		d.applyLocked(*current)
+	if hasChanged() {
+		d.applyLocked(*d.settings.Load())
 		d.Log.Info("the mode is now " + string(d.settings.Load().mode))
 	}
 }
@@ -130,6 +140,9 @@ func (d *daemon) protectedAddrs() ([]client.ProtectedAddr, error) {
 // refreshProtected protects the addresses, gateways and Redis servers that the host has gained.
 func (d *daemon) refreshProtected() {
 	protected, err := d.protectedAddrs()
+	if current := d.settings.Load(); err == nil && current.protectedErr == nil && slices.Equal(protected, current.protected) {
+		return
+	}
 	d.reloading.Lock()
 	defer d.reloading.Unlock()
 	next := *d.settings.Load()

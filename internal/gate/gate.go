@@ -61,8 +61,8 @@ func (g gate) check(w http.ResponseWriter, question *http.Request, brief bool) {
 		return
 	}
 	if !restoreRequest(r) {
-		g.Notices.Note(health.Problem{Kind: health.Gate, Subject: "snippet", Message: "nginx tells the gate only the client's address, so there no rule applies and nobody is challenged: " +
-			"include the edgeban-gate.conf of this version in place of a copy, and reload nginx"})
+		g.Notices.Note(health.Problem{Kind: health.Gate, Subject: "snippet", Message: "the gate was told only a client's address, so no rule applied to that request and it was not challenged. " +
+			"If nginx asked, include the edgeban-gate.conf of this version in place of a copy, and reload nginx"})
 		g.answer(w, nil)
 		return
 	}

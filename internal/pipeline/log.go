@@ -126,6 +126,9 @@ func (l *Log) Load(batch source.Batch, now time.Time) {
 	if l.unwrapper.Kind == wrapper.None {
 		l.parser.DecideKind(batch.Head, batch.Data)
 	}
+	if l.loaded.IsZero() && batch.AfterLongLine { // whose piece went with the process that read it
+		l.unwrapper.NoteLoss()
+	}
 	l.rest = batch.Data
 	l.backlog = batch.Backlog
 	l.loaded = now

@@ -94,8 +94,8 @@ func (l *Log) reportProblems(report reporter, now time.Time) {
 	}
 	if l.noClient.Current(now) {
 		report(health.NoClient, l.path, fmt.Sprintf("%s shows %s where a client should be, so those lines are no strikes: "+
-			"if it is a proxy, set up nginx's realip module (set_real_ip_from). For an access log it also does to log its header, "+
-			"name it in logformat, and list the proxy in trusted_proxies. If it is a client of your own, add it to allow", l.path, l.noClient.Detail))
+			"if it is a proxy, set up nginx's realip module (set_real_ip_from). Or, for an access log: log the proxy's header, "+
+			"name that in logformat, and list the proxy in trusted_proxies. If it is a client of your own, add it to allow", l.path, l.noClient.Detail))
 	}
 	if l.addressMismatches.Current(now) {
 		report(health.NoClient, l.path+" (pattern)", fmt.Sprintf("in %d lines of %s the failregex of [%s] found an address that is not the peer's, so they are no strikes: "+

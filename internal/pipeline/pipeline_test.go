@@ -299,3 +299,16 @@ func TestANetworkIsBannedOnlyForTheStrikesOfEnoughAddresses(t *testing.T) {
 	r.logFrom(0, 1, 2, 3, 4, 5, 6)
 	r.want("")
 }
+
+func TestTheRestOfALineThatWasSplitBeforeARestartIsNoLine(t *testing.T) {
+	for afterLongLine, want := range map[bool]int{false: 1, true: 0} {
+		r := newRig(t, "[nginx-429]\nmaxretry = 1\nlogwrapper = cri")
+		rest := accessLines(1, 429, 0)
+		rest.Data = append([]byte(start.Format(time.RFC3339Nano)+" stdout F "), rest.Data...)
+		rest.AfterLongLine = afterLongLine
+		r.Read(rest, start)
+		if len(r.bans) != want {
+			t.Errorf("after a long line: %v, and the bans are %q", afterLongLine, r.bans)
+		}
+	}
+}

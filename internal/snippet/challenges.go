@@ -22,6 +22,9 @@ func compareRules(s *survey.Survey, cfg *config.Config, advice *survey.AdviceLis
 			"include "+Folder+"/edgeban-http.conf;    # in the http block",
 			"include "+Folder+"/edgeban-gate.conf;    # at the top of each server block")
 	}
+	if len(gated) > 0 && (cfg.Challenges() || cfg.Rules.Has(rules.Rule.HasZones)) {
+		adviseOnProxyAlone(s, advice)
+	}
 	for _, server := range gated {
 		gate := Gate(server)
 		if server.Locate(gate.Arg(0), nil).Header("X-Edgeban-Request") == nil {
@@ -41,6 +44,16 @@ func adviseOnHiddenPages(server *survey.Server, advice *survey.AdviceList) {
 		if isAsked && (page == nil || !isGatesPage(page)) {
 			advice.Warn(site.Directive, label(site.Directive)+" has an error_page of its own, so a visitor gets a plain 403 in place of the challenge: put above it",
 				"error_page 403 = @edgeban_refused;")
+		}
+	}
+}
+
+// adviseOnProxyAlone is for a host with a gate, whose proxy leaves the counting for rules to that.
+func adviseOnProxyAlone(s *survey.Survey, advice *survey.AdviceList) {
+	for _, server := range s.Servers {
+		if Gate(server) == nil && slices.ContainsFunc(server.Within("location"), survey.PassesToProxy) {
+			advice.Warn(server.Directive, "this server uses the proxy but not the gate, so here the zones of rules and the limit on a pass count nothing",
+				"include "+Folder+"/edgeban-gate.conf;    # at the top of this server block")
 		}
 	}
 }

@@ -52,6 +52,8 @@ type Batch struct {
 	Data []byte
 	// Backlog is true for lines that were written before the source began to follow the log.
 	Backlog bool
+	// AfterLongLine is true if the line before Data is so long that it may be a piece, as a container runtime writes them.
+	AfterLongLine bool
 	// Dropped counts lines that were too long, or never finished.
 	Dropped int
 }

@@ -3,6 +3,7 @@ package sshd
 import (
 	"bytes"
 	"net/netip"
+	"strconv"
 )
 
 type kind int
@@ -15,6 +16,7 @@ const (
 	gaveUp
 	// probe is the end of one that named none.
 	probe
+	login
 )
 
 // A message is what sshd has said of a client.
@@ -22,6 +24,8 @@ type message struct {
 	kind kind
 	addr netip.Addr
 	user []byte
+	// port is known only of a login and a probe.
+	port uint16
 }
 
 // shapes lists the messages by how they begin.
@@ -30,6 +34,7 @@ var shapes = []struct {
 	read      func(rest []byte) message
 }{
 	{"Failed password for ", func(rest []byte) message { return readNamed(wrongPassword, rest, " ssh2") }},
+	{"Accepted ", readLogin},
 	{"Invalid user ", func(rest []byte) message { return readNamed(unknownUser, rest, "") }},
 	{"error: PAM: Authentication failure for ", readPAM},
 	{"error: PAM: User not known to the underlying authentication module for ", readPAM},
@@ -94,10 +99,22 @@ func readEnd(text []byte) message {
 	return messageOf(gaveUp, addr, user)
 }
 
-// readProbe takes "ADDR port N", before which no client text stands. Once a user is logged in, sshd names them there.
-func readProbe(text []byte) message {
-	addr, _, _ := bytes.Cut(text, []byte(" port "))
-	return messageOf(probe, addr, nil)
+// readProbe takes "ADDR port N", before which no client text stands.
+func readProbe(text []byte) message { return readPeer(probe, text) }
+
+// readLogin takes "METHOD for USER from ADDR port N". The user exists, and so is no client's choice.
+func readLogin(text []byte) message {
+	_, peer, _ := bytes.Cut(text, []byte(" from "))
+	return readPeer(login, peer)
+}
+
+func readPeer(k kind, text []byte) message {
+	addr, rest, _ := bytes.Cut(text, []byte(" port "))
+	digits := rest[:len(rest)-len(bytes.TrimLeft(rest, "0123456789"))]
+	port, _ := strconv.ParseUint(string(digits), 10, 16) // without one, all connections of a client look alike
+	said := messageOf(k, addr, nil)
+	said.port = uint16(port)
+	return said
 }
 
 func messageOf(k kind, addr, user []byte) message {
@@ -105,7 +122,7 @@ func messageOf(k kind, addr, user []byte) message {
 	if err != nil || bytes.ContainsRune(addr, ' ') { // which a zone may hold
 		return message{}
 	}
-	return message{k, parsed.WithZone(""), user}
+	return message{kind: k, addr: parsed.WithZone(""), user: user}
 }
 
 func cutLast(text []byte, separator string) (before, after []byte) {

@@ -26,7 +26,8 @@ func New(name string, probes bool) *filter.Filter {
 		Name: name, LogKind: parse.Text, FindStamp: findStamp, FollowsConnections: true,
 		NewMatcher: func() filter.Matcher {
 			connections, _ := simplelru.NewLRU[int, connection](maxConnections, nil) // which fails only for a size below one
-			return &matcher{probes: probes, connections: connections, unwrapper: wrapper.Unwrapper{Kind: wrapper.Syslog}}
+			logins, _ := simplelru.NewLRU[netip.AddrPort, struct{}](maxConnections, nil)
+			return &matcher{probes: probes, connections: connections, logins: logins, unwrapper: wrapper.Unwrapper{Kind: wrapper.Syslog}}
 		},
 	}
 }
@@ -43,9 +44,11 @@ type matcher struct {
 	probes bool
 	// connections has those that have earned a strike, by their process.
 	connections *simplelru.LRU[int, connection]
-	unwrapper   wrapper.Unwrapper
-	line        wrapper.Line
-	whyNot      string
+	// logins has the sessions, if probes count. At LogLevel VERBOSE, one that breaks off is logged as a probe is, by another process.
+	logins    *simplelru.LRU[netip.AddrPort, struct{}]
+	unwrapper wrapper.Unwrapper
+	line      wrapper.Line
+	whyNot    string
 }
 
 type connection struct {
@@ -63,7 +66,12 @@ func (m *matcher) Match(event *parse.Event, found *filter.Match) bool {
 		return false
 	}
 	said := read(line.Text)
-	if said.kind == other || said.kind == probe && !m.probes {
+	peer := netip.AddrPortFrom(said.addr, said.port)
+	if said.kind == login && m.probes {
+		m.logins.Add(peer, struct{}{})
+	}
+	isHarmless := said.kind == probe && (!m.probes || m.logins.Remove(peer))
+	if said.kind == other || said.kind == login || isHarmless {
 		m.whyNot = "it is no failed login"
 		return false
 	}

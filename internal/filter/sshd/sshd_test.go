@@ -46,6 +46,7 @@ func TestStrikesOfAConnection(t *testing.T) {
 		{"an unknown user's two passwords", 2, 2, []string{unknown, unknownGuess, unknownGuess, "Connection closed by invalid user bob PEER [preauth]"}},
 		{"keyboard-interactive", 1, 1, []string{"error: PAM: Authentication failure for ann from " + guesser, "Failed keyboard-interactive/pam for ann from PEER ssh2"}},
 		{"a line that rsyslog repeats", 1, 1, []string{"message repeated 2 times: [ " + wrongPassword + "]"}},
+		{"a session that breaks off", 0, 0, []string{"Accepted publickey for ann from PEER ssh2: ED25519 SHA256:abc", "Connection closed by PEER"}},
 		{"a port check", 0, 1, []string{"error: kex_exchange_identification: Connection closed by remote host", "Connection closed by PEER"}},
 		{"an old client", 0, 1, []string{"Unable to negotiate with PEER: no matching key exchange method found. Their offer: x from " + victim + " port 1 [preauth]"}},
 	} {

@@ -171,10 +171,24 @@ func parseEntry(field string) netipx.IPRange {
 		return parseRange(from, rest)
 	}
 	if prefix, err := client.ParseRange(field); err == nil {
-		return netipx.RangeOfPrefix(prefix)
+		entry := netipx.RangeOfPrefix(prefix)
+		if hasLostADigit(field, prefix) && !IsAbsurd(entry) { // which refuses the whole list
+			return netipx.IPRange{}
+		}
+		return entry
 	}
 	withPort, _ := netip.ParseAddrPort(field) // as lists of proxies have it
 	return netipx.IPRangeFrom(client.Canonical(withPort.Addr()), client.Canonical(withPort.Addr()))
+}
+
+// hasLostADigit is true of a wide prefix that is not written by its first address, as when /128 has become /12.
+func hasLostADigit(field string, prefix netip.Prefix) bool {
+	if !client.IsWide(prefix) {
+		return false
+	}
+	written, _, _ := strings.Cut(field, "/")
+	addr, _ := netip.ParseAddr(written) // the prefix was read from it
+	return client.Canonical(addr) != client.Canonical(prefix.Addr())
 }
 
 // parseRange takes a word behind the dash for a remark.

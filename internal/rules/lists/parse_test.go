@@ -38,7 +38,7 @@ func TestEveryFormOfAListGivesTheSameAddresses(t *testing.T) {
 }
 
 func TestAnUnreadableLineIsLeftOutAndNamed(t *testing.T) {
-	for _, line := range []string{"192.0.2.9-192.0.2.1", "192.0.2.1-20", "192.0.2", "192.000.002.001", "192.0.2.0/33", "192.0.2.0/255.0.255.0", "evil.example\x1b[2J"} {
+	for _, line := range []string{"192.0.2.9-192.0.2.1", "192.0.2.1-20", "192.0.2", "192.000.002.001", "192.0.2.0/33", "2001:db8::1/12", "198.51.100.7/8", "192.0.2.0/255.0.255.0", "evil.example\x1b[2J"} {
 		c, err := lists.Parse(strings.NewReader("203.0.113.9\n"+line+"\n10.1.2.3"), private)
 		if err != nil || shown(c.Addresses) != "[10.1.2.3/32 203.0.113.9/32]" || c.Entries != 2 || c.Protected != 1 {
 			t.Errorf("%q: got %+v, %v", line, c, err)

@@ -168,6 +168,7 @@ func (f *logFile) read(buffer []byte, now time.Time) (batch source.Batch, intact
 		_, data, _ = bytes.Cut(data[known-1:], []byte("\n"))
 	}
 	batch = source.Batch{Path: f.Path, Patterns: f.Patterns, Head: f.head, Data: wholeLines(data), Backlog: f.Offset < f.backlogEnd}
+	batch.AfterLongLine = known == sampleSize && bytes.IndexByte(buffer[:known-1], '\n') < 0
 	if unfinished := len(data) - len(batch.Data); unfinished > source.MaxLine+len("\r") {
 		batch.Dropped = 1
 	} else {

@@ -75,11 +75,14 @@ func (l *listener) read(from socket) {
 	}
 }
 
+// queueOverhead is about the bytes that a waiting message takes besides its text.
+const queueOverhead = 128
+
 // pass spells line breaks out, so that text from a client cannot begin a line.
 func (l *listener) pass(datagram []byte) {
 	line := bytes.ReplaceAll(bytes.TrimRight(datagram, "\x00\r\n"), []byte("\n"), []byte(`\n`))
 	consume := func() { l.sink.Consume(source.Batch{Path: l.pattern, Patterns: []string{l.pattern}, Data: line}) }
-	if len(line) > 0 && !l.queue.Add(len(line), consume) {
+	if len(line) > 0 && !l.queue.Add(len(line)+queueOverhead, consume) {
 		l.noteLost(1)
 	}
 }
