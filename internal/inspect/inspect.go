@@ -56,9 +56,11 @@ func (c *comparison) fitting(patterns []string) logSet {
 	set := logSet{}
 	for _, pattern := range patterns {
 		resolvedPattern := resolved(pattern)
+		ofContainer := c.isContainerLog(pattern)
 		for _, log := range c.Logs {
 			sameName := filepath.Base(log.Path) == filepath.Base(resolvedPattern)
-			if parse.Fits(pattern, log.Path) || sameName && resolved(log.Path) == resolvedPattern {
+			sameFile := sameName && resolved(log.Path) == resolvedPattern
+			if parse.Fits(pattern, log.Path) || sameFile || ofContainer && isImageLog(log.Path) {
 				set[log] = pattern
 			}
 		}
