@@ -17,13 +17,20 @@ type recipe map[string]string
 
 var codeBlock = regexp.MustCompile("(?s)```(\\w+)\n(.*?)```")
 
+// manualSection is the text of a page from one heading to the next.
+func manualSection(t *testing.T, page, heading string) string {
+	t.Helper()
+	_, section, found := strings.Cut(lab.Read(t, "../docs/"+page), "\n"+heading+"\n")
+	equal(t, page+" has "+heading, found, true)
+	section, _, _ = strings.Cut(section, "\n##")
+	return section
+}
+
 // readRecipe changes nothing but folders and names, by the given pairs.
 func readRecipe(t *testing.T, heading string, pairs ...string) recipe {
 	t.Helper()
 	snippets := snippetFolder(t)
-	_, section, found := strings.Cut(lab.Read(t, "../docs/logins.md"), "\n### "+heading+"\n")
-	equal(t, "the manual has "+heading, found, true)
-	section, _, _ = strings.Cut(section, "\n##")
+	section := manualSection(t, "logins.md", "### "+heading)
 	r := recipe{"nginx": "access_log DIR/access.log; include " + snippets + "/edgeban-http.conf;\n"}
 	for _, block := range codeBlock.FindAllStringSubmatch(section, -1) {
 		r[block[1]] += strings.NewReplacer(append(pairs, "/usr/share/edgeban/nginx", snippets)...).Replace(block[2])
@@ -100,7 +107,7 @@ func startWordPress(t *testing.T, host *lab.Host) string {
 	data := lab.Dir(t)
 	host.Run("sh", "-ec", `cd /usr/share/wordpress; cp -r *.php wp-admin wp-content "$0"; ln -s "$PWD/wp-includes" "$0"; mkdir -p /run/php "$1/wordpress"`, dir, data)
 	lab.Write(t, dir+"/wp-config.php", wordPressSettings)
-	lab.Write(t, dir+"/fpm.conf", "[global]\nerror_log = "+dir+"/fpm.log\n[www]\nlisten = /run/php/php-fpm.sock\npm = static\npm.max_children = 2\n")
+	lab.Write(t, dir+"/fpm.conf", "[global]\nerror_log = "+dir+"/fpm.log\n[www]\nlisten = /run/php/php-fpm.sock\nlisten.mode = 0666\npm = static\npm.max_children = 2\n")
 	fpm, err := filepath.Glob("/usr/sbin/php-fpm*")
 	if len(fpm) == 0 {
 		t.Fatal("php-fpm is missing", err)
@@ -110,7 +117,7 @@ func startWordPress(t *testing.T, host *lab.Host) string {
 		"--datadir="+data, "--socket="+dir+"/mysql.sock")
 	awaitListener(t, host, "unix", dir+"/mysql.sock")
 	host.Run("env", "-C", dir, "php", "-r", wordPressInstaller)
-	awaitListener(t, host, "unix", "/run/php/php-fpm.sock")
+	awaitListener(t, host, "unix", host.Path("/run/php/php-fpm.sock"))
 	return dir
 }
 
