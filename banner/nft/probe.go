@@ -19,6 +19,8 @@ const tableHandleAttribute = 4
 // maxProbes bounds the chains, and the sets, that one check asks for.
 const maxProbes = 40
 
+var errUnexpectedAnswer = errors.New("unexpected answer from the kernel")
+
 // A kernelSet remembers one long-lived member. Asking for that shows whether the set was
 // flushed; listing a large set takes minutes.
 type kernelSet struct {
@@ -51,6 +53,7 @@ func (r *ruleset) beginResampling() (needed bool) {
 
 // resample finds new samples for those sets. The ledger's changes must be written before the next probe.
 func (r *ruleset) resample(page []banner.Change, guard banner.Guard) {
+	r.intactAt = 0
 	skew := time.Since(r.now())
 	var edits []edit
 	for _, change := range page {
@@ -70,6 +73,34 @@ func (r *ruleset) resample(page []banner.Change, guard banner.Guard) {
 
 // intact reports whether the kernel still holds this generation as it was written.
 func (r *ruleset) intact() bool {
+	commits, err := r.commitCount()
+	if err == nil && commits == r.intactAt {
+		return true
+	}
+	if !r.probe() {
+		return false
+	}
+	if err == nil && len(r.ruleCounts) <= maxProbes && len(r.sets) <= maxProbes { // or the probe was of only a part
+		r.intactAt = commits
+	}
+	return true
+}
+
+// commitCount rises with each change to any table, and is never zero. The kernel calls it the generation.
+func (r *ruleset) commitCount() (uint32, error) {
+	reply, err := r.query(unix.NFT_MSG_GETGEN, netlink.NewAttributeEncoder())
+	if err != nil {
+		return 0, err
+	}
+	for reply.Next() {
+		if reply.Type() == unix.NFTA_GEN_ID && reply.Uint32() != 0 {
+			return reply.Uint32(), nil
+		}
+	}
+	return 0, errUnexpectedAnswer
+}
+
+func (r *ruleset) probe() (intact bool) {
 	if handle, dormant, err := r.tableState(); err != nil || dormant || handle != r.handle {
 		return false
 	}
@@ -149,7 +180,7 @@ func (r *ruleset) query(messageType netlink.HeaderType, request *netlink.Attribu
 		return nil, err
 	}
 	if len(replies) != 1 || len(replies[0].Data) < len(header) {
-		return nil, errors.New("unexpected answer from the kernel")
+		return nil, errUnexpectedAnswer
 	}
 	reply, err := netlink.NewAttributeDecoder(replies[0].Data[len(header):])
 	if err != nil {

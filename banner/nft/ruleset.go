@@ -52,6 +52,8 @@ type ruleset struct {
 	lastSetID  uint32
 	lists      kernelLists
 	ruleCounts map[*nftables.Chain]int
+	// intactAt is the commit count at which a probe found all in place, or zero.
+	intactAt uint32
 	// rules counts all that were added, and initialRules those that the ledger needed when the generation was made.
 	rules, initialRules int
 }
