@@ -63,7 +63,7 @@ func (l *layout) parse(raw []byte, line *Line) error {
 	line.IsError = false
 	line.layout = l
 	line.hasPath = false
-	if !hasAt(raw, 0, l.lead) {
+	if l.lead != "" && !hasAt(raw, 0, l.lead) {
 		return ErrMismatch
 	}
 	at, spans := len(l.lead), line.spans
@@ -84,7 +84,7 @@ func (l *layout) parse(raw []byte, line *Line) error {
 				return ErrMismatch
 			}
 		}
-		if !hasAt(raw, end, g.after) {
+		if !g.after.isAt(raw, end) {
 			return ErrMismatch
 		}
 		if g.whole {
@@ -92,7 +92,7 @@ func (l *layout) parse(raw []byte, line *Line) error {
 		} else if !g.split(raw, at, end, spans) {
 			return ErrMismatch
 		}
-		at = end + len(g.after)
+		at = end + len(g.after.text)
 	}
 	// nginx escapes a CR, so one among further fields means that lines have run together.
 	if at < len(raw) && (!l.openEnd || bytes.IndexByte(raw[at:], '\r') >= 0) {
@@ -129,8 +129,8 @@ func escaped(text []byte) bool {
 
 // split finds the variables of a group within raw[start:end], from the right.
 func (g *group) split(raw []byte, start, end int, spans []span) bool {
-	end -= len(g.suffix)
-	if end < start || !hasAt(raw, end, g.suffix) {
+	end -= len(g.suffix.text)
+	if end < start || !g.suffix.isAt(raw, end) {
 		return false
 	}
 	for i := range g.backward {
@@ -140,26 +140,13 @@ func (g *group) split(raw []byte, start, end int, spans []span) bool {
 			from--
 		}
 		spans[v.slot] = span{from, end}
-		end = from - len(v.after)
-		if end < start || !hasAt(raw, end, v.after) {
+		end = from - len(v.after.text)
+		if end < start || !v.after.isAt(raw, end) {
 			return false
 		}
 	}
 	spans[g.first.slot] = span{start, end}
 	return g.ambiguous != nil || g.first.chars.holdsAll(raw[start:end])
-}
-
-func hasAt(raw []byte, at int, literal string) bool {
-	if at+len(literal) > len(raw) {
-		return false
-	}
-	// Most literals are a few bytes long, where a loop beats a call.
-	for i := range len(literal) {
-		if raw[at+i] != literal[i] {
-			return false
-		}
-	}
-	return true
 }
 
 // readEssentials checks the address, and reads the status and the time.

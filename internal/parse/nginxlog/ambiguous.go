@@ -28,7 +28,7 @@ func newAmbiguousRun(members []variable, json bool) *ambiguousRun {
 				fmt.Fprintf(&pattern, "(%s%s)", class, repeat)
 			}
 			if i < len(members)-1 {
-				pattern.WriteString(regexp.QuoteMeta(strings.ToValidUTF8(v.after, "\uFFFD")))
+				pattern.WriteString(regexp.QuoteMeta(strings.ToValidUTF8(v.after.text, "\uFFFD")))
 			}
 		}
 		return regexp.MustCompile("^" + pattern.String() + "$")

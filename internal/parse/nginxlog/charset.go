@@ -26,7 +26,9 @@ func (a *charSet) holdsAll(value []byte) bool {
 	return a.wide || a.run(value) == len(value)
 }
 
-// run is the length of the longest prefix of text within the set.
+// run is the length of the longest prefix of text within the set. Inlined, its loop would have no registers left.
+//
+//go:noinline
 func (a *charSet) run(text []byte) int {
 	for i, b := range text {
 		if !a.holds[b] {
@@ -56,7 +58,7 @@ type variable struct {
 	slot  int
 	chars *charSet
 	width int // 0 if it varies
-	after string
+	after literal
 }
 
 // describe returns what nginx can write for a variable. An unknown one may be any client text.

@@ -33,9 +33,9 @@ type group struct {
 	backward  []variable
 	ambiguous *ambiguousRun
 
-	suffix string // the literal before the stop byte
-	stop   byte   // 0 at the end of the line
-	after  string // the literal from the stop byte on
+	suffix literal // the literal before the stop byte
+	stop   byte    // 0 at the end of the line
+	after  literal // the literal from the stop byte on
 
 	ending ending
 	// whole is true if all of the group is one variable, which finding its end has checked enough.
@@ -53,7 +53,7 @@ const (
 )
 
 func (g *group) chooseEnding(json bool) {
-	single := g.backward == nil && g.ambiguous == nil && g.suffix == ""
+	single := g.backward == nil && g.ambiguous == nil && g.suffix.text == ""
 	g.whole = single && g.first.chars.wide
 	switch {
 	case g.first.width > 0:
@@ -81,7 +81,7 @@ func compileLayout(text string, json bool) (*layout, error) {
 		if _, repeated := l.slots[name]; !repeated {
 			l.slots[name] = slot
 		}
-		v := variable{slot: slot, after: literals[slot+1]}
+		v := variable{slot: slot, after: newLiteral(literals[slot+1])}
 		v.chars, v.width = describe(name)
 		variables = append(variables, v)
 	}
@@ -127,11 +127,11 @@ func (l *layout) nextGroup(variables []variable) (g group, rest []variable) {
 			possible[b] = possible[b] || holds
 		}
 		g.suffix = v.after
-		for i, b := range []byte(v.after) {
+		for i, b := range []byte(v.after.text) {
 			if !possible[b] {
-				g.suffix = v.after[:i]
+				g.suffix = newLiteral(v.after.text[:i])
 				g.stop = b
-				g.after = v.after[i:]
+				g.after = newLiteral(v.after.text[i:])
 				break
 			}
 		}
@@ -140,7 +140,7 @@ func (l *layout) nextGroup(variables []variable) (g group, rest []variable) {
 	for len(members) > 1 {
 		last := members[len(members)-1]
 		before := members[len(members)-2].after
-		if last.width == 0 && (before == "" || last.chars.holds[before[len(before)-1]]) {
+		if last.width == 0 && (before.text == "" || last.chars.holds[before.text[len(before.text)-1]]) {
 			break
 		}
 		last.after = before // read backward, the literal in front of it comes next

@@ -94,3 +94,17 @@ func TestNewcomersAreASignOnlyIfTheyAreManyAndActLikePeople(t *testing.T) {
 		want(t, c.name+", later", n.SuspectsAny(), false)
 	}
 }
+
+func TestAnAddressIsNewAfterAnyAbsenceOfOverTenMinutes(t *testing.T) {
+	for away := range 1000 {
+		var n blame.Newcomers
+		began := start.Add(time.Duration(away*37) * time.Minute)
+		n.SeeServed([]byte("203.0.113.9"), began)
+		for minute := 0; minute < away; minute += 30 {
+			n.Sweep(began.Add(time.Duration(minute) * time.Minute))
+		}
+		if first := n.See([]byte("203.0.113.9"), began.Add(time.Duration(away)*time.Minute)); first != (away > 10) {
+			t.Fatalf("after %d minutes it is new: %v", away, first)
+		}
+	}
+}

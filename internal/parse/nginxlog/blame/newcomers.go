@@ -19,8 +19,6 @@ const (
 	// maxNewcomers need only be well above Many. At the cap one goes at random.
 	maxNewcomers = 1024
 	maxZoneNames = 256
-	// Addresses that share a slot pass for each other, so a busy site recognises only a part of its newcomers.
-	addressSlots = 1 << 17
 )
 
 var seed = maphash.MakeSeed()
@@ -39,9 +37,8 @@ func ZoneOf(name []byte) Zone {
 // Newcomers watches for clients who are refused at their first request. A limit on the address never does
 // that, so many of them are the sign of a limit that others can use up. It is not safe for concurrent use.
 type Newcomers struct {
-	// lastSeen has Unix seconds, by the hash of an address.
-	lastSeen *[addressSlots]uint32
-	refused  map[client.ID]*newcomer
+	seen    lastSeen
+	refused map[client.ID]*newcomer
 	// These count the newcomers who look like people.
 	byStatus map[int]int
 	byZone   map[Zone]int
@@ -66,21 +63,11 @@ func (c *newcomer) looksHuman() bool {
 
 // See takes a request that may have been refused, and reports whether it is the first from that address in ten minutes.
 func (n *Newcomers) See(address []byte, at time.Time) (first bool) {
-	slot := n.slotOf(address)
-	first = at.Unix()-int64(*slot) > int64(newcomerTime/time.Second)
-	*slot = uint32(at.Unix())
-	return first
+	return n.seen.noteFirst(address, at)
 }
 
-// SeeServed takes every other request. It only writes, so that the processor need not wait for the slot.
-func (n *Newcomers) SeeServed(address []byte, at time.Time) { *n.slotOf(address) = uint32(at.Unix()) }
-
-func (n *Newcomers) slotOf(address []byte) *uint32 {
-	if n.lastSeen == nil {
-		n.lastSeen = new([addressSlots]uint32)
-	}
-	return &n.lastSeen[maphash.Bytes(seed, address)%addressSlots]
-}
+// SeeServed takes every other request. It only writes, so that the processor need not wait for memory.
+func (n *Newcomers) SeeServed(address []byte, at time.Time) { n.seen.note(address, at) }
 
 // Refused takes every refusal. It calls path only for a newcomer.
 func (n *Newcomers) Refused(key client.ID, status int, first bool, path func() []byte, at time.Time) {
@@ -199,6 +186,7 @@ func (n *Newcomers) SuspectZones() (names []string) {
 // Sweep drops the newcomers of more than ten minutes ago.
 func (n *Newcomers) Sweep(now time.Time) {
 	n.swept = now
+	n.seen.sweep(now)
 	for key, c := range n.refused {
 		if now.Sub(c.at) > newcomerTime {
 			n.Forget(key)
