@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strconv"
 	"testing"
 	"time"
@@ -114,7 +115,9 @@ func BenchmarkLimiterInMemory(b *testing.B) {
 	bare := filepath.Join(lab.Dir(b), "bareproxy")
 	cpuOf(b, "", "env", "CGO_ENABLED=0", "go", "build", "-buildvcs=false", "-o", bare, "./bareproxy")
 	forBothLimits(b, func(b *testing.B, l limit, edge, visitor *lab.Host) {
-		plain := edge.Start(bare, "-listen=:8001", "-upstream=127.0.0.1:8000", fmt.Sprint("-interval=", l.interval), fmt.Sprint("-burst=", l.burst))
+		command := []string{bare, "-upstream=127.0.0.1:8000", fmt.Sprint("-interval=", l.interval), fmt.Sprint("-burst=", l.burst)}
+		plain := edge.Start(slices.Concat(command, []string{"-listen=:8001"})...)
+		alike := edge.Start(slices.Concat(command, []string{"-listen=:8003", "-alike"})...)
 		burst := ""
 		if !l.refused {
 			burst = fmt.Sprintf("burst=%d nodelay", l.burst)
@@ -124,7 +127,7 @@ func BenchmarkLimiterInMemory(b *testing.B) {
 			limit_req_zone $binary_remote_addr zone=z:10m rate=` + l.rate + `;
 			server { listen 8002; location / { limit_req zone=z ` + burst + `; proxy_pass http://app; } }`})
 		race(b, visitor, request{path: "/", refused: l.refused}, contestant{"edgeban", 8429, []*lab.Process{l.edgeban(edge, nil).Process}},
-			contestant{"bare", 8001, []*lab.Process{plain}}, contestant{"nginx", 8002, []*lab.Process{nginx.Process}})
+			contestant{"bare", 8001, []*lab.Process{plain}}, contestant{"alike", 8003, []*lab.Process{alike}}, contestant{"nginx", 8002, []*lab.Process{nginx.Process}})
 	})
 }
 
