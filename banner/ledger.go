@@ -20,7 +20,7 @@ import (
 const MaxClients = 2_000_000
 
 // ErrFull says that a ban was refused at MaxClients.
-var ErrFull = errors.New("the ledger holds its limit of 2,000,000 clients")
+var ErrFull = errors.New("the ban list holds its limit of 2,000,000 clients")
 
 // A Guard names the addresses that this host never bans, whatever the ledger holds.
 type Guard interface {

@@ -112,6 +112,9 @@ func (l *Ledger) Covering(client netip.Prefix) []Record {
 }
 
 func (l *Ledger) coveringLocked(client netip.Prefix) (found []Record) {
+	if !l.clients.Contains(client.Addr()) { // which is far quicker, and settles it for most
+		return nil
+	}
 	for around, entries := range l.clients.Supernets(client) {
 		found = entries.appendTo(found, around)
 	}

@@ -159,6 +159,7 @@ func (d *Detector[K]) ForgetFunc(match func(K) bool) {
 			delete(d.states, key)
 		}
 	}
+	d.releaseIfEmpty()
 }
 
 // crossedRung is the highest rung that a count passes on its way from before to after, or 0.

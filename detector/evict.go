@@ -25,6 +25,14 @@ func (d *Detector[K]) SweepPausing(now time.Time, pause func()) {
 		}
 		pause()
 	}
+	d.releaseIfEmpty()
+}
+
+// releaseIfEmpty is needed since a map never shrinks.
+func (d *Detector[K]) releaseIfEmpty() {
+	if len(d.states) == 0 {
+		d.states = map[K]*keyState{}
+	}
 }
 
 // makeRoom evicts the keys furthest from a lockout first. Each loses its strikes and starts again from zero.

@@ -51,17 +51,17 @@ func (p Policy) Validate() error {
 		return errors.New("the window must be longer than zero")
 	}
 	if len(p.Ladder) == 0 {
-		return errors.New("the ladder needs at least one rung")
+		return errors.New("the ladder needs at least one step")
 	}
 	var previous Rung
 	for _, rung := range p.Ladder {
 		switch {
 		case rung.Strikes < 1 || rung.Strikes > maxStrikes:
-			return fmt.Errorf("a rung takes 1 to %d strikes, not %d", maxStrikes, rung.Strikes)
+			return fmt.Errorf("a step takes 1 to %d strikes, not %d", maxStrikes, rung.Strikes)
 		case rung.Duration <= 0 || rung.Duration > Forever:
-			return fmt.Errorf("the rung at %d strikes must last longer than zero, and at most 100 years", rung.Strikes)
+			return fmt.Errorf("the step at %d strikes must last longer than zero, and at most 100 years", rung.Strikes)
 		case rung.Strikes <= previous.Strikes || rung.Duration < previous.Duration:
-			return fmt.Errorf("the rung at %d strikes must take more strikes than the one before it, and last at least as long", rung.Strikes)
+			return fmt.Errorf("the step at %d strikes must take more strikes than the one before it, and last at least as long", rung.Strikes)
 		}
 		previous = rung
 	}

@@ -75,7 +75,7 @@ func TestABanBitesOnThePortThatWasFlooded(t *testing.T) {
 	h := newNginxHost(t)
 	h.Configure(lab.Files{"jail.local": logsInDir})
 	h.serve("access_log DIR/access.log;" + strings.Replace(strictSite, "listen 80", "listen 8443", 1))
-	h.warns("on port 8443, where no ban bites")
+	h.warns("on port 8443, where no ban takes effect")
 	h.start()
 	early := h.network.Client(thirdAddr)
 	lab.Eventually(t, "a refusal that is served to a banned client shows", func() bool {

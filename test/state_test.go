@@ -101,7 +101,7 @@ func TestAStateThatIsRemovedIsStoredAnew(t *testing.T) {
 
 func TestAnOrderThatIsCutShortLeavesBansAndHistoryInStep(t *testing.T) {
 	const n = 300_000
-	for signal, words := range map[syscall.Signal]string{syscall.SIGKILL: "a part of it may be done", syscall.SIGTERM: "give the same order again"} {
+	for signal, words := range map[syscall.Signal]string{syscall.SIGKILL: "a part of it may be done", syscall.SIGTERM: "run the same command again"} {
 		t.Run(signal.String(), func(t *testing.T) {
 			_, edge := newEdge(t)
 			d := edge.Edgeban(nil)

@@ -25,8 +25,8 @@ func newInit() *cobra.Command {
 	var route string
 	command := &cobra.Command{
 		Use:   "init [DUMP]",
-		Short: "Write a configuration from nginx's, and point out what to mend there",
-		Long: "Write the logs, formats, zones, ports and trusted proxies that nginx -T shows, and point out what to mend in nginx.\n" +
+		Short: "Write a configuration from nginx's, and point out what to fix there",
+		Long: "Write the logs, formats, zones, ports and trusted proxies that nginx -T shows, and point out what to fix in nginx.\n" +
 			"DUMP is a saved output of nginx -T, or - for standard input. Only --update overwrites files, and only init's own.",
 		Example: "  sudo edgeban init\n  sudo edgeban init --update          after a change in nginx\n" +
 			"  sudo edgeban init --route /login    the lines that guard a path\n  ssh edge-1 sudo nginx -T | edgeban init -c ./edge-1 -",

@@ -89,7 +89,7 @@ func (c *change) eachClient(yield func(netip.Prefix) bool) {
 			c.publish()
 			_, _ = c.flush(true) // finish reports what still fails then
 			if c.isStopping() {
-				c.Failures = append(c.Failures, fmt.Sprintf("the daemon is stopping, so only the %d lowest of %d addresses were dealt with: give the same order again", i, len(c.clients)))
+				c.Failures = append(c.Failures, fmt.Sprintf("the daemon is stopping, so only the %d lowest of %d addresses were dealt with: run the same command again", i, len(c.clients)))
 				return
 			}
 		}

@@ -45,10 +45,10 @@ func (a *Admin) confirm(c *control.Outcome, onlyBans bool) {
 	}
 	kernelErr, diskErr := a.flush(onlyBans)
 	if kernelErr != nil {
-		c.Failures = append(c.Failures, "the order is recorded, but has not reached the kernel yet: "+kernelErr.Error())
+		c.Failures = append(c.Failures, "the change is recorded, but has not reached the kernel yet: "+kernelErr.Error())
 	}
 	if diskErr != nil {
-		c.Failures = append(c.Failures, "the order is in force, but would not survive a restart: "+diskErr.Error())
+		c.Failures = append(c.Failures, "the change is in force, but would not survive a restart: "+diskErr.Error())
 	}
 }
 

@@ -27,7 +27,7 @@ import (
 const (
 	maxRequestSize = 128 << 20
 	callTimeout    = 2 * time.Minute
-	partlyDone     = "If this was an order, a part of it may be done: edgeban history shows which, and it is safe to give it again"
+	partlyDone     = "If this command changes something, a part of it may be done: edgeban history shows which, and it is safe to run it again"
 	// sudoHeader names the person behind root. Only root is believed, who could write the audit trail anyway.
 	sudoHeader = "Sudo-User"
 )

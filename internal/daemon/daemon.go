@@ -119,6 +119,7 @@ func Run(ctx context.Context, cfg *config.Config, options Options) error {
 	}
 	d.settings.Store(&settings{Config: cfg, rules: client.NewRules(cfg.Clients, protected), protected: protected})
 
+	collectAsUsual := collectSooner()
 	d.ledger = banner.New(d.settings.Load().rules)
 	var unbans []banner.Record
 	state, contents, closeState, err := openState(cfg.StateDir, options, func(record banner.Record) {
@@ -156,6 +157,7 @@ func Run(ctx context.Context, cfg *config.Config, options Options) error {
 			return err
 		}
 	}
+	collectAsUsual()
 	d.names.Configure(ctx, cfg.HostNames()) // which may take seconds, so the old bans are in force first
 	if cfg.Listen.Proxy+cfg.Listen.Gate != "" {
 		defer runtime.KeepAlive(make([]byte, ballast))

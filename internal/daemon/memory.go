@@ -8,6 +8,8 @@ import (
 // largeRemoval is the fewest clients whose memory is worth a collection of its own.
 const largeRemoval = 50_000
 
+const startGCPercent = 50
+
 // A shrinker gives memory back after a large removal. The runtime would take many minutes, since a quiet daemon makes no garbage.
 type shrinker struct {
 	// mostClients is the ledger's largest size since memory was last given back.
@@ -33,4 +35,10 @@ func liveHeap() uint64 {
 	sample := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
 	metrics.Read(sample)
 	return sample[0].Value.Uint64()
+}
+
+// collectSooner keeps the garbage of a start from doubling the memory of a large ledger.
+func collectSooner() (restore func()) {
+	usual := debug.SetGCPercent(startGCPercent)
+	return func() { debug.SetGCPercent(usual) }
 }

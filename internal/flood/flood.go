@@ -10,6 +10,9 @@ import (
 	"github.com/edgeban/edgeban/internal/fairlock"
 )
 
+// maxFloods bounds a Tracker. Past it one is forgotten at random, and a second ban for that counts as a new flood.
+const maxFloods = 100_000
+
 // span is how far apart the bans of one flood may begin, as when a log is buffered.
 const span = 10 * time.Minute
 
@@ -40,6 +43,12 @@ func (t *Tracker) IsNew(ban Ban) bool {
 	if t.first == nil {
 		t.first = map[netip.Prefix]Ban{}
 	}
+	for other := range t.first {
+		if len(t.first) < maxFloods {
+			break
+		}
+		delete(t.first, other)
+	}
 	t.first[ban.Client] = ban
 	return true
 }
@@ -54,5 +63,8 @@ func (t *Tracker) Sweep(now time.Time) {
 			delete(t.first, client)
 		}
 		pause()
+	}
+	if len(t.first) == 0 { // a map never shrinks
+		t.first = nil
 	}
 }

@@ -30,3 +30,20 @@ func TestBansByOtherRulesAtTheSameTimeAreOneFlood(t *testing.T) {
 		}
 	}
 }
+
+func TestAMillionFloodsLeaveOnlyATenthRemembered(t *testing.T) {
+	const floods, remembered = 1_000_000, 100_000
+	var tracker flood.Tracker
+	newIn := func(jail string, from, to int) (n int) {
+		for i := from; i < to; i++ {
+			client := netip.PrefixFrom(netip.AddrFrom4([4]byte{198, byte(i >> 16), byte(i >> 8), byte(i)}), 32)
+			if tracker.IsNew(flood.Ban{Client: client, Jail: jail, Until: time.Time{}.Add(time.Hour)}) {
+				n++
+			}
+		}
+		return n
+	}
+	if newIn("a", 0, floods) != floods || newIn("b", floods-1, floods) != 0 || newIn("b", 0, remembered) < remembered*9/10 {
+		t.Fatal("the latest flood is forgotten, or the first ones are remembered")
+	}
+}

@@ -131,9 +131,9 @@ func (c *comparison) comparePorts(server *survey.Server) {
 			switch {
 			case j.Ports.Contains(port):
 			case j.Ports == c.cfg.Nginx.Ports:
-				c.advice.Warn(server.Directive, fmt.Sprintf("clients reach this server on port %d, where no ban bites, since it is not in the ports of [nginx]: %s", port, update))
+				c.advice.Warn(server.Directive, fmt.Sprintf("clients reach this server on port %d, where no ban takes effect, since it is not in the ports of [nginx]: %s", port, update))
 			default:
-				c.advice.Warn(server.Directive, fmt.Sprintf("clients reach this server on port %d, where no ban by [%s] bites: add it to that jail's port", port, j.Name))
+				c.advice.Warn(server.Directive, fmt.Sprintf("clients reach this server on port %d, where no ban by [%s] takes effect: add it to that jail's port", port, j.Name))
 			}
 		}
 	}

@@ -62,15 +62,14 @@ func New(settings *Settings) *Jail {
 
 // Configure keeps the counts, unless the jail now bans in another way: bans that were only observed,
 // or were on the wrong ports, must not shield a client from one that bites.
-func (j *Jail) Configure(settings *Settings) (keptCounts bool) {
-	keptCounts = j.Enforce == settings.Enforce && j.Ports == settings.Ports && j.Networks == settings.Networks
+func (j *Jail) Configure(settings *Settings) {
+	keepsCounts := j.Enforce == settings.Enforce && j.Ports == settings.Ports && j.Networks == settings.Networks
 	j.Settings = settings
-	if keptCounts {
+	if keepsCounts {
 		j.applySettings()
 	} else {
 		j.ForgetAll()
 	}
-	return keptCounts
 }
 
 func (j *Jail) applySettings() {
@@ -167,6 +166,11 @@ func (j *Jail) Release(key client.ID, at time.Time) int {
 	strikes := j.doubtful.Standing(key, at).Strikes
 	j.doubtful.Forget(key)
 	return strikes
+}
+
+// HasStrikes reports whether any were counted against the client of a ban when that began.
+func (j *Jail) HasStrikes(ban banner.Record) bool {
+	return j.counted.Standing(client.IDOf(ban.Client), ban.At).Strikes > 0
 }
 
 // Adopt takes over a ban by this jail on any host, or from before a restart.

@@ -11,7 +11,7 @@ import (
 	"github.com/edgeban/edgeban/internal/fairlock"
 )
 
-// Status counts the strikes of one jail, and the clients that it holds something against.
+// Status counts the strikes of one jail, and the clients in its table.
 type Status struct {
 	Name    string             `json:"name"`
 	Enforce banner.Enforcement `json:"enforce"`

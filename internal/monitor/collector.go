@@ -43,7 +43,7 @@ func (c statusCollector) Collect(out chan<- prometheus.Metric) {
 	for _, j := range status.Jails {
 		emit("edgeban_strikes_total", "Strikes counted on this host.", float64(j.Strikes), "jail", j.Name)
 		emit("edgeban_filter_timeouts_total", "Lines on which a filter ran out of time.", float64(j.Timeouts), "jail", j.Name)
-		emit("edgeban_clients_tracked", "Clients with strikes or remembered offences.", float64(j.Clients), "jail", j.Name)
+		emit("edgeban_clients_tracked", "Clients that a jail has counted since the start, and still remembers.", float64(j.Clients), "jail", j.Name)
 	}
 	refusals := func(name, help, label, value string, r parse.Refusals) {
 		for code, n := range map[string]uint64{"401": r.Unauthorized, "403": r.Forbidden, "429": r.TooMany} {
@@ -67,7 +67,7 @@ func (c statusCollector) Collect(out chan<- prometheus.Metric) {
 		emit("edgeban_cluster_connected", "Whether this host is in step with Redis.", oneIf(c.Connected))
 		emit("edgeban_cluster_clock_offset_seconds", "How far this host's clock is ahead of Redis's.", c.Offset)
 		emit("edgeban_cluster_queued", "Records and strikes that wait for Redis.", float64(c.Queued))
-		emit("edgeban_cluster_resyncs_total", "Times that the ledger was compared with Redis.", float64(c.Resyncs))
+		emit("edgeban_cluster_resyncs_total", "Times that the ban list was compared with Redis.", float64(c.Resyncs))
 		for outcome, n := range map[string]uint64{"sent": c.StrikesSent, "received": c.StrikesHeard, "dropped": c.StrikesDropped} {
 			emit("edgeban_cluster_strikes_total", "Strikes shared between hosts.", float64(n), "outcome", outcome)
 		}

@@ -6,7 +6,6 @@ import (
 
 	"github.com/edgeban/edgeban/banner"
 	"github.com/edgeban/edgeban/internal/client"
-	"github.com/edgeban/edgeban/internal/fairlock"
 	"github.com/edgeban/edgeban/internal/wake"
 )
 
@@ -44,38 +43,18 @@ func (p *Pipeline) catchUpLocked() {
 		for record := range change.Added() {
 			if record.Kind == banner.Unban {
 				p.forgetLocked(record.Client)
+			} else if j := p.jailLocked(record.Jail); j != nil && j.HasStrikes(record) { // which the ban ends, even once it is gone
+				p.adoptLocked(record)
 			}
 		}
 	}
-	p.adoptAllLocked(changes)
 }
 
-// refreshLocked does for one client what a walk under way has yet to do. It comes before each use of the client's counts.
+// refreshLocked comes before each use of a client's counts. The jails learn of its bans only now, since most banned clients never come back.
 func (p *Pipeline) refreshLocked(key client.ID) {
 	p.forgetIfUnbannedLocked(key)
-	if p.adoptions > 0 {
-		for _, record := range p.ledger.Covering(p.rules.Prefix(key.Addr())) {
-			p.adoptLocked(record)
-		}
-	}
-}
-
-// adoptLedgerLocked lets go of the lock between pages.
-func (p *Pipeline) adoptLedgerLocked() {
-	p.adoptions++
-	cursor := p.ledger.Walk()
-	for page := cursor.Next(); len(page) > 0; page = cursor.Next() {
-		p.adoptAllLocked(page)
-		fairlock.Yield(&p.mu)
-	}
-	p.adoptions--
-}
-
-func (p *Pipeline) adoptAllLocked(changes []banner.Change) {
-	for _, change := range changes {
-		for _, record := range change.After {
-			p.adoptLocked(record)
-		}
+	for _, record := range p.ledger.Covering(p.rules.Prefix(key.Addr())) {
+		p.adoptLocked(record)
 	}
 }
 

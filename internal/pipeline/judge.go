@@ -42,10 +42,13 @@ func (p *Pipeline) countMatchLocked(l *Log, m match, why cause, now time.Time) {
 	if !dated {
 		return
 	}
+	standing, counts := p.countsLocked(j, addr, &l.event, at, now)
+	if !counts {
+		return
+	}
 	key := p.keyOf(addr)
 	p.refreshLocked(key)
-	standing, counts := p.countsLocked(j, addr, &l.event, at, now)
-	if !counts || !j.IsDistinct(key, &l.event, at) {
+	if !j.IsDistinct(key, &l.event, at) {
 		return
 	}
 	if p.options.KeepEvidence {
@@ -73,11 +76,11 @@ func (p *Pipeline) countWitnessLocked(l *Log, j *jail.Jail, why cause, now time.
 	if !found || !dated {
 		return
 	}
-	key := p.keyOf(addr)
-	p.refreshLocked(key)
 	if _, counts := p.countsLocked(j, addr, &l.event, at, now); !counts {
 		return
 	}
+	key := p.keyOf(addr)
+	p.refreshLocked(key)
 	if why.excused {
 		// Where one error line accuses and another excuses, either may have been planted.
 		if j.Witness.Waiting(key) > 0 {

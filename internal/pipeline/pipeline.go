@@ -80,8 +80,6 @@ type Pipeline struct {
 	unbanned     *unbannedRanges
 	slow         map[string]*serial.Queue
 	resolved     hostnames.Answers
-	// adoptions counts the walks that are telling the jails of the ledger's bans.
-	adoptions int
 	// resumed is when bans were last enforced again. None leaks before that.
 	resumed time.Time
 
@@ -96,7 +94,7 @@ func New(rules *client.Rules, ledger *banner.Ledger, options Options) *Pipeline 
 	}
 }
 
-// Configure sets the jails, which learn the offence history from the ledger. Those that keep their names keep their counts.
+// Configure sets the jails. Those that keep their names keep their counts.
 func (p *Pipeline) Configure(settings Settings, rules *client.Rules, now time.Time) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -108,14 +106,12 @@ func (p *Pipeline) Configure(settings Settings, rules *client.Rules, now time.Ti
 		p.jails = nil
 	}
 	var jails []*jail.Jail
-	someStartAfresh := false
 	for _, wanted := range settings.Jails {
 		j := p.jailLocked(wanted.Name)
 		if j == nil {
 			j = jail.New(wanted)
-			someStartAfresh = true
-		} else if keptCounts := j.Configure(wanted); !keptCounts {
-			someStartAfresh = true
+		} else {
+			j.Configure(wanted)
 		}
 		jails = append(jails, j)
 	}
@@ -130,9 +126,6 @@ func (p *Pipeline) Configure(settings Settings, rules *client.Rules, now time.Ti
 	for _, l := range p.logs {
 		l.assign(l.patterns, jails)
 	}
-	if someStartAfresh {
-		p.adoptLedgerLocked()
-	}
 }
 
 // Recount forgets all strikes. After the clock was set back, they would lie in the future and hide new ones.
@@ -142,7 +135,6 @@ func (p *Pipeline) Recount() {
 	for _, j := range p.jails {
 		j.ForgetAll()
 	}
-	p.adoptLedgerLocked()
 }
 
 // SetRules changes who is a proxy and who is protected, but not the length of a client's prefix.

@@ -21,6 +21,7 @@ func (p *Pipeline) isOffenceLocked(ban Ban, now time.Time) bool {
 func (p *Pipeline) countOffenceLocked(ban Ban, now time.Time) {
 	for _, j := range p.jails {
 		if j.CountsBans && !j.Ignores(ban.Addr) {
+			p.refreshLocked(client.IDOf(ban.Client))
 			line := fmt.Appendf(nil, "%s banned by [%s]: %s", ban.At.Format(time.RFC3339), ban.Jail, ban.Reason)
 			j.AddEvidence(client.IDOf(ban.Client), ban.Addr, ban.At, line)
 			p.strikeLocked(j, strike{addr: ban.Addr, at: ban.At}, now)

@@ -161,7 +161,7 @@ func (s *situation) addSteps(v *view) {
 		}
 	}
 	if len(v.Problems) > 0 {
-		s.add("After you have mended a problem, check", "status")
+		s.add("After you have fixed a problem, check", "status")
 	}
 	if len(s.Signs) > 0 && v.Suspended == "" {
 		s.add("If customers are being banned, suspend all bans", "mode observe --for 30m")

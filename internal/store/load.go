@@ -74,7 +74,7 @@ type decoder func(key, value []byte) error
 
 func (l *loader) read(pages *boltfile.Contents) {
 	l.Faults = pages.Faults
-	decoders := []decoder{l.readMeta, l.readRecords, l.readEvidence, l.readEntry, l.readUsage, l.readEvents, l.readLock, l.readPosition}
+	decoders := []decoder{l.readMeta, l.readEvidence, l.readRecords, l.readEntry, l.readUsage, l.readEvents, l.readLock, l.readPosition}
 	strays := pages.Strays
 	var missing, lacksOptional bool
 	for i, name := range buckets {

@@ -48,7 +48,8 @@ var (
 	historyBucket  = []byte("history")
 	logsBucket     = []byte("logs")
 	locksBucket    = []byte("locks")
-	buckets        = [][]byte{metaBucket, ledgerBucket, evidenceBucket, registryBucket, usageBucket, historyBucket, locksBucket, logsBucket}
+	// buckets is in the order of reading. The evidence is done with before the ledger takes its room.
+	buckets = [][]byte{metaBucket, evidenceBucket, ledgerBucket, registryBucket, usageBucket, historyBucket, locksBucket, logsBucket}
 
 	versionKey     = []byte("version")
 	format1TailKey = []byte("tail")

@@ -72,7 +72,7 @@ func ParseLadder(text string) ([]detector.Rung, error) {
 		strikes, length, found := strings.Cut(item, ":")
 		rung.Strikes, err = strconv.Atoi(strikes)
 		if err != nil || !found {
-			return rung, fmt.Errorf("%q is no rung: write strikes:duration, as in 5:1m 10:15m 20:1h", item)
+			return rung, fmt.Errorf("%q is no step: write strikes:duration, as in 5:1m 10:15m 20:1h", item)
 		}
 		rung.Duration, err = duration.ParseBanTime(length)
 		return rung, err

@@ -62,7 +62,7 @@ func (q *quietFile) updateLocked() {
 	if q.gap == nil && q.byRules == nil {
 		_, q.failure = q.folder.add(quietName)
 	} else if err := q.folder.remove(quietName); err != nil {
-		q.failure = fmt.Errorf("%w; until that file is gone, new bans and rules may not bite there", err)
+		q.failure = fmt.Errorf("%w; until that file is gone, new bans and rules may not take effect there", err)
 	}
 }
 
