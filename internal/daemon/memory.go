@@ -3,6 +3,8 @@ package daemon
 import (
 	"runtime/debug"
 	"runtime/metrics"
+
+	"github.com/edgeban/edgeban/internal/store"
 )
 
 // largeRemoval is the fewest clients whose memory is worth a collection of its own.
@@ -17,14 +19,14 @@ type shrinker struct {
 }
 
 // shrink is called every few seconds. It goes on while that frees much, since followers take a removal a part at a time.
-func (s *shrinker) shrink(clients int, releaseState func()) {
+func (s *shrinker) shrink(clients int, saver *store.Saver) {
 	s.mostClients = max(s.mostClients, clients)
-	if s.mostClients-clients < max(largeRemoval, clients) {
+	if s.mostClients-clients < max(largeRemoval, clients) || saver.IsBehind() {
 		return
 	}
 	before := liveHeap()
 	debug.FreeOSMemory()
-	releaseState()
+	saver.ReleasePages()
 	if liveHeap() > before-before/20 {
 		s.mostClients = clients
 	}

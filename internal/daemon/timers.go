@@ -40,7 +40,7 @@ func (d *daemon) runTimers(ctx context.Context) {
 			_, _ = d.reload() // logged, and kept for status
 		case <-addresses:
 			d.refreshProtected()
-			memory.shrink(d.ledger.Size(), d.saver.ReleasePages)
+			memory.shrink(d.ledger.Size(), d.saver)
 		case <-redisMoved:
 			d.refreshProtected()
 		case <-checks:

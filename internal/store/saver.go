@@ -143,6 +143,9 @@ func (s *Saver) Evidence(ban BanKey) ([]string, error) {
 	return s.store.Evidence(ban)
 }
 
+// IsBehind reports whether a large removal has yet to reach the disk.
+func (s *Saver) IsBehind() bool { return s.behind.Load() }
+
 // ReleasePages takes the file's pages out of the process. The kernel brings back those that are needed.
 func (s *Saver) ReleasePages() {
 	_ = s.store.view(func(tx *bbolt.Tx) error { // which keeps the mapping in its place. A failure only leaves the process larger
