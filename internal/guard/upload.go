@@ -4,12 +4,22 @@ import (
 	"bytes"
 	"errors"
 	"io"
+	"net/http"
 	"os"
 	"strings"
+	"sync/atomic"
+	"time"
 )
 
-// MaxUpload is the largest multipart form that is inspected, with its files.
-const MaxUpload = 1 << 30
+const (
+	// MaxUpload is the largest multipart form that is inspected, with its files.
+	MaxUpload = 1 << 30
+	// maxSpooled bounds the disk that all uploads take together, since the state is on the same one.
+	maxSpooled = 2 * MaxUpload
+)
+
+// spooled counts the bytes that have arrived, and not those that are announced, which would cost a client nothing.
+var spooled atomic.Int64
 
 // BodyLimits say how an inspection reads a body.
 type BodyLimits struct {
@@ -56,35 +66,60 @@ func (r *Request) spool(limits BodyLimits) *Refusal {
 	if err != nil {
 		return cannotSpool(err)
 	}
-	r.OnEnd(func() { _ = file.Close() }) // nothing in it is wanted then
+	rest := r.HTTP.Body
+	kept := &spooler{body: io.LimitReader(rest, MaxUpload+1), file: file}
+	r.OnEnd(kept.close)
 	if err := os.Remove(file.Name()); err != nil {
 		return cannotSpool(err)
 	}
-	rest := r.HTTP.Body
-	kept := &spoolWriter{file: file}
-	refused := r.readParts(io.TeeReader(io.LimitReader(rest, MaxUpload+1), kept), limits.Text)
+	refused := r.readParts(kept, limits.Text)
 	r.HTTP.Body = ReadCloser{io.MultiReader(io.NewSectionReader(file, 0, kept.size), rest), rest}
 	switch {
-	case kept.err != nil:
-		return cannotSpool(kept.err)
+	case kept.diskErr != nil:
+		return cannotSpool(kept.diskErr)
 	case kept.size > MaxUpload:
 		return tooLarge("The upload", MaxUpload)
+	case kept.lackedRoom:
+		return tooManyUploads()
 	}
 	return refused
 }
 
-// A spoolWriter keeps the disk's error apart from the client's.
-type spoolWriter struct {
-	file *os.File
-	size int64
-	err  error
+// A spooler copies to a file what is read from a body. It keeps the disk's faults apart from the client's.
+type spooler struct {
+	body       io.Reader
+	file       *os.File
+	size       int64
+	diskErr    error
+	lackedRoom bool
 }
 
-func (w *spoolWriter) Write(text []byte) (int, error) {
-	n, err := w.file.Write(text)
-	w.size += int64(n)
-	w.err = errors.Join(w.err, err)
+// Read takes its room first. Without room it reads nothing, so a route that only detects can still pass the body on.
+func (s *spooler) Read(text []byte) (int, error) {
+	room := int64(len(text))
+	total := spooled.Add(room)
+	if total > maxSpooled {
+		spooled.Add(-room)
+		s.lackedRoom = true
+		return 0, errors.New("uploads take all their room")
+	}
+	n, err := s.body.Read(text)
+	spooled.Add(int64(n) - room)
+	s.size += int64(n)
+	if _, diskErr := s.file.Write(text[:n]); diskErr != nil {
+		s.diskErr = diskErr
+		return n, diskErr
+	}
 	return n, err
+}
+
+func (s *spooler) close() {
+	_ = s.file.Close() // nothing in it is wanted now
+	spooled.Add(-s.size)
+}
+
+func tooManyUploads() *Refusal {
+	return &Refusal{Status: http.StatusServiceUnavailable, Code: Overloaded, Message: "Too many large uploads are under way. Try again later.", Wait: 10 * time.Second}
 }
 
 func cannotSpool(err error) *Refusal {
