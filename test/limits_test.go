@@ -23,9 +23,12 @@ func TestInputPastALimitIsRefusedUnderAMemoryCap(t *testing.T) {
 	lab.Must(t, os.Symlink("/dev/zero", endless+"/jail.local"))
 	bomb := lab.Dir(t)
 	lab.Write(t, bomb+"/jail.local", "[nginx-429]\na = "+strings.Repeat("x", 1000)+"\nb = "+strings.Repeat("%(a)s", 1000)+"\nc = "+strings.Repeat("%(b)s", 1000)+"\nignoreip = %(c)s")
+	document := lab.Dir(t)
+	lab.Write(t, document+"/limit.conf", "[route default]\nupstream = http://"+appAddr+"\nopenapi_file = /dev/zero")
 	for command, want := range map[string]string{
 		"eb check -c " + endless:                       "larger than 1 MiB",
 		"eb check -c " + bomb:                          "256 KiB",
+		"eb check -c " + document:                      "larger than 16 MiB",
 		"eb ban - </dev/zero":                          "16 MiB",
 		"yes 203.0.113.9 | eb ban -":                   "more than 2000000 addresses",
 		"eb ban 203.0.113.9 --reason $(seq -s, 1000)":  "longer than 500 bytes",

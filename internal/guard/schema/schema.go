@@ -29,7 +29,9 @@ type Settings struct {
 // Clients may send back what they have read, with its readOnly fields.
 var options = &openapi3filter.Options{
 	ExcludeRequestBody: true, SkipSettingDefaults: true, ExcludeReadOnlyValidations: true,
-	SchemaValidationOptions: []openapi3.SchemaValidationOption{openapi3.SetSchemaRegexCompiler(compilePattern)},
+	SchemaValidationOptions: []openapi3.SchemaValidationOption{
+		openapi3.SetSchemaRegexCompiler(compilePattern), openapi3.SetSchemaErrorMessageCustomizer(shortMessage),
+	},
 }
 
 // Check is the guard.
@@ -111,6 +113,17 @@ func (s *Settings) validateBody(r *guard.Request, input *openapi3filter.RequestV
 	}
 	if unread != nil {
 		return nil, unread
+	}
+	if mediaType != formType {
+		if reason := whyTooCostly(text, max(s.Body.Text, DefaultBodyLimit)); reason != "" {
+			return &fault{place: "body", reason: reason}, nil
+		}
+	}
+	if len(text) > largeBody {
+		if !r.AwaitTurn() {
+			return nil, guard.TimedOut()
+		}
+		defer r.EndTurn()
 	}
 	input.Request.Header = http.Header{"Content-Type": {mediaType}}
 	input.Request.Body = io.NopCloser(bytes.NewReader(bytes.TrimPrefix(text, []byte("\uFEFF"))))

@@ -36,11 +36,8 @@ type Settings struct {
 	Body  guard.BodyLimits
 }
 
-// Requests that weigh more than largeText take turns, so that they leave a core to bans and to all other requests.
-// A field costs as much as fieldWeight bytes.
+// Requests that weigh more than largeText take turns. A field costs as much as fieldWeight bytes.
 const largeText, fieldWeight = 8 << 10, 32
-
-var largeTurns = make(chan struct{}, max(runtime.GOMAXPROCS(0)-1, 1))
 
 // Check is the guard.
 func (s *Settings) Check(r *guard.Request) *guard.Refusal {
@@ -67,12 +64,10 @@ func (s *Settings) inspect(tx types.Transaction, r *guard.Request) *guard.Refusa
 	}
 	body, unread := s.bodyOf(tx, r)
 	if weight+weigh(string(body)) > largeText {
-		select {
-		case largeTurns <- struct{}{}:
-			defer func() { <-largeTurns }()
-		case <-r.HTTP.Context().Done():
+		if !r.AwaitTurn() {
 			return guard.TimedOut()
 		}
+		defer r.EndTurn()
 	}
 	_, _, err := tx.WriteRequestBody(body)
 	if err == nil {
