@@ -2,6 +2,7 @@ package waf
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 )
@@ -61,6 +62,9 @@ func (f File) directives() (all []directive, _ error) {
 	return all, nil
 }
 
+// setenv finds that action, and not the word in a pattern.
+var setenv = regexp.MustCompile(`(?i)setenv\PL*:`)
+
 func (d *directive) complete() error {
 	written := strings.Fields(d.text)[0]
 	d.name = strings.ToLower(written)
@@ -76,6 +80,8 @@ func (d *directive) complete() error {
 		return d.mistake(fmt.Sprintf("%.40q is not taken here: write SecRule, SecAction, SecMarker, SecRuleRemoveBy…, SecRuleUpdate… or SecArgumentsLimit", written))
 	case strings.Contains(strings.ToLower(d.text), "@inspectfile"):
 		return d.mistake("@inspectFile would run a program with the right to change the firewall")
+	case setenv.MatchString(d.text):
+		return d.mistake("setenv would change the daemon's own environment, for all requests: use setvar")
 	}
 	return nil
 }

@@ -83,7 +83,23 @@ func (r *ruleFS) ReadFile(name string) ([]byte, error) {
 	if !filepath.IsAbs(name) { // as in @pmFromFile words.txt
 		name = filepath.Join(filepath.Dir(r.current.path), name)
 	}
-	return os.ReadFile(name)
+	return readData(name)
+}
+
+// maxDataFile bounds a file that a rule names, since a reload reads it within the daemon.
+const maxDataFile = 16 << 20
+
+func readData(path string) ([]byte, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	text, err := io.ReadAll(io.LimitReader(file, maxDataFile+1))
+	if len(text) > maxDataFile {
+		return nil, fmt.Errorf("%s is larger than %d MiB", path, maxDataFile>>20)
+	}
+	return text, err
 }
 
 func (r *ruleFS) blame(err error) error {

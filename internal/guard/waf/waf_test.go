@@ -1,9 +1,11 @@
 package waf
 
 import (
+	"fmt"
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -48,4 +50,50 @@ func FuzzDetectLeavesTheBodyWhole(f *testing.F) {
 			t.Errorf("got %v, %v and %d of %d bytes", refused, err, len(passed), len(body))
 		}
 	})
+}
+
+func TestAFileThatWouldHarmTheDaemonIsRefused(t *testing.T) {
+	for directive, want := range map[string]string{
+		`SecRule ARGS "@rx ` + strings.Repeat("a", 10*maxDirective) + `" "id:1"`: "longer than 60 KiB",
+		`SecRule ARGS "@pmFromFile /dev/zero" "id:1"`:                            "larger than 16 MiB",
+		`SecAction "id:1,pass, SetEnv :PATH=%{ARGS.a}"`:                          "environment",
+	} {
+		if _, err := Compile([]File{{Path: "/waf.conf", Lines: []string{directive}}}); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%.50s: got %v, want %q", directive, err, want)
+		}
+	}
+}
+
+func TestRequestsOfTenTimesTheLimitsAreRefusedWithFewFindings(t *testing.T) {
+	const form, maxFields = "application/x-www-form-urlencoded", 1000
+	rules, err := Compile(nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	settings := Settings{Mode: Block, Rules: rules, Body: guard.BodyLimits{Text: DefaultBodyLimit}}
+	fields := func(n int, value string) string {
+		var text strings.Builder
+		for i := range n {
+			fmt.Fprintf(&text, "f%d=%s&", i, value)
+		}
+		return text.String()
+	}
+	for name, c := range map[string]struct {
+		query, contentType, body string
+		want                     guard.Code
+	}{
+		"fields in the query": {fields(10*maxFields, "1"), form, "", guard.WAFBlocked},
+		"fields in a form":    {"", form, fields(10*maxFields, "1"), guard.WAFBlocked},
+		"fields in JSON":      {"", "application/json", "[" + strings.Repeat("1,", 10*maxFields) + "1]", guard.WAFBlocked},
+		"levels in JSON":      {"", "application/json", strings.Repeat("[", 50_000) + strings.Repeat("]", 50_000), guard.WAFBlocked},
+		"attacks":             {"", form, fields(10*maxFindings, "%3Cscript%3E"), guard.WAFBlocked},
+		"bytes":               {"", form, strings.Repeat("a", 10*DefaultBodyLimit), guard.BodyTooLarge},
+	} {
+		r := &guard.Request{HTTP: httptest.NewRequest(http.MethodPost, "/?"+c.query, strings.NewReader(c.body)), Route: &guard.Route{}}
+		r.HTTP.Header.Set("Content-Type", c.contentType)
+		r.HTTP.Header.Set("Content-Length", strconv.Itoa(len(c.body)))
+		if refused := settings.Check(r); refused == nil || refused.Code != c.want || len(r.Findings) > maxFindings {
+			t.Errorf("%s: got %+v, with %d findings", name, refused, len(r.Findings))
+		}
+	}
 }
