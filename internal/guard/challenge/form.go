@@ -43,7 +43,8 @@ var formHeaders = []string{"Content-Type", "Content-Encoding", "Cookie", "Origin
 var formEncoding = base32.StdEncoding.WithPadding(base32.NoPadding)
 
 type keptForm struct {
-	Header  http.Header
+	// Header has bytes, since JSON would alter a text that is not UTF-8, as a cookie may be.
+	Header  map[string][][]byte
 	Body    []byte
 	Expires time.Time
 }
@@ -71,11 +72,13 @@ func (s *Store) sealForm(r *guard.Request) (sealed string) {
 	if refused != nil || err != nil {
 		return ""
 	}
-	form := keptForm{Header: http.Header{}, Body: body, Expires: s.env.Clock().Add(challengeLife)}
+	form := keptForm{Header: map[string][][]byte{}, Body: body, Expires: s.env.Clock().Add(challengeLife)}
 	for _, name := range formHeaders {
-		form.Header[name] = r.HTTP.Header[name]
+		for _, value := range r.HTTP.Header[name] {
+			form.Header[name] = append(form.Header[name], []byte(value))
+		}
 	}
-	text, _ := json.Marshal(form) // it holds only text and a time
+	text, _ := json.Marshal(form) // it holds only bytes and a time
 
 	// Two tabs share one cookie.
 	cookie := cmp.Or(r.FormCookie, cmp.Or(key.CookieValues(r.HTTP, formName)...), rand.Text())
@@ -136,10 +139,10 @@ func openForm(r *http.Request, opener cipher.AEAD) (form keptForm, opened bool) 
 }
 
 func (f keptForm) restore(r *http.Request) {
-	for name, values := range f.Header {
-		r.Header[name] = values
-		if values == nil {
-			r.Header.Del(name)
+	for _, name := range formHeaders {
+		r.Header.Del(name)
+		for _, value := range f.Header[name] {
+			r.Header.Add(name, string(value))
 		}
 	}
 	r.Body = io.NopCloser(bytes.NewReader(f.Body))
