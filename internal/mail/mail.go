@@ -80,15 +80,23 @@ type Message struct {
 	Subject, Body string
 }
 
-// Send returns once the server has taken the message.
-func (s *Server) Send(ctx context.Context, m Message) error {
+func (m Message) encode() (*gomail.Msg, error) {
 	message := gomail.NewMsg(gomail.WithNoDefaultUserAgent())
 	if err := errors.Join(message.From(m.From), message.To(m.To...)); err != nil {
-		return err
+		return nil, err
 	}
 	message.Subject(safetext.Escape(m.Subject))
 	message.SetGenHeader("Auto-Submitted", "auto-generated")
 	message.SetBodyString(gomail.TypeTextPlain, m.Body)
+	return message, nil
+}
+
+// Send returns once the server has taken the message.
+func (s *Server) Send(ctx context.Context, m Message) error {
+	message, err := m.encode()
+	if err != nil {
+		return err
+	}
 	ctx, hangUp := context.WithCancel(ctx)
 	defer hangUp()
 	client, err := gomail.NewClient(s.Host, append(s.options(), gomail.WithDialContextFunc(s.dialerFor(ctx)))...)
@@ -103,17 +111,35 @@ func (s *Server) Send(ctx context.Context, m Message) error {
 
 // dialerFor closes its connections when sending ends. The library leaves one open if it cannot log in, and heeds no context once it has dialled.
 func (s *Server) dialerFor(sending context.Context) gomail.DialContextFunc {
-	dial := (&net.Dialer{}).DialContext
-	if s.TLS {
-		dial = (&tls.Dialer{}).DialContext
-	}
 	return func(ctx context.Context, network, address string) (net.Conn, error) {
-		conn, err := dial(ctx, network, address)
-		if err == nil {
-			context.AfterFunc(sending, func() { _ = conn.Close() })
+		conn, err := new(net.Dialer).DialContext(ctx, network, address)
+		if err != nil {
+			return nil, err
 		}
-		return conn, err
+		context.AfterFunc(sending, func() { _ = conn.Close() })
+		if !s.TLS {
+			return &boundedConn{Conn: conn}, nil
+		}
+		secure := tls.Client(&boundedConn{Conn: conn}, &tls.Config{ServerName: s.Host, MinVersion: tls.VersionTLS12})
+		return secure, secure.HandshakeContext(ctx)
 	}
+}
+
+// maxHeard bounds what a server says about one message, since the library holds an answer of any length in memory.
+const maxHeard = 1 << 20
+
+type boundedConn struct {
+	net.Conn
+	heard int
+}
+
+func (c *boundedConn) Read(text []byte) (int, error) {
+	if c.heard > maxHeard {
+		return 0, fmt.Errorf("the server has said more than %d MiB", maxHeard>>20)
+	}
+	n, err := c.Conn.Read(text)
+	c.heard += n
+	return n, err
 }
 
 // options never let a password cross a network in the clear. On loopback they ask for no TLS, since a local server's certificate is seldom valid.
