@@ -17,7 +17,7 @@ var (
 	launchers = strings.Fields("sudo env exec command timeout nohup nice setsid xargs flock busybox docker")
 	// evaluators run their arguments or their input, however those are quoted.
 	evaluators  = strings.Fields("eval ssh at batch su runuser trap watch script")
-	interpreter = regexp.MustCompile(`^((ba|da|z|k)?sh|python|perl|ruby|php|node|lua|[gm]?awk|sed)[\d.]*$`)
+	interpreter = regexp.MustCompile(`^(\.|source|(ba|da|z|k)?sh|python|perl|ruby|php|node|lua|[gm]?awk|sed)[\d.]*$`)
 	// codeFlag comes before code, alone or with other flags.
 	codeFlag = regexp.MustCompile(`^(-\w*[cerE]|--command|--eval|--expression)$`)
 )

@@ -46,6 +46,9 @@ func Compile(command string, secrets []string) (Script, error) {
 		if variable == "" {
 			continue
 		}
+		if strings.HasSuffix(command[:at[0]], `\`) { // which would take the quotes off its reference
+			return Script{}, fmt.Errorf("%s stands behind a backslash: remove that", command[at[0]:at[1]])
+		}
 		reference, safe := referenceAt(tree, uint(at[0]), variable)
 		if !safe || mayRunText(tree) {
 			return Script{}, fmt.Errorf("%s is text from a log, and this command could run it as code: pass it as an argument to a script, or read the variable %s yourself", command[at[0]:at[1]], variable)

@@ -7,7 +7,10 @@ import (
 	"testing"
 	"time"
 
+	"mvdan.cc/sh/v3/syntax"
+
 	"github.com/edgeban/edgeban/internal/filter/failregex"
+	"github.com/edgeban/edgeban/internal/safetext"
 )
 
 var (
@@ -53,6 +56,7 @@ func TestTextFromALogIsRefusedWhereAShellWouldRunIt(t *testing.T) {
 		`m="echo <F-USER>"; eval "$m"`, `m=<F-USER>; sh -c "echo $m"`, `m=<F-USER>; $m`, `sh -c -- "echo <F-USER>"`, `"/bin/sh" -c 'echo <F-USER>'`, `bash -o pipefail -c "echo <F-USER>"`,
 		`su --command "echo <F-USER>"`, `python3 -c "print('<F-USER>')"`, `timeout 5 perl -e "print '<F-USER>'"`, `flock /run/lock -c "echo <F-USER>"`, `awk "/<F-USER>/" file`,
 		`sed -i "/<F-USER>/d" file`, `sed -e 1d --expression="/<F-USER>/d" file`, `trap "echo <F-USER>" EXIT`, `script -c "echo <F-USER>"`,
+		`. /opt/<F-USER>`,
 	} {
 		if _, err := Compile(command, nil); err == nil || !strings.Contains(err.Error(), "is text from a log") {
 			t.Errorf("%s: %v", command, err)
@@ -64,6 +68,7 @@ func TestTextFromALogMayBeAnArgument(t *testing.T) {
 	for _, command := range []string{
 		`python3 /opt/report.py --user <F-USER>`, `echo <matches> | sh /opt/report.sh`, `report ssh at <time> <matches>`, `timeout 5 curl -d <matches> example.com`, `ssh central ban <ip>`,
 		`echo <matches> | sed "s/a/b/"`, `sed -i "/<ip>/d" file`,
+		`. /etc/report.env; report <F-USER>`,
 	} {
 		if _, err := Compile(command, nil); err != nil {
 			t.Errorf("%s: %v", command, err)
@@ -94,4 +99,62 @@ func TestNoSecretIsInAnError(t *testing.T) {
 	if _, err := Compile("cat <<"+token, nil); err == nil || strings.Contains(err.Error(), token) {
 		t.Error(err)
 	}
+}
+
+// unquotedReferences counts those that the shell would split into words, and take for names of files.
+func unquotedReferences(node syntax.Node, quoted bool) (n int) {
+	syntax.Walk(node, func(inner syntax.Node) bool {
+		switch inner := inner.(type) {
+		case *syntax.ParamExp:
+			if !quoted && inner.Param != nil && strings.HasPrefix(inner.Param.Value, capturePrefix) {
+				n++
+			}
+		case *syntax.DblQuoted:
+			for _, part := range inner.Parts {
+				n += unquotedReferences(part, true)
+			}
+			return false
+		case *syntax.CmdSubst:
+			for _, statement := range inner.Stmts {
+				n += unquotedReferences(statement, false)
+			}
+			return false
+		case *syntax.Redirect:
+			return inner.Hdoc == nil
+		}
+		return true
+	})
+	return n
+}
+
+// This one runs nothing, since the fuzzer writes the commands.
+func FuzzATagForTextBecomesAQuotedReference(f *testing.F) {
+	for _, command := range []string{
+		`a <F-X> '<F-X>' "<F-X>" "$(b <F-X>)"`, "cat <<E\n<F-X> $(b '<F-X>')\nE", "a `b \"<F-X>\"` <ip>", `a \<F-X> \<F-X>`, `a "\<F-X>" $<F-X> ${b:-<F-X>} $'<F-X>'`,
+	} {
+		f.Add(command)
+	}
+	f.Fuzz(func(t *testing.T, command string) {
+		script, err := Compile(command, nil)
+		if err != nil || !script.UsesCaptures() || strings.Contains(command, capturePrefix) {
+			return
+		}
+		filled := script.filled(sampleBan)
+		tree, err := syntax.NewParser().Parse(strings.NewReader(filled), "")
+		if err == nil && unquotedReferences(tree, false) > 0 {
+			t.Errorf("%s becomes %s", command, filled)
+		}
+	})
+}
+
+func FuzzTextFromALogArrivesAsText(f *testing.F) {
+	f.Add("a'\"$(echo 1)`echo 2`\\\n\x00<ip> *")
+	f.Fuzz(func(t *testing.T, name string) {
+		ban := sampleBan
+		ban.Captures = []failregex.Capture{{Name: "user", Text: name}}
+		shown := safetext.Escape(name)
+		if got := outputOf(t, `printf '%s|' <F-USER> '<F-USER>' "<F-USER>"`, ban); got != strings.Repeat(shown+"|", 3) {
+			t.Errorf("it arrives as %q", got)
+		}
+	})
 }
