@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/edgeban/edgeban/banner"
+	"github.com/edgeban/edgeban/internal/rules"
 )
 
 const withGate = "[listen]\ngate = 127.0.0.1:8430\n"
@@ -84,4 +85,31 @@ func TestTheShippedExamplesAreValid(t *testing.T) {
 	if unconfigured := mustLoad(t, nil); unconfigured.Crowd.Floor != 0 || unconfigured.Listen.Markers != "" {
 		t.Errorf("without a word: %+v and %+v", unconfigured.Crowd, unconfigured.Listen)
 	}
+}
+
+func FuzzARulesFileReadsTheSameAsWindowsSavesIt(f *testing.F) {
+	f.Add("[list l]\nsource = https://lists.example/a\nrefresh = 1h\n[rule a]\nlist = l\nnot_address = 192.0.2.0/24, ::1\naction = drop")
+	f.Add("[DEFAULT]\nwhen = attack crowd\n[rule a]\nuser_agent = Mozilla* # x\n  -\npath.regex = ^a\nhost = *.example\nmethod = GET\naction = challenge\ndry_run = true")
+	f.Fuzz(func(t *testing.T, text string) {
+		// A path could have the fuzzer read this machine's files.
+		if strings.ContainsAny(text, "\r\uFEFF") || strings.Contains(strings.ToLower(text), "includes") {
+			return
+		}
+		outcome := func(text string) (said string) {
+			cfg, err := load(t, files{"edgeban.conf": withGate, "rules.conf": text})
+			if err != nil {
+				return strings.ReplaceAll(err.Error(), cfg.Dir, "")
+			}
+			for _, rule := range cfg.Rules.Rules {
+				said += fmt.Sprintln(rule.Name, rule.Action, rule.DryRun, len(rule.Addresses), len(rule.Request))
+				if rule.Action == rules.Drop && len(rule.Request) > 0 {
+					t.Errorf("[rule %s] would drop whatever the request is", rule.Name)
+				}
+			}
+			return said
+		}
+		if clean, windows := outcome(text), outcome("\uFEFF"+strings.ReplaceAll(text, "\n", "\r\n")); clean != windows {
+			t.Fatalf("%s\nbut with CRLF and a BOM:\n%s", clean, windows)
+		}
+	})
 }

@@ -110,7 +110,7 @@ const (
 )
 
 // ReadDatabase leaves SQLite to Python, which every host with fail2ban has.
-func ReadDatabase(ctx context.Context, path string) (bans []control.ImportedBan, _ error) {
+func ReadDatabase(ctx context.Context, path string) ([]control.ImportedBan, error) {
 	absolute, err := filepath.Abs(path)
 	if _, statErr := os.Stat(path); errors.Join(err, statErr) != nil {
 		return nil, fmt.Errorf("fail2ban does not answer, and its database cannot be read (%w): run this as root, or name its dbfile with --database", errors.Join(err, statErr))
@@ -120,13 +120,21 @@ func ReadDatabase(ctx context.Context, path string) (bans []control.ImportedBan,
 	if err != nil {
 		return nil, fmt.Errorf("reading %s as a database of fail2ban 0.11 or later: %w", path, err)
 	}
+	bans, err := parseRows(rows)
+	if err != nil {
+		return nil, fmt.Errorf("reading %s: %w", path, err)
+	}
+	return bans, nil
+}
+
+func parseRows(rows string) (bans []control.ImportedBan, _ error) {
 	for line := range strings.Lines(rows) {
 		var row struct {
 			Client, Jail string
 			At, Seconds  float64
 		}
 		if err := json.Unmarshal([]byte(line), &row); err != nil {
-			return nil, fmt.Errorf("reading %s: %w", path, err)
+			return nil, err
 		}
 		bans = append(bans, banOf(row.Client, row.Jail, time.Unix(int64(row.At), 0), row.Seconds))
 	}

@@ -286,3 +286,23 @@ func TestTheWayBackNeverLeadsToAnotherSite(t *testing.T) {
 		}
 	}
 }
+
+func FuzzNoTargetLeadsToAnotherSiteOrGetsPastARule(f *testing.F) {
+	f.Add("/a/b?c=//d")
+	f.Add("/\t\\evil.example")
+	f.Fuzz(func(t *testing.T, target string) {
+		// nginx takes no request with these in its target.
+		if strings.ContainsAny(target, "\r\n") {
+			return
+		}
+		r := newRig(t, challengingAll)
+		location := r.solve(visitor, "/"+target).Get("Location")
+		asBrowsersRead := strings.NewReplacer(`\`, "/", "\t", "").Replace(location)
+		if !strings.HasPrefix(asBrowsersRead, "/") || strings.HasPrefix(asBrowsersRead, "//") {
+			t.Errorf("it leads to %q", location)
+		}
+		if verdict := r.verdict(visitor, "GET shop.example/shop?"+target); verdict == "pass" {
+			t.Error("as a query it gets the request through")
+		}
+	})
+}

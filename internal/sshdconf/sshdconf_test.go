@@ -1,10 +1,13 @@
 package sshdconf_test
 
 import (
+	"fmt"
 	"os"
+	"strings"
 	"testing"
 	"testing/fstest"
 
+	"github.com/edgeban/edgeban/banner"
 	"github.com/edgeban/edgeban/internal/sshdconf"
 )
 
@@ -28,5 +31,47 @@ func TestPorts(t *testing.T) {
 	}
 	if _, found := sshdconf.Ports(t.TempDir()); found {
 		t.Error("an empty folder has a configuration")
+	}
+}
+
+func portsOf(t *testing.T, text string) banner.Ports {
+	t.Helper()
+	folder := t.TempDir()
+	if err := os.WriteFile(folder+"/sshd_config", []byte(text), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	ports, _ := sshdconf.Ports(folder)
+	return ports
+}
+
+func FuzzACommentChangesNoPortAndAPortIsAlwaysFound(f *testing.F) {
+	f.Add("Port 2222\nListenAddress [::1]:23", "Port 24")
+	f.Add(`Port ""`, "")
+	f.Fuzz(func(t *testing.T, text, comment string) {
+		// An Include would have the fuzzer read this machine's files.
+		if strings.Contains(strings.ToLower(text), "include") || strings.Contains(comment, "\n") {
+			return
+		}
+		plain := portsOf(t, text+"\n")
+		if again, err := banner.ParsePorts(string(plain)); err != nil || again != plain {
+			t.Errorf("it gives %q, which reads as %q and %v", plain, again, err)
+		}
+		if commented := portsOf(t, strings.ReplaceAll(text+"\n", "\n", "#"+comment+"\n")); commented != plain {
+			t.Errorf("it gives %q, and with comments %q", plain, commented)
+		}
+	})
+}
+
+func TestAThousandIncludedFilesAreNotAllRead(t *testing.T) {
+	files := fstest.MapFS{"sshd_config": {Data: []byte("Port 23\nInclude d/*")}}
+	for i := range 1000 {
+		files[fmt.Sprintf("d/%03d", i)] = &fstest.MapFile{Data: fmt.Appendf(nil, "Port %d", 2000+i)}
+	}
+	folder := t.TempDir()
+	if err := os.CopyFS(folder, files); err != nil {
+		t.Fatal(err)
+	}
+	if got, _ := sshdconf.Ports(folder); got != "23,2000-2098" {
+		t.Error("got", got)
 	}
 }

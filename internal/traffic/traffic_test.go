@@ -2,11 +2,15 @@ package traffic
 
 import (
 	"fmt"
+	"math"
 	"math/rand/v2"
+	"net/netip"
 	"runtime"
 	"strings"
 	"testing"
 	"time"
+	"unicode"
+	"unicode/utf8"
 
 	"github.com/edgeban/edgeban/internal/client"
 	"github.com/edgeban/edgeban/internal/parse"
@@ -120,5 +124,33 @@ func TestAFloodIsSampledAndItsTotalIsExact(t *testing.T) {
 	report, _ := c.Report(Query{By: Client, Rows: 1}, noon)
 	if estimate := report.Rows[0].Requests; !report.Sampled || report.Total.Requests != 1_000_000 || estimate < 920_000 || estimate > 1_080_000 {
 		t.Errorf("%+v", report)
+	}
+}
+
+func FuzzARowIsShortAndSafeToPrint(f *testing.F) {
+	f.Add("/a\x1b[2J\u202e\xff")
+	f.Add(strings.Repeat("é", 10*maxKey))
+	f.Fuzz(func(t *testing.T, text string) {
+		key := appendText(nil, []byte(text))
+		for _, by := range []Dimension{Client, Path} {
+			shown := showKey(by, string(key))
+			if len(key) > maxKey+len("…") || shown == "" || !utf8.ValidString(shown) || strings.ContainsFunc(shown, unicode.IsControl) {
+				t.Errorf("by %s it is shown as %q", by, shown)
+			}
+		}
+	})
+}
+
+func BenchmarkPastTheCap(b *testing.B) {
+	for b.Loop() {
+		for _, window := range []time.Duration{0, time.Minute} {
+			c := NewForFiles(Settings{}, Client, window)
+			for i := range 10 * c.room {
+				c.Add(&parse.Request{Addr: netip.AddrFrom4([4]byte{11, byte(i >> 16), byte(i >> 8), byte(i)}), At: noon})
+			}
+			if report, _ := c.Report(Query{By: Client, Rows: math.MaxInt}, noon); len(report.Rows) > c.room || report.Missed == 0 {
+				b.Errorf("%d rows, and %d missed", len(report.Rows), report.Missed)
+			}
+		}
 	}
 }
