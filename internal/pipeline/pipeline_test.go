@@ -50,7 +50,7 @@ func newRig(t *testing.T, jails string) *rig {
 	}
 	rules := client.NewRules(cfg.Clients, nil)
 	r := &rig{t: t, ledger: banner.New(rules)}
-	r.Pipeline = pipeline.New(rules, r.ledger, pipeline.Options{Enforced: true, OnNAT64: func() {}, OnBan: func(ban pipeline.Ban) {
+	r.Pipeline = pipeline.New(rules, r.ledger, pipeline.Options{Now: func() time.Time { return start }, Enforced: true, OnNAT64: func() {}, OnBan: func(ban pipeline.Ban) {
 		r.bans = append(r.bans, fmt.Sprint(ban.Jail, " ", ban.At.Sub(start), "+", ban.Until.Sub(ban.At)))
 		if r.whileBanning != nil {
 			r.whileBanning()
