@@ -139,7 +139,7 @@ func TestCheckAndStatusSayWhereNginxHidesAChallenge(t *testing.T) {
 	h.writeSite(withSnippets + server("shop.example", includeGate) + server("api.example", location("/login", "proxy_pass http://edgeban_proxy;")))
 	contains(t, strings.Join(h.check(), "\n"), "uses the proxy but not the gate")
 
-	h.Host.Run("cp", format1+"nginx/edgeban-gate.conf", h.Dir)
+	h.Host.Run("cp", format1.folder+"nginx/edgeban-gate.conf", h.Dir)
 	h.serve(withSnippets + server("shop.example", "include DIR/edgeban-gate.conf;"))
 	contains(t, strings.Join(h.check(), "\n"), "tells the gate only the client's address")
 	h.start()

@@ -221,7 +221,7 @@ func TestReleasedSnippetsKeepWorkingAloneAndBesideTodays(t *testing.T) {
 			h.Host.Run("cp", "-r", h.snippets, h.Path("snippets"))
 			h.snippets = h.Path("snippets")
 			for _, kind := range released {
-				h.Host.Run("cp", format1+"nginx/edgeban-"+kind+".conf", h.snippets)
+				h.Host.Run("cp", format1.folder+"nginx/edgeban-"+kind+".conf", h.snippets)
 			}
 			h.Host.Serve(appAddr, application("shop"))
 			h.serve("")

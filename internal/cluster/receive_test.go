@@ -39,43 +39,54 @@ func newListener(t *testing.T, keys ...string) *listener {
 	return l
 }
 
-// The fixture's messages were signed with this key, just before this time.
+// The fixtures' messages were signed with this key, just before these times.
 const fixtureKey = "the-first-key-of-the-lab"
 
-var fixtureTime = time.Date(2026, 12, 26, 8, 7, 57, 0, time.UTC)
+var fixtures = []struct {
+	file             string
+	time             time.Time
+	records, entries int
+}{
+	{"format-1/messages.txt", time.Date(2026, 12, 26, 8, 7, 57, 0, time.UTC), 7, 5},
+	{"format-2/cluster/messages.txt", time.Date(2026, 12, 30, 4, 50, 38, 0, time.UTC), 2, 0},
+}
 
-func fixtureMessages(t testing.TB) []string {
-	text, err := os.ReadFile("../../test/testdata/format-1/messages.txt")
+func fixtureMessages(t testing.TB, file string) []string {
+	text, err := os.ReadFile("../../test/testdata/" + file)
 	if err != nil {
 		t.Fatal(err)
 	}
 	return strings.Split(strings.TrimSpace(string(text)), "\n")
 }
 
-func TestMessagesOfFormat1AreBelieved(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		l := newListener(t, fixtureKey)
-		time.Sleep(time.Until(fixtureTime))
-		for _, payload := range fixtureMessages(t) {
-			l.handleMessage(payload)
-		}
-		if l.records != 7 || l.entries != 5 || l.strikes == 0 || len(l.state.refused) > 0 {
-			t.Fatalf("%d records, %d entries and %d strikes; refused: %v", l.records, l.entries, l.strikes, l.state.refused)
-		}
-	})
+func TestMessagesOfEachFormatAreBelieved(t *testing.T) {
+	for _, fixture := range fixtures {
+		synctest.Test(t, func(t *testing.T) {
+			l := newListener(t, fixtureKey)
+			time.Sleep(time.Until(fixture.time))
+			for _, payload := range fixtureMessages(t, fixture.file) {
+				l.handleMessage(payload)
+			}
+			if l.records != fixture.records || l.entries != fixture.entries || l.strikes == 0 || len(l.state.refused) > 0 {
+				t.Fatalf("%s: %d records, %d entries and %d strikes; refused: %v", fixture.file, l.records, l.entries, l.strikes, l.state.refused)
+			}
+		})
+	}
 }
 
 func FuzzOnlySignedAndValidMessagesAreBelieved(f *testing.F) {
 	signed := map[string]bool{}
-	for _, payload := range fixtureMessages(f) {
-		signed[strings.SplitN(payload, " ", 3)[2]] = true
-		f.Add(payload)
+	for i, fixture := range fixtures {
+		for _, payload := range fixtureMessages(f, fixture.file) {
+			signed[strings.SplitN(payload, " ", 3)[2]] = true
+			f.Add(uint8(i), payload)
+		}
 	}
-	f.Fuzz(func(t *testing.T, payload string) {
+	f.Fuzz(func(t *testing.T, format uint8, payload string) {
 		synctest.Test(t, func(t *testing.T) {
 			wary := newListener(t, fixtureKey)
 			trusting := newListener(t)
-			time.Sleep(time.Until(fixtureTime))
+			time.Sleep(time.Until(fixtures[int(format)%len(fixtures)].time))
 			wary.handleMessage(payload)
 			trusting.handleMessage(payload)
 			if parts := strings.SplitN(payload, " ", 3); wary.records+wary.entries+wary.strikes > 0 && !signed[parts[2]] {
