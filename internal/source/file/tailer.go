@@ -13,8 +13,9 @@ import (
 )
 
 const (
-	chunkSize     = 256 << 10
-	checkInterval = 250 * time.Millisecond
+	chunkSize = 256 << 10
+	// checkInterval is that of the check on the firewall too, so that an idle daemon wakes once for both.
+	checkInterval = 500 * time.Millisecond
 	// These set how soon a new file is found among many.
 	scanPausePerFile = 4 * time.Millisecond
 	maxScanPause     = 10 * time.Second
@@ -26,8 +27,8 @@ const (
 	maxCheckPause = time.Minute
 
 	// Above busyWakeups in one check interval, polling costs less than being woken for each line.
-	busyWakeups  = 100
-	idlePolls    = 8
+	busyWakeups  = 200
+	idlePolls    = 16
 	pollInterval = 15 * time.Millisecond
 	// hotTime is how long after its last line a file is still polled.
 	hotTime = time.Minute
