@@ -6,7 +6,7 @@ GOARCH ?= $(shell go env GOHOSTARCH)
 # A tag such as v1.2.0 gives 1.2.0, and later commits 1.2.0.3.gHASH. Before the first tag it is 0.0.COMMITS.
 VERSION ?= $(or $(shell git describe --tags --match 'v[0-9]*' 2>/dev/null | sed 's/^v//; s/-/./g'),0.0.$(shell git rev-list --count HEAD))
 
-.PHONY: build install deb rpm packages lint test record-release bench drill fuzz demo clean
+.PHONY: build install deb rpm packages lint test test-vm record-release bench drill fuzz demo clean
 
 BUILD = CGO_ENABLED=0 go build -trimpath
 build:
@@ -57,6 +57,12 @@ test: $(NFPM)
 	@test/needs.sh nginx nftables iproute2 logrotate systemd redis-server fail2ban libnginx-mod-http-modsecurity tzdata chromium prometheus prometheus-alertmanager git \
 		python3-systemd openssh-server openssh-client postfix libsasl2-modules curl firefox-esr php-fpm php php-mysql wordpress mariadb-server-core python3-django
 	test/privileged.sh go test -count=1 -p 1 -parallel 4 $(TESTFLAGS) ./...
+
+# Runs the package under a real systemd, in virtual machines. SCENARIOS names some of test/vm/scenarios.
+test-vm:
+	@test/needs.sh mmdebstrap debian-archive-keyring e2fsprogs qemu-system-x86 systemd git
+	$(MAKE) --silent deb GOARCH=amd64
+	NFPM=$(NFPM) test/vm/run.sh dist/edgeban_$(VERSION)_amd64.deb $(SCENARIOS)
 
 # Records what the checkout in RELEASE offers, which make test then holds every later version to.
 RELEASE ?= .
