@@ -33,17 +33,25 @@ type Guard interface {
 // A Ledger holds the latest records on each client. It is safe for concurrent use,
 // and holds its lock for no more than a page of clients at a time.
 type Ledger struct {
-	mu      sync.RWMutex
-	guard   Guard
-	clients bart.Table[*entry]
+	mu    sync.RWMutex
+	guard Guard
+	// clients is what tableOf returns. Each importer that saw that type would compile its methods again, for seconds.
+	clients interface{ Size() int }
 	// bannedCount counts the clients with a ban among their records, and exempted has those with an exemption.
 	bannedCount int
 	exempted    map[netip.Prefix]struct{}
 	feeds       []*Feed
 }
 
+func tableOf(l *Ledger) *bart.Table[*entry] { return l.clients.(*bart.Table[*entry]) }
+
+//go:noinline
+func newTable() interface{ Size() int } { return &bart.Table[*entry]{} }
+
 // New returns an empty ledger.
-func New(guard Guard) *Ledger { return &Ledger{guard: guard, exempted: map[netip.Prefix]struct{}{}} }
+func New(guard Guard) *Ledger {
+	return &Ledger{guard: guard, clients: newTable(), exempted: map[netip.Prefix]struct{}{}}
+}
 
 // Guard returns the never-ban rules in force.
 func (l *Ledger) Guard() Guard {
@@ -191,7 +199,7 @@ func (l *Ledger) removeAll(clients *Cursor, unwanted func(Record) bool) {
 
 func (l *Ledger) unbannedAtLocked(client netip.Prefix) time.Time {
 	var latest time.Time
-	for around, entries := range l.clients.Supernets(client) {
+	for around, entries := range tableOf(l).Supernets(client) {
 		for r := range entries.all(around) {
 			if r.Kind == Unban && r.At.After(latest) {
 				latest = r.At
@@ -202,7 +210,7 @@ func (l *Ledger) unbannedAtLocked(client netip.Prefix) time.Time {
 }
 
 func (l *Ledger) recordsLocked(client netip.Prefix) []Record {
-	entries, _ := l.clients.Get(client)
+	entries, _ := tableOf(l).Get(client)
 	return entries.appendTo(nil, client)
 }
 
@@ -215,9 +223,9 @@ func (l *Ledger) removeLocked(client netip.Prefix, unwanted func(Record) bool) {
 
 func (l *Ledger) replaceLocked(client netip.Prefix, before, after []Record) {
 	if len(after) == 0 {
-		l.clients.Delete(client)
+		tableOf(l).Delete(client)
 	} else {
-		l.clients.Insert(client, newEntries(after))
+		tableOf(l).Insert(client, newEntries(after))
 	}
 	if hasKind(before, Ban) {
 		l.bannedCount--

@@ -35,11 +35,11 @@ func (l *Ledger) StandingOn(addr netip.Addr, ports Ports, at time.Time) Standing
 	l.mu.RLock()
 	defer l.mu.RUnlock()
 	var s Standing
-	if !l.clients.Contains(addr) {
+	if !tableOf(l).Contains(addr) {
 		return s
 	}
 	host := netip.PrefixFrom(addr, addr.BitLen())
-	for client, entries := range l.clients.Supernets(host) {
+	for client, entries := range tableOf(l).Supernets(host) {
 		for r := range entries.all(client) {
 			s.add(&r, ports, at)
 		}
@@ -85,7 +85,7 @@ func (l *Ledger) Spared(client netip.Prefix, now time.Time) (reason string, spar
 	if reason, protected := l.guard.Protects(client); protected {
 		return reason, true
 	}
-	for around, entries := range l.clients.Supernets(client) {
+	for around, entries := range tableOf(l).Supernets(client) {
 		for r := range entries.all(around) {
 			if r.Kind == Exemption && r.InForce(now) {
 				return "exempt until " + r.Until.Format(time.RFC3339), true
@@ -112,10 +112,10 @@ func (l *Ledger) Covering(client netip.Prefix) []Record {
 }
 
 func (l *Ledger) coveringLocked(client netip.Prefix) (found []Record) {
-	if !l.clients.Contains(client.Addr()) { // which is far quicker, and settles it for most
+	if !tableOf(l).Contains(client.Addr()) { // which is far quicker, and settles it for most
 		return nil
 	}
-	for around, entries := range l.clients.Supernets(client) {
+	for around, entries := range tableOf(l).Supernets(client) {
 		found = entries.appendTo(found, around)
 	}
 	return found

@@ -80,7 +80,7 @@ func (c *Cursor) readPage(page []row) []row {
 	for len(c.remaining) > 0 && len(page) < pageSize {
 		root := c.remaining[len(c.remaining)-1]
 		c.remaining = c.remaining[:len(c.remaining)-1]
-		for client, entries := range c.ledger.clients.Subnets(root) {
+		for client, entries := range tableOf(c.ledger).Subnets(root) {
 			if client != c.lastClient {
 				page = append(page, row{client, entries})
 			}

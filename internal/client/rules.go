@@ -41,46 +41,53 @@ type ProtectedAddr struct {
 // Rules are a policy applied to one host. They never change, and are safe for concurrent use.
 type Rules struct {
 	Policy
-	proxies   bart.Lite
-	allowed   bart.Lite
-	protected bart.Table[string]
-	prefixes  []netip.Prefix
+	proxies, allowed addrTable
+	protected        reasonTable
+	prefixes         []netip.Prefix
 }
+
+// These hide bart's types. Each importer that saw them would compile their methods again, for seconds.
+type (
+	addrTable   interface{ Contains(netip.Addr) bool }
+	reasonTable interface {
+		addrTable
+		LookupPrefixLPM(netip.Prefix) (around netip.Prefix, reason string, found bool)
+	}
+)
 
 // NewRules builds the rules for a host.
 func NewRules(policy Policy, protected []ProtectedAddr) *Rules {
-	r := &Rules{Policy: policy}
+	var proxies, allowed bart.Lite
 	for _, prefix := range policy.TrustedProxies {
-		r.proxies.Insert(prefix)
+		proxies.Insert(prefix)
 	}
 	for _, prefix := range policy.Allow {
-		r.allowed.Insert(prefix)
+		allowed.Insert(prefix)
+	}
+	var reasons bart.Table[string]
+	protect := func(reason string, prefixes ...netip.Prefix) {
+		for _, prefix := range prefixes {
+			reasons.Insert(prefix, reason)
+		}
 	}
 	// Where two reasons name the same prefix, the later one is given.
-	r.protect(CloudflareEdge, Cloudflare...)
+	protect(CloudflareEdge, Cloudflare...)
 	if !policy.BanPrivate {
-		r.protect(Private, private...)
+		protect(Private, private...)
 	}
-	r.protect(TrustedProxy, policy.TrustedProxies...)
-	r.protect(Allowlisted, policy.Allow...)
-	r.protect(LinkLocal, linkLocal...)
-	r.protect(Loopback, loopback...)
+	protect(TrustedProxy, policy.TrustedProxies...)
+	protect(Allowlisted, policy.Allow...)
+	protect(LinkLocal, linkLocal...)
+	protect(Loopback, loopback...)
 	for _, addr := range protected {
-		r.protect(addr.Reason, Single(Canonical(addr.Addr)))
+		protect(addr.Reason, Single(Canonical(addr.Addr)))
 	}
 	// Leaving out what a wider prefix covers keeps the list steady while containers come and go.
 	var all []netip.Prefix
-	for prefix := range r.protected.All() {
+	for prefix := range reasons.All() {
 		all = append(all, prefix)
 	}
-	r.prefixes = Outermost(all)
-	return r
-}
-
-func (r *Rules) protect(reason string, prefixes ...netip.Prefix) {
-	for _, prefix := range prefixes {
-		r.protected.Insert(prefix, reason)
-	}
+	return &Rules{Policy: policy, proxies: &proxies, allowed: &allowed, protected: &reasons, prefixes: Outermost(all)}
 }
 
 // Protects reports whether all of client is safe from bans, and why.

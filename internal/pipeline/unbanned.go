@@ -1,6 +1,7 @@
 package pipeline
 
 import (
+	"iter"
 	"net/netip"
 
 	"github.com/gaissmai/bart"
@@ -14,13 +15,24 @@ import (
 // clients, which serves any number of ranges. A client that comes up before then is forgotten on the spot.
 type unbannedRanges struct {
 	// Each range has a rising number, and each client that of the last range when it was forgotten.
-	ranges    bart.Table[int]
+	ranges    rangeTable
 	last      int
 	forgotten map[client.ID]int
 }
 
+// A rangeTable hides bart's type, which each importer would otherwise compile again.
+type rangeTable interface {
+	Insert(netip.Prefix, int)
+	Contains(netip.Addr) bool
+	Supernets(netip.Prefix) iter.Seq2[netip.Prefix, int]
+}
+
+//go:noinline
+func newRangeTable() rangeTable { return &bart.Table[int]{} }
+
 func (u *unbannedRanges) add(prefix netip.Prefix) {
 	if u.last == 0 {
+		u.ranges = newRangeTable()
 		u.forgotten = map[client.ID]int{}
 	}
 	u.last++
