@@ -38,6 +38,7 @@ func (p *Pipeline) catchUpLocked() {
 	if !p.feed.Waiting() {
 		return
 	}
+	p.hasRefreshed = false
 	changes, _ := p.feed.TakeSome(removalsAtOnce)
 	for _, change := range changes {
 		for record := range change.Added() {
@@ -52,6 +53,11 @@ func (p *Pipeline) catchUpLocked() {
 
 // refreshLocked comes before each use of a client's counts. The jails learn of its bans only now, since most banned clients never come back.
 func (p *Pipeline) refreshLocked(key client.ID) {
+	if p.hasRefreshed && p.refreshed == key {
+		return
+	}
+	p.refreshed = key
+	p.hasRefreshed = true
 	p.forgetIfUnbannedLocked(key)
 	for _, record := range p.ledger.Covering(p.rules.Prefix(key.Addr())) {
 		p.adoptLocked(record)

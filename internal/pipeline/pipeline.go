@@ -80,6 +80,9 @@ type Pipeline struct {
 	unbanned     *unbannedRanges
 	slow         map[string]*serial.Queue
 	resolved     hostnames.Answers
+	// refreshed is the client whose bans the jails were last told of. It holds until the ledger or the jails change.
+	refreshed    client.ID
+	hasRefreshed bool
 	// resumed is when bans were last enforced again. None leaks before that.
 	resumed time.Time
 
@@ -118,6 +121,7 @@ func (p *Pipeline) Configure(settings Settings, rules *client.Rules, now time.Ti
 	p.settings = settings
 	p.rules = rules
 	p.jails = jails
+	p.hasRefreshed = false
 	p.applyResolvedLocked()
 	p.addressZones = nil
 	for _, name := range settings.Nginx.AddressZones {
@@ -135,6 +139,7 @@ func (p *Pipeline) Recount() {
 	for _, j := range p.jails {
 		j.ForgetAll()
 	}
+	p.hasRefreshed = false
 }
 
 // SetRules changes who is a proxy and who is protected, but not the length of a client's prefix.

@@ -66,7 +66,7 @@ func (n *Newcomers) See(address []byte, at time.Time) (first bool) {
 	return n.seen.noteFirst(address, at)
 }
 
-// SeeServed takes every other request. It only writes, so that the processor need not wait for memory.
+// SeeServed takes every other request.
 func (n *Newcomers) SeeServed(address []byte, at time.Time) { n.seen.note(address, at) }
 
 // Refused takes every refusal. It calls path only for a newcomer.
