@@ -65,9 +65,13 @@ func (w workload) text() (text []byte, refusals int) {
 	random := rand.New(rand.NewPCG(1, 1))
 	start := time.Now().Add(-time.Duration(w.lines) * time.Second / liveRate)
 	text = make([]byte, 0, w.lines*lineLength)
+	seen := make([]bool, w.clients)
 	for i := range w.lines {
 		status, client := 200, random.IntN(w.clients)
-		if random.Float64() < w.refused {
+		// A limit on the address never refuses a first request, and edgeban would take one that does for shared.
+		mayBeRefused := seen[client] || w.refused == 1
+		seen[client] = true
+		if random.Float64() < w.refused && mayBeRefused {
 			status = w.refusal
 			refusals++
 		}
