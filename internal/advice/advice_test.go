@@ -47,9 +47,9 @@ func newLoginLog() *Log {
 	return NewLog(Settings{Clients: client.NewRules(client.Policy{}, nil), Logins: func([]byte) bool { return true }})
 }
 
-func loginAt(t testing.TB, path, agent string) *parse.Request {
+func loginAt(t testing.TB, path string) *parse.Request {
 	var line nginxlog.Line
-	raw := fmt.Appendf(nil, `192.0.2.1 - - [02/Mar/2026:12:00:00 +0000] "POST %s HTTP/1.1" 200 1 "-" "%s"`, path, agent)
+	raw := fmt.Appendf(nil, `192.0.2.1 - - [02/Mar/2026:12:00:00 +0000] "POST %s HTTP/1.1" 200 1 "-" "a"`, path)
 	if err := nginxlog.Default.Parse(raw, &line); err != nil {
 		t.Fatal(err)
 	}
@@ -58,15 +58,15 @@ func loginAt(t testing.TB, path, agent string) *parse.Request {
 
 func TestLoginPathsPastTheCapsAreLeftOutWithAWarning(t *testing.T) {
 	l := newLoginLog()
-	l.Add(loginAt(t, "/"+strings.Repeat("a", 10*maxPathLength), "a"))
+	l.Add(loginAt(t, "/"+strings.Repeat("a", 10*maxPathLength)))
 	for i := range 10 * maxNewPaths {
-		l.Add(loginAt(t, fmt.Sprint("/own", i), "a"))
+		l.Add(loginAt(t, fmt.Sprint("/own", i)))
 	}
 	if len(l.loginPaths) != maxNewPaths || l.loginPaths["/own7"] == nil {
 		t.Errorf("one address brings %d paths", len(l.loginPaths))
 	}
 	for i := range 10 * maxLoginPaths {
-		r := loginAt(t, fmt.Sprint("/login", i), "a")
+		r := loginAt(t, fmt.Sprint("/login", i))
 		r.Addr = addrOf(i)
 		l.Add(r)
 	}
@@ -98,7 +98,7 @@ func BenchmarkPastTheCap(b *testing.B) {
 		b.Run(name, func(b *testing.B) {
 			for b.Loop() {
 				l := NewLog(Settings{Clients: client.NewRules(client.Policy{}, nil)})
-				r := loginAt(b, "/", "a")
+				r := loginAt(b, "/")
 				for i := range c.requests {
 					r.Addr = addrOf(i % c.addresses)
 					l.Add(r)

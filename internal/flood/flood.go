@@ -10,7 +10,7 @@ import (
 	"github.com/edgeban/edgeban/internal/fairlock"
 )
 
-// maxFloods bounds a Tracker. Past it one is forgotten at random, and a second ban for that counts as a new flood.
+// maxFloods bounds a Tracker. Past it the older half is forgotten, and a second ban for one of those counts as a new flood.
 const maxFloods = 100_000
 
 // span is how far apart the bans of one flood may begin, as when a log is buffered.
@@ -26,30 +26,29 @@ type Ban struct {
 
 // A Tracker is safe for concurrent use.
 type Tracker struct {
-	mu    sync.Mutex
-	first map[netip.Prefix]Ban
+	mu sync.Mutex
+	// These have the first ban of each flood. A map from which single ones were evicted would go on growing.
+	newer, older map[netip.Prefix]Ban
 }
 
 // IsNew takes each ban once, in any order, and reports whether it is the first for its flood.
 func (t *Tracker) IsNew(ban Ban) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	first, known := t.first[ban.Client]
+	first, known := t.newer[ban.Client]
+	if !known {
+		first, known = t.older[ban.Client]
+	}
 	otherRule := ban.Jail != first.Jail || ban.Reason != first.Reason
 	overlaps := ban.At.Before(first.Until) && first.At.Before(ban.Until)
 	if known && otherRule && overlaps && ban.At.Sub(first.At).Abs() < span {
 		return false
 	}
-	if t.first == nil {
-		t.first = map[netip.Prefix]Ban{}
+	if t.newer == nil || len(t.newer) >= maxFloods/2 {
+		t.older = t.newer
+		t.newer = map[netip.Prefix]Ban{}
 	}
-	for other := range t.first {
-		if len(t.first) < maxFloods {
-			break
-		}
-		delete(t.first, other)
-	}
-	t.first[ban.Client] = ban
+	t.newer[ban.Client] = ban
 	return true
 }
 
@@ -58,13 +57,15 @@ func (t *Tracker) Sweep(now time.Time) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	pause := fairlock.Pauser(&t.mu) // a new ban may be waiting
-	for client, ban := range t.first {
-		if now.Sub(ban.At) > span {
-			delete(t.first, client)
+	for _, floods := range []map[netip.Prefix]Ban{t.older, t.newer} {
+		for client, ban := range floods {
+			if now.Sub(ban.At) > span {
+				delete(floods, client)
+			}
+			pause()
 		}
-		pause()
 	}
-	if len(t.first) == 0 { // a map never shrinks
-		t.first = nil
+	if len(t.newer)+len(t.older) == 0 { // a map never shrinks
+		t.newer, t.older = nil, nil
 	}
 }

@@ -100,9 +100,9 @@ func FuzzARequestIsLeftWholeAndItsTextIsNotShown(f *testing.F) {
 	})
 }
 
-func mustLoad(t testing.TB, version, schemas string) *Document {
+func mustLoad(t testing.TB, schemas string) *Document {
 	t.Helper()
-	document, err := loadText(taking(version, schemas))
+	document, err := loadText(taking("3.1.0", schemas))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -110,7 +110,7 @@ func mustLoad(t testing.TB, version, schemas string) *Document {
 }
 
 func TestAValueThatMakesAPatternBacktrackDoesNotFit(t *testing.T) {
-	document := mustLoad(t, "3.1.0", `{A: {type: string, pattern: "^(?=a)((a+)+$|.*!)"}}`)
+	document := mustLoad(t, `{A: {type: string, pattern: "^(?=a)((a+)+$|.*!)"}}`)
 	for length, fits := range map[int]bool{3: true, 600: false} {
 		if _, refused := send(document, "", http.MethodPost, "/a", "application/json", `"`+strings.Repeat("a", length)+`!"`); fits != (refused == nil) {
 			t.Errorf("%d letters get %+v", length, refused)
@@ -119,7 +119,7 @@ func TestAValueThatMakesAPatternBacktrackDoesNotFit(t *testing.T) {
 }
 
 func TestANumberMayBeAnyFloatButNotHuge(t *testing.T) {
-	document := mustLoad(t, "3.1.0", `{A: {type: number}}`)
+	document := mustLoad(t, `{A: {type: number}}`)
 	for number, fits := range map[string]bool{
 		"-1.7976931348623157e+308": true, "5e-324": true, "1e4000": false, "1E-4000": false, "1e99999999999999999999": false,
 		strings.Repeat("9", 10*maxNumberLength): false,
@@ -159,7 +159,7 @@ func FuzzCostlyJSONIsFoundAsADecoderWouldFindIt(f *testing.F) {
 }
 
 func TestADeepBodyIsRefusedInFewWords(t *testing.T) {
-	document := mustLoad(t, "3.1.0", `{A: {type: array, items: {$ref: "#/components/schemas/A"}}}`)
+	document := mustLoad(t, `{A: {type: array, items: {$ref: "#/components/schemas/A"}}}`)
 	for levels, want := range map[int]string{
 		maxLevels:      "body" + strings.Repeat(".0", maxDepth) + " has the wrong type.",
 		10 * maxLevels: "body has more than 64 levels.",
@@ -172,7 +172,7 @@ func TestADeepBodyIsRefusedInFewWords(t *testing.T) {
 }
 
 func TestManyValuesDeepDownAreRefusedUnread(t *testing.T) {
-	document := mustLoad(t, "3.1.0", `{A: {type: array}}`)
+	document := mustLoad(t, `{A: {type: array}}`)
 	for values, fits := range map[int]bool{DefaultBodyLimit / maxLevels: true, 10 * DefaultBodyLimit / maxLevels: false} {
 		body := strings.Repeat("[", maxLevels) + strings.Repeat("1,", values) + "1" + strings.Repeat("]", maxLevels)
 		if _, refused := send(document, "", http.MethodPost, "/a", "application/json", body); fits != (refused == nil) {

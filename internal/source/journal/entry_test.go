@@ -16,7 +16,7 @@ import (
 // asJournalctl prints a field as a string, or else as an array of bytes.
 func asJournalctl(field string) []byte {
 	if !utf8.ValidString(field) {
-		return []byte(strings.ReplaceAll(fmt.Sprint([]byte(field)), " ", ","))
+		return []byte(strings.ReplaceAll(fmt.Sprintf("%d", []byte(field)), " ", ","))
 	}
 	quoted, _ := json.Marshal(field) // a string always can be
 	return quoted
