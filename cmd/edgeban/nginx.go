@@ -45,6 +45,9 @@ type dumpError struct {
 }
 
 func (e dumpError) Error() string {
+	if e.blamesConfiguration() {
+		return fmt.Sprintf("%snginx -T failed (%v): fix nginx's error above, and run this again", e.complaints, e.error)
+	}
 	return fmt.Sprintf("%snginx -T failed (%v): run this as root, or name a saved dump", e.complaints, e.error)
 }
 

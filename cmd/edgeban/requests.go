@@ -54,7 +54,7 @@ func reportReading(p *printer, summary replay.Summary, requests uint64) error {
 	case requests > 0:
 		return nil
 	case summary.Lines == 0:
-		return errors.New("the log is empty: name the older ones too, as in access.log*")
+		return errors.New("the log is empty: name the older ones too, as in access.log*, or try again when the site has had visitors")
 	case len(summary.Misread) > 0:
 		return errors.New("no line was understood: give the format with --logformat, or unpack a file that is neither plain text nor gzip")
 	}

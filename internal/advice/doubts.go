@@ -69,7 +69,7 @@ func (l *Log) tooLittle(visitors int) string {
 	if visitors >= minVisitors && l.span() >= minSpan {
 		return ""
 	}
-	return fmt.Sprintf("the log is too short to judge: it has %s in %s, and it takes %d in %s. "+
+	return fmt.Sprintf("the log is too short to judge: it has %s in %s, and advice needs %d visitors over %s. "+
 		"Give it a day's or a week's, as in access.log*, or try a limit of your own with --rate and --burst",
 		english.Plural(visitors, "ordinary visitor"), duration.Format(l.span()), minVisitors, duration.Format(minSpan))
 }

@@ -223,3 +223,13 @@ func TestUFWClosesAllPortsUnlessItNamesAnApplication(t *testing.T) {
 		}
 	}
 }
+
+func TestAPrefixThatHasLostADigitIsWarnedOf(t *testing.T) {
+	for setting, want := range map[string]int{
+		"allow = 203.0.113.9/2": 1, "trusted_proxies = 2001:db8::1/12": 1, "allow = 10.0.0.0/8 fc00::/7 fe80::/10 2001:db8::/32": 0,
+	} {
+		if got := fmt.Sprint(mustLoad(t, files{"edgeban.conf": "[clients]\n" + setting}).Warnings); strings.Count(got, "a large part of the internet") != want {
+			t.Errorf("%s: %s", setting, got)
+		}
+	}
+}

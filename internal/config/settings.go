@@ -128,7 +128,21 @@ func readClients(s *reader.Section) client.Policy {
 	if slices.ContainsFunc(policy.Allow, everyone) {
 		s.Warn(s.At("allow"), "allow covers every address of its family, so none of them is ever banned")
 	}
+	warnOfVast(s, "allow", policy.Allow)
+	warnOfVast(s, "trusted_proxies", policy.TrustedProxies)
 	return policy
+}
+
+// warnOfVast finds a prefix that has lost a digit, as /2 for /32.
+func warnOfVast(s *reader.Section, key string, prefixes []netip.Prefix) {
+	for _, prefix := range prefixes {
+		const widestIPv4, widestIPv6 = 8, 16
+		isVast := prefix.Bits() < widestIPv4 || prefix.Addr().Is6() && prefix.Bits() < widestIPv6
+		isLocal := prefix.Addr().Is6() && (prefix.Addr().IsPrivate() || prefix.Addr().IsLinkLocalUnicast())
+		if isVast && !isLocal && prefix.Bits() > 0 {
+			s.Warn(s.At(key), fmt.Sprintf("%s covers %s, a large part of the internet, which is then never banned: check the number after the slash", key, prefix))
+		}
+	}
 }
 
 func parseSocketPath(text string) (string, error) {

@@ -79,7 +79,7 @@ func (e Endpoint[Request, Reply]) Call(ctx context.Context, socket string, reque
 	case errors.Is(err, fs.ErrPermission):
 		return reply, fmt.Errorf("no permission to use %s: run this as root, or join the group that owns the socket", socket)
 	case errors.Is(err, fs.ErrNotExist), errors.Is(err, syscall.ECONNREFUSED):
-		return reply, fmt.Errorf("the daemon is not running, since nothing listens on %s: start it with systemctl start edgeban or edgeban run, or name its configuration with -c. If you changed control in [listen], restart it", socket)
+		return reply, fmt.Errorf("the daemon is not running, since nothing listens on %s: start it with systemctl start edgeban or edgeban run, or name its configuration with -c. If it does not start, edgeban check says why. If you changed control in [listen], restart it", socket)
 	case errors.Is(err, io.EOF), errors.Is(err, syscall.ECONNRESET), errors.Is(err, syscall.EPIPE):
 		return reply, fmt.Errorf("the daemon stopped before it answered. %s", partlyDone)
 	case os.IsTimeout(err):

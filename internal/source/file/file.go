@@ -81,7 +81,7 @@ func Open(path string) (*os.File, fs.FileInfo, error) {
 
 func withAdvice(err error) error {
 	if errors.Is(err, fs.ErrPermission) {
-		return fmt.Errorf("%w: add edgeban's user to the group that may read the logs (adm on Debian)", err)
+		return fmt.Errorf("%w: add edgeban's user to the group that may read the logs (adm on Debian). If you ran a command, use sudo", err)
 	}
 	return err
 }
