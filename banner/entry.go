@@ -4,7 +4,6 @@ import (
 	"iter"
 	"net/netip"
 	"time"
-	"unique"
 )
 
 // An entry is a record as the ledger keeps it, in well under half the room. A client's entries form a list, and nil is the empty one.
@@ -12,7 +11,7 @@ import (
 type entry struct {
 	at, until, keep time.Time
 	receivedAt      int64
-	terms           unique.Handle[terms]
+	terms           *terms
 	next            *entry
 }
 
@@ -26,14 +25,33 @@ type terms struct {
 	top                      bool
 }
 
-func newEntries(records []Record) (first *entry) {
+// maxSharedTerms bounds a termsPool. A full one starts afresh, which costs only a second copy of the terms in use.
+const maxSharedTerms = 10_000
+
+// A termsPool has one copy of equal terms. Package unique would do that too, but its weak pointers make
+// the caller wait for the garbage collector, which takes 200 ms under the lock of a large ledger.
+type termsPool map[terms]*terms
+
+func (p termsPool) share(t terms) *terms {
+	if shared := p[t]; shared != nil {
+		return shared
+	}
+	if len(p) == maxSharedTerms {
+		clear(p)
+	}
+	shared := new(t)
+	p[t] = shared
+	return shared
+}
+
+func (p termsPool) newEntries(records []Record) (first *entry) {
 	for i := len(records) - 1; i >= 0; i-- {
 		r := &records[i]
-		shared := terms{
+		t := terms{
 			kind: r.Kind, node: r.Node, user: r.User, reason: r.Reason, jail: r.Jail,
 			ports: r.Ports, enforce: r.Enforce, rung: r.Rung, offences: r.Offences, top: r.Top,
 		}
-		first = &entry{at: r.At, until: r.Until, keep: r.Keep, receivedAt: r.receivedAt, terms: unique.Make(shared), next: first}
+		first = &entry{at: r.At, until: r.Until, keep: r.Keep, receivedAt: r.receivedAt, terms: p.share(t), next: first}
 	}
 	return first
 }
@@ -57,9 +75,22 @@ func (e *entry) appendTo(records []Record, client netip.Prefix) []Record {
 }
 
 func (e *entry) record(client netip.Prefix) Record {
-	t := e.terms.Value()
+	t := e.terms
 	return Record{
 		Kind: t.kind, Client: client, At: e.at, Until: e.until, Keep: e.keep, Node: t.node, User: t.user, Reason: t.reason,
 		Jail: t.jail, Ports: t.ports, Enforce: t.enforce, Rung: t.rung, Offences: t.offences, Top: t.top, receivedAt: e.receivedAt,
 	}
+}
+
+// hasSameOffence reports whether a jail's ban only takes the place of one in the list.
+func (e *entry) hasSameOffence(ban Record) bool {
+	if ban.Rung <= 0 {
+		return false
+	}
+	for r := range e.all(ban.Client) {
+		if sameSlot(r, ban) && r.InForce(ban.At) {
+			return true
+		}
+	}
+	return false
 }

@@ -37,6 +37,7 @@ type Ledger struct {
 	guard Guard
 	// clients is what tableOf returns. Each importer that saw that type would compile its methods again, for seconds.
 	clients interface{ Size() int }
+	terms   termsPool
 	// bannedCount counts the clients with a ban among their records, and exempted has those with an exemption.
 	bannedCount int
 	exempted    map[netip.Prefix]struct{}
@@ -50,7 +51,7 @@ func newTable() interface{ Size() int } { return &bart.Table[*entry]{} }
 
 // New returns an empty ledger.
 func New(guard Guard) *Ledger {
-	return &Ledger{guard: guard, clients: newTable(), exempted: map[netip.Prefix]struct{}{}}
+	return &Ledger{guard: guard, clients: newTable(), terms: termsPool{}, exempted: map[netip.Prefix]struct{}{}}
 }
 
 // Guard returns the never-ban rules in force.
@@ -79,12 +80,11 @@ func (l *Ledger) Merge(record Record, now time.Time) (bool, error) {
 func (l *Ledger) MergeAll(records []Record, now time.Time) (added []Record, err error) {
 	for _, record := range records {
 		l.mu.Lock()
-		before := l.recordsLocked(record.Client)
+		before, _ := tableOf(l).Get(record.Client)
 		merged, mergeErr := l.mergeLocked(record, now)
 		l.mu.Unlock()
 		err = cmp.Or(err, mergeErr)
-		sameOffence := func(r Record) bool { return record.Rung > 0 && sameSlot(r, record) && r.InForce(record.At) }
-		if merged && !slices.ContainsFunc(before, sameOffence) {
+		if merged && !before.hasSameOffence(record) {
 			added = append(added, record)
 		}
 	}
@@ -225,7 +225,7 @@ func (l *Ledger) replaceLocked(client netip.Prefix, before, after []Record) {
 	if len(after) == 0 {
 		tableOf(l).Delete(client)
 	} else {
-		tableOf(l).Insert(client, newEntries(after))
+		tableOf(l).Insert(client, l.terms.newEntries(after))
 	}
 	if hasKind(before, Ban) {
 		l.bannedCount--
