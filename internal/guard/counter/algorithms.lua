@@ -2,19 +2,6 @@
 -- Each key has five arguments: kind, size, span, mode, and a word that its kind may need.
 -- The mode is pay; or dry, which refuses nothing; or look, which pays nothing.
 -- The reply has three numbers for each: wait, remaining and reset. Times are in microseconds.
-local time = redis.call('TIME')
-local now = time[1] * 1000000 + time[2]
-local floor, ceil, min, max = math.floor, math.ceil, math.min, math.max
-
-local function load(key)
-  local packed = redis.call('GET', key)
-  if packed then return struct.unpack('>ddd', packed) end
-  return 0, 0, 0
-end
-
-local function save(key, life, at, n, previous)
-  redis.call('SET', key, struct.pack('>ddd', at, n, previous), 'PX', ceil(life / 1000) + 1)
-end
 
 -- Each of these returns wait, remaining and reset, and then a function that charges the request.
 
@@ -45,14 +32,9 @@ end
 
 local function takeFromWindow(key, size, span, _, kind)
   local sliding = kind == '4'
-  local at, n, previous = load(key)
   local start = now - math.fmod(now, span)
   local left = start + span - now
-  if at == start - span and sliding then
-    n, previous = 0, n
-  elseif at ~= start then
-    n, previous = 0, 0
-  end
+  local n, previous = windowAt(start, span, sliding, load(key))
   local reset = sliding and left + span or left
   local free = size - n - ceil(previous * left / span)
   if free > 0 then

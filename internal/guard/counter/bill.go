@@ -150,6 +150,11 @@ func (b *Bill) payInMemory(chosen func(*Charge) bool) {
 	b.store.mu.Lock()
 	defer b.store.mu.Unlock()
 	now := b.store.now()
+	for i := range b.Charges {
+		if c := &b.Charges[i]; c.Sync > 0 && !c.Judged && c.Table.hasNoRoomToSettle(c.ID) {
+			c.Sync = 0
+		}
+	}
 	b.recallRefusalsLocked(now)
 	next := make([]count, 0, len(b.room))
 	for i := range b.Charges {
@@ -159,10 +164,12 @@ func (b *Bill) payInMemory(chosen func(*Charge) bool) {
 			return
 		}
 		var held count
-		if chosen(c) && c.Wait == 0 {
+		switch {
+		case !chosen(c):
+		case c.Wait == 0:
 			held, c.Verdict = b.store.tryLocked(c, now)
 			c.Judged = true
-		} else {
+		default:
 			held = c.held()
 		}
 		next = append(next, held)
@@ -179,7 +186,7 @@ func (b *Bill) payInMemory(chosen func(*Charge) bool) {
 // tryLocked returns what this host's count of a key would become, were the charge paid.
 func (s *Store) tryLocked(c *Charge, now int64) (count, Verdict) {
 	if c.Sync > 0 {
-		return s.replicaLocked(c, now).take(now)
+		return s.replicaLocked(c, c.Table.bucket(c.ID, now)).take(now)
 	}
 	return c.take(c.held(), now)
 }
@@ -191,7 +198,7 @@ func (s *Store) keepLocked(c *Charge, next count, now int64) {
 	case c.Sync == 0:
 		b.count = next
 	case c.paidHere:
-		r := s.replicaLocked(c, now)
+		r := s.replicaLocked(c, b)
 		r.count = next
 		s.noteLocked(c.Table, r, 1, now)
 	}

@@ -12,9 +12,11 @@ import (
 )
 
 var (
+	//go:embed prelude.lua
+	preludeSource string
 	//go:embed algorithms.lua
 	algorithmsSource string
-	algorithmsScript = redis.NewScript(algorithmsSource)
+	algorithmsScript = redis.NewScript(preludeSource + algorithmsSource)
 )
 
 func (b *Bill) payInRedis() error {

@@ -13,12 +13,20 @@ const keysPerSettlement = 250
 var (
 	//go:embed settle.lua
 	settleSource string
-	settleScript = redis.NewScript(settleSource)
+	settleScript = redis.NewScript(preludeSource + settleSource)
 )
 
-// replicaLocked makes one if the charge's key has none under its rule.
-func (s *Store) replicaLocked(c *Charge, now int64) *replica {
-	b := c.Table.bucket(c.ID, now)
+// hasNoRoomToSettle reports whether MaxKeys others already wait for Redis to hear of them.
+func (t *Table) hasNoRoomToSettle(id ID) bool {
+	if len(t.unsettled) < MaxKeys {
+		return false
+	}
+	b := t.buckets[id]
+	return b == nil || b.replica == nil || !b.replica.waiting
+}
+
+// replicaLocked makes one if the charge's bucket has none under its rule.
+func (s *Store) replicaLocked(c *Charge, b *bucket) *replica {
 	if b.replica == nil || b.replica.rule != c.Rule {
 		b.replica = &replica{rule: c.Rule, id: c.ID, skew: s.skew}
 	}

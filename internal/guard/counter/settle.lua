@@ -1,9 +1,6 @@
 -- Adds the requests that a host has passed by itself, to counts as algorithms.lua keeps them. It refuses none.
 -- Each key has seven arguments: kind, size, span, how long ago the first request may have come, and at, n and previous of the requests.
 -- The reply has the time, and then at, n and previous of each count. Times are in microseconds.
-local time = redis.call('TIME')
-local now = time[1] * 1000000 + time[2]
-local floor, ceil, min, max = math.floor, math.ceil, math.min, math.max
 
 -- Each of these returns the count, and how long it matters.
 
@@ -14,11 +11,6 @@ local function addTokens(at, reckoned, knownSize, size, span, age, requests)
   -- Dated now, requests that were evenly spaced would look like a burst.
   at = max(at, now - age) + requests * span
   return at, span, size, max(at - now, 0) + age
-end
-
-local function windowAt(start, span, sliding, at, n, previous)
-  if at == start then return n, previous end
-  return 0, (sliding and at == start - span) and n or 0
 end
 
 local function addToWindow(at, n, previous, span, sliding, ...)
@@ -32,15 +24,14 @@ local reply = { now }
 for i, key in ipairs(KEYS) do
   local function argument(n) return tonumber(ARGV[7 * (i - 1) + n]) end
   local kind, span = argument(1), argument(3)
-  local at, n, previous, life = 0, 0, 0, 0
-  local packed = redis.call('GET', key)
-  if packed then at, n, previous = struct.unpack('>ddd', packed) end
+  local at, n, previous = load(key)
+  local life
   if kind == 1 then
     at, n, previous, life = addTokens(at, n, previous, argument(2), span, argument(4), argument(6))
   else
     at, n, previous, life = addToWindow(at, n, previous, span, kind == 4, argument(5), argument(6), argument(7))
   end
-  redis.call('SET', key, struct.pack('>ddd', at, n, previous), 'PX', ceil(life / 1000) + 1)
+  save(key, life, at, n, previous)
   reply[3 * i - 1], reply[3 * i], reply[3 * i + 1] = at, n, previous
 end
 return reply

@@ -185,6 +185,26 @@ func TestManyKeysAreAllSettledAndThenLeaveNoTimer(t *testing.T) {
 	}
 }
 
+func TestKeysThatFindNoRoomToWaitAreCountedInRedisAtOnce(t *testing.T) {
+	f := newFleet(t, redistest.Start(t), 1)
+	host, twice := f.hosts[0], Rule{FixedWindow, 2, time.Hour.Microseconds()}
+	const excess = 1000
+	for i := range MaxKeys + excess {
+		f.send(host, twice, strconv.Itoa(i))
+	}
+	stored, err := f.client.Keys(t.Context(), "*:window:*").Result()
+	if waiting := len(host.Table("z", FixedWindow).unsettled); waiting != MaxKeys || len(stored) != excess {
+		t.Fatalf("%d keys wait and %d are stored (%v)", waiting, len(stored), err)
+	}
+	for _, key := range []string{"late", strconv.Itoa(MaxKeys)} {
+		f.send(host, twice, key)
+		f.send(host, twice, key)
+		if f.send(host, twice, key) {
+			t.Errorf("%s passed a third time", key)
+		}
+	}
+}
+
 func TestOnErrorDecidesForASyncedZoneOnceRedisIsLost(t *testing.T) {
 	f := newFleet(t, redistest.Start(t), 1)
 	host, once := f.hosts[0], Rule{TokenBucket, 1, time.Hour.Microseconds()}
