@@ -68,7 +68,8 @@ func (s *lastSeen) noteFirst(address []byte, at time.Time) bool {
 
 // sweep clears old minutes before they come round and pass for recent ones.
 func (s *lastSeen) sweep(now time.Time) {
-	if now.Sub(s.cleared).Abs() < clearInterval {
+	isUnused := s.slots == nil && len(s.unwritten) == 0
+	if isUnused || now.Sub(s.cleared).Abs() < clearInterval {
 		return
 	}
 	s.cleared = now
