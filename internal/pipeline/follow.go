@@ -6,6 +6,7 @@ import (
 
 	"github.com/edgeban/edgeban/banner"
 	"github.com/edgeban/edgeban/internal/client"
+	"github.com/edgeban/edgeban/internal/jail"
 	"github.com/edgeban/edgeban/internal/wake"
 )
 
@@ -74,4 +75,10 @@ func (p *Pipeline) adoptLocked(record banner.Record) {
 		p.forgetIfUnbannedLocked(client.IDOf(record.Client))
 		j.Adopt(record)
 	}
+}
+
+// spareLocked has a jail forget the strikes of a client that it may not ban. Its earlier bans still count.
+func (p *Pipeline) spareLocked(j *jail.Jail, key client.ID) {
+	j.Forget(key)
+	p.hasRefreshed = false
 }

@@ -206,7 +206,7 @@ func (p *Pipeline) banLocked(j *jail.Jail, last strike, verdict detector.Verdict
 	prefix := p.clientOf(last)
 	key := client.IDOf(prefix)
 	if j.CountsNetworks() && j.IgnoresWithin(j.Unit(prefix)) {
-		j.Forget(key)
+		p.spareLocked(j, key)
 		return
 	}
 	ban := Ban{
@@ -221,7 +221,7 @@ func (p *Pipeline) banLocked(j *jail.Jail, last strike, verdict detector.Verdict
 		p.mu.Lock()
 		defer p.mu.Unlock()
 		if spared {
-			j.Forget(key)
+			p.spareLocked(j, key)
 		} else {
 			p.enterLocked(ban, now)
 		}

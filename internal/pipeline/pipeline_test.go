@@ -36,6 +36,9 @@ type rig struct {
 	ledger       *banner.Ledger
 	bans         []string
 	whileBanning func()
+	// holdNext has the screen hold one ban, until decide is called.
+	holdNext bool
+	decide   func(spared bool)
 }
 
 func newRig(t *testing.T, jails string) *rig {
@@ -50,7 +53,7 @@ func newRig(t *testing.T, jails string) *rig {
 	}
 	rules := client.NewRules(cfg.Clients, nil)
 	r := &rig{t: t, ledger: banner.New(rules)}
-	r.Pipeline = pipeline.New(rules, r.ledger, pipeline.Options{Now: func() time.Time { return start }, Enforced: true, OnNAT64: func() {}, OnBan: func(ban pipeline.Ban) {
+	r.Pipeline = pipeline.New(rules, r.ledger, pipeline.Options{Now: func() time.Time { return start }, Screen: r.screen, Enforced: true, OnNAT64: func() {}, OnBan: func(ban pipeline.Ban) {
 		r.bans = append(r.bans, fmt.Sprint(ban.Jail, " ", ban.At.Sub(start), "+", ban.Until.Sub(ban.At)))
 		if r.whileBanning != nil {
 			r.whileBanning()
@@ -58,6 +61,13 @@ func newRig(t *testing.T, jails string) *rig {
 	}})
 	r.Configure(cfg.Pipeline(), rules, time.Time{})
 	return r
+}
+
+func (r *rig) screen(_ pipeline.Ban, decided func(spared bool)) (isHeld bool) {
+	isHeld = r.holdNext
+	r.holdNext = false
+	r.decide = decided
+	return isHeld
 }
 
 func accessLines(n, status int, at time.Duration) source.Batch {
@@ -99,6 +109,16 @@ func TestABansOwnAnswersAreNoStrikes(t *testing.T) {
 	r.want("nginx-429 0s+1m0s")
 	r.log(1, 429, time.Minute)
 	r.want("nginx-429 0s+1m0s, nginx-429 1m0s+1h0m0s")
+}
+
+func TestAClientThatWasSparedOnceKeepsItsEarlierBans(t *testing.T) {
+	r := newRig(t, "")
+	r.log(30, 429, 0)
+	r.holdNext = true
+	r.log(30, 429, 2*time.Hour)
+	r.decide(true)
+	r.log(30, 429, 3*time.Hour)
+	r.want("nginx-429 0s+1h0m0s, nginx-429 3h0m0s+2h0m0s")
 }
 
 func TestALineCountsAtItsOwnTimeButNeverInTheFuture(t *testing.T) {
