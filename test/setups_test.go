@@ -38,6 +38,31 @@ func TestTheSetupForOneSite(t *testing.T) {
 	abuser.From(abuserAddr).AwaitPass(web4)
 }
 
+func TestCheckSaysWhatTheRunningNginxHasNotLoaded(t *testing.T) {
+	const remark = "has not loaded"
+	o := newOperator(t)
+	o.startExampleSite()
+	o.follow("One site")
+	check := func() string { return o.Paste("edgeban check --strict 2>&1") }
+	awaitLoaded := func() {
+		t.Helper()
+		lab.Eventually(t, "check finds all loaded", func() bool { return !strings.Contains(check(), remark) })
+	}
+	edit := func(change string) {
+		t.Helper()
+		o.Paste("sleep 2; sed -i " + change + " /etc/nginx/conf.d/limits.conf")
+		contains(t, check(), remark, "conf.d/limits.conf: reload nginx")
+		o.Paste("nginx -t && nginx -s reload")
+	}
+	awaitLoaded()
+	edit("s/burst=200/burst=300/")
+	awaitLoaded()
+	// nginx -t accepts a zone with another key, but the running nginx refuses it.
+	edit("s/binary_remote_addr/remote_addr/")
+	lab.Eventually(t, "nginx refuses the reload", func() bool { return strings.Contains(o.Paste("cat /var/log/nginx/error.log"), "while previously it used") })
+	contains(t, check(), remark)
+}
+
 // cloudflareAddr is in Cloudflare's ranges. Like all addresses here, it exists only in the test's own network.
 const cloudflareAddr = "173.245.48.1"
 

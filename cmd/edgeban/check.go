@@ -69,6 +69,7 @@ func compareWithNginx(in invocation, cfg *config.Config, dump string) (survey.Ad
 	var failed dumpError
 	switch {
 	case err == nil && dump == "":
+		remarkOnUnloaded(in, inspect.Unloaded(nginx.Nginx))
 		return append(inspect.Nginx(cfg, nginx), inspect.ErrorPages(nginx)...), nil
 	case err == nil:
 		return inspect.Nginx(cfg, nginx), nil
@@ -81,6 +82,18 @@ func compareWithNginx(in invocation, cfg *config.Config, dump string) (survey.Ad
 		err = errors.New(strings.Join(strings.Fields(failed.complaints), " "))
 	}
 	return survey.AdviceList{{Position: ini.Position{File: "nginx -T"}, Problem: "nginx's configuration was not compared: " + err.Error()}}, nil
+}
+
+// remarkOnUnloaded gives no warning, since a deploy runs check --strict before it reloads nginx.
+func remarkOnUnloaded(in invocation, files []string) {
+	if len(files) == 0 {
+		return
+	}
+	changed := files[0]
+	if len(files) > 1 {
+		changed += " and " + english.Plural(len(files)-1, "more file")
+	}
+	in.remarkf("the running nginx has not loaded the last change to %s: reload nginx, or read its error log if you did", changed)
 }
 
 func asAdvice(findings []reader.Finding) (advice survey.AdviceList) {

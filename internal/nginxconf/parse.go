@@ -26,6 +26,8 @@ const (
 // A Config is all that nginx -T showed.
 type Config struct {
 	MainFile string
+	// Files are all that it was read from.
+	Files []string
 	// Main holds the directives outside any block.
 	Main, HTTP *Directive
 
@@ -39,7 +41,7 @@ func Parse(text string) (*Config, error) {
 	if len(d.names) == 0 {
 		return nil, errors.New("this is not the output of nginx -T, which begins each file with a line \"# configuration file\": save one with nginx -T > nginx.dump")
 	}
-	c := &Config{MainFile: d.mainFile, Main: &Directive{}}
+	c := &Config{MainFile: d.mainFile, Files: d.names, Main: &Directive{}}
 	if err := d.parseFile(c.Main, nil, d.mainFile, 0); err != nil {
 		return nil, err
 	}
