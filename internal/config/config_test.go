@@ -94,6 +94,31 @@ func TestAllMistakesAreReportedWithLineAndFix(t *testing.T) {
 		"jail.local:8: lockout", "UTF-16", "larger than 1 MiB", `b.conf:2: status: "4299"`)
 }
 
+func TestSettingsOfTenTimesTheirLimitsAreRefused(t *testing.T) {
+	cfg := mustLoad(t, files{
+		"jail.local":      "[a]\nenabled = true\nlogpath = /x",
+		"filter.d/a.conf": "[Init]\nmaxlines = 1000\n[Definition]\nfailregex = ^from <ADDR><SKIPLINES>bad$",
+	})
+	wantAll(t, fmt.Sprint(cfg.Skipped), "more than 100 lines")
+	_, err := load(t, files{"edgeban.conf": "[log /x]\ncopies = 100"})
+	wantAll(t, fmt.Sprint(err), "edgeban.conf:2: copies")
+}
+
+func TestAKeyThatInitsFileReplacesIsWarnedOf(t *testing.T) {
+	const fromInit = "[nginx]\nports = 80 443\nshared_zones = all\n[log /x]\ncopies = 2"
+	cfg := mustLoad(t, files{"edgeban.conf": "[nginx]\nports = 8443\nshared_zones = all\n[log /x]\ncopies = 3", "edgeban.d/00-nginx.conf": fromInit})
+	wantAll(t, fmt.Sprint(len(cfg.Warnings), " warnings: ", cfg.Warnings), "2 warnings", "ports has no effect", "copies has no effect", "edgeban.local")
+	for _, mine := range []files{
+		{"edgeban.local": "[nginx]\nports = 8443", "edgeban.d/00-nginx.conf": fromInit},
+		{"edgeban.conf": "[nginx]\nports = 80, 443", "edgeban.d/00-nginx.conf": fromInit},
+		{"edgeban.conf": "[nginx]\nports = 8443", "edgeban.d/mine.conf": fromInit},
+	} {
+		if warnings := mustLoad(t, mine).Warnings; len(warnings) > 0 {
+			t.Errorf("%v: %v", mine, warnings)
+		}
+	}
+}
+
 func TestWhatWillNotWorkAsMeantIsWarnedOf(t *testing.T) {
 	cfg := mustLoad(t, files{"jail.d/login": "", "jail.local": "[nginx-limit-req]\nwitness =\n[idle]\n[nginx-429]\nlogformat = $remote_addr $request $status $http_user_agent"})
 	wantAll(t, fmt.Sprint(cfg.Warnings), "must end in .conf", "has no witness", "[idle] does not run", "can make $status unreadable", "no $time_local")

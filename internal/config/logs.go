@@ -48,5 +48,6 @@ func readLog(s *reader.Section) (log parse.Settings) {
 	reader.Key(s, "shared_status", &log.SharedStatuses, filter.ParseStatuses)
 	reader.Key(s, "flush", &log.Flush, duration.Parse)
 	s.RefuseUnknown()
+	warnOfLostToInit(s)
 	return log
 }

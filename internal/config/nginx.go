@@ -2,11 +2,14 @@ package config
 
 import (
 	"fmt"
+	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/edgeban/edgeban/banner"
 	"github.com/edgeban/edgeban/internal/config/reader"
 	"github.com/edgeban/edgeban/internal/filter"
+	"github.com/edgeban/edgeban/internal/ini"
 	"github.com/edgeban/edgeban/internal/ini/value"
 	"github.com/edgeban/edgeban/internal/pipeline"
 )
@@ -20,10 +23,25 @@ func readNginx(s *reader.Section) pipeline.Nginx {
 	reader.Key(s, "shared_zones", &n.SharedZones, value.ListOf(value.Text))
 	reader.Key(s, "address_zones", &n.AddressZones, value.ListOf(value.Text))
 	s.RefuseUnknown()
+	warnOfLostToInit(s)
 	for _, zone := range n.SharedZones {
 		if slices.Contains(n.AddressZones, zone) {
 			s.Mistake(s.At("address_zones"), fmt.Sprintf("the zone %s is in shared_zones too (%s): keep it in one of them", zone, s.At("shared_zones")))
 		}
 	}
 	return n
+}
+
+// warnOfLostToInit finds the operator's keys that the file of edgeban init replaces, since it is read later.
+func warnOfLostToInit(s *reader.Section) {
+	if s.Own == nil {
+		return
+	}
+	for _, own := range s.Own.Values {
+		last := s.Own.Value(own.Key)
+		isInits := strings.HasSuffix(last.File, filepath.Join("edgeban.d", "00-nginx.conf"))
+		if isInits && !slices.Equal(ini.List(own.Text), ini.List(last.Text)) {
+			s.Warn(own.Position, fmt.Sprintf("%s has no effect here, since %s sets it later: move it to edgeban.local, or remove it", own.Key, last.Position))
+		}
+	}
 }
