@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/edgeban/edgeban/banner"
@@ -55,6 +56,7 @@ func sendBanRequest(in invocation, endpoint control.Endpoint[control.BanRequest,
 			in.linef("ended the exemption of %s", e.Client)
 		case e.Kind == banner.Exemption:
 			in.linef("exempted %s %s", e.Client, showEnd(e))
+		case slices.Contains(outcome.NotBanned, e.Client): // a note says so
 		default:
 			in.linef("unbanned %s", e.Client)
 		}

@@ -120,6 +120,9 @@ func (a *Admin) unban(user string, request control.BanRequest) (control.Outcome,
 			c.Failures = append(c.Failures, fmt.Sprintf("%s is still banned as a part of %s: unban that, or exempt it with edgeban allow %[1]s", name, wider))
 		case !lifted && !request.All:
 			c.Notes = append(c.Notes, name+" was not banned; its counts and history are cleared")
+			if c.Count <= request.Shown {
+				c.NotBanned = append(c.NotBanned, name)
+			}
 		}
 		if request.All || client.IsWide(prefix) {
 			continue

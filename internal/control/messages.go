@@ -230,4 +230,6 @@ type Outcome struct {
 	Done     []Entry  `json:"done"`
 	Notes    []string `json:"notes"`
 	Failures []string `json:"failures"`
+	// NotBanned names the clients in Done whose unban found no ban to lift. It is filled only if Shown limits Done.
+	NotBanned []string `json:"not_banned,omitempty"`
 }
