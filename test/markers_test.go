@@ -7,6 +7,8 @@ import (
 	"strings"
 	"testing"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/edgeban/edgeban/internal/gate/markers"
 	"github.com/edgeban/edgeban/internal/health"
 	"github.com/edgeban/edgeban/test/lab"
@@ -103,4 +105,28 @@ func TestTheDefaultMarkersFitTheSnippetAndNeverOutliveTheirKeeper(t *testing.T) 
 	d.Configure(lab.Files{"edgeban.conf": "[listen]\ngate_markers = off"})
 	d.Start().Run("ban", abuserAddr)
 	equal(t, "a banned client", balancer.Get(site4, "X-Forwarded-For: "+abuserAddr).Status, 429)
+}
+
+func TestMarkersLeaveInodesForOtherPrograms(t *testing.T) {
+	const inodes = 200
+	_, edge := newEdge(t)
+	d := edge.Install(lab.Files{"edgeban.conf": gateListener + "gate_markers = DIR/small/markers"})
+	lab.Must(t, os.Mkdir(d.Path("small"), 0o755))
+	lab.Must(t, unix.Mount("tmpfs", d.Path("small"), "tmpfs", 0, fmt.Sprint("nr_inodes=", inodes)))
+	t.Cleanup(func() { lab.Must(t, unix.Unmount(d.Path("small"), unix.MNT_DETACH)) })
+	d.Start()
+	ban := func(networks int) {
+		var list strings.Builder
+		for i := range networks {
+			fmt.Fprintf(&list, "11.%d.%d.1\n", i/256, i%256)
+		}
+		equal(t, "a ban of many", edge.Execute(list.String(), d.Command("ban", "-")...).Status, 0)
+	}
+	ban(inodes / 2)
+	lab.Eventually(t, "nginx asks about suspects only", func() bool { return d.Status().Gate.WhyAll == "" })
+	ban(10 * inodes)
+	lab.Eventually(t, "nginx asks about everyone", func() bool { return strings.Contains(d.Status().Gate.WhyAll, "too many networks") })
+	for i := range inodes / 5 {
+		lab.Write(t, d.Path(fmt.Sprint("small/other", i)), "")
+	}
 }

@@ -39,7 +39,7 @@ func TestRulesLeaveAPHPSiteItsOwnRouting(t *testing.T) {
 	})
 	php := location(`~ \.php$`, "include /etc/nginx/fastcgi.conf;", "fastcgi_pass 127.0.0.1:9000;")
 	h.serve(withSnippets + "proxy_ignore_headers X-Accel-Redirect; proxy_hide_header Set-Cookie; proxy_intercept_errors on; add_header X-Frame-Options DENY;\n" +
-		"expires 1h; client_max_body_size 9m; proxy_buffers 8 128k; proxy_busy_buffers_size 512k;\n" +
+		"expires 1h; client_max_body_size 19m; proxy_buffers 8 128k; proxy_busy_buffers_size 512k;\n" +
 		server("shop.example", includeGate, location("/", "try_files $uri /index.php?$args;"), php))
 	h.init()
 	h.warns()
@@ -58,7 +58,7 @@ func TestRulesLeaveAPHPSiteItsOwnRouting(t *testing.T) {
 		equal(t, "the key "+key, client.Get(site4+"/api", "X-Key: "+key).Status, []int{200, 200, 429}[i])
 	}
 
-	upload := strings.Repeat("a", 2<<20)
+	upload := strings.Repeat("a", 10<<20)
 	retryAfter(t, client.Send(http.MethodPost, site4+"/search", upload), "RATE_LIMIT_EXCEEDED")
 	forbids(t, client.Send(http.MethodPost, site4, upload, asBrowser), "CHALLENGE_REQUIRED")
 	for range 2 {

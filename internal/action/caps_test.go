@@ -2,6 +2,7 @@ package action
 
 import (
 	"context"
+	"fmt"
 	"log/slog"
 	"net/netip"
 	"strings"
@@ -84,6 +85,29 @@ func TestClientsPastTheCapOfAnIgnoreCommandAreSpared(t *testing.T) {
 		t.Errorf("%d are spared, and %d wait", spared.Load(), r.held.Load())
 	}
 	wantProblem(t, r, "others wait for it")
+}
+
+func TestAnUnbanThatAlwaysFailsIsGivenUpAfterAboutADay(t *testing.T) {
+	fail, err := Compile("exit 1", nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	r := stuckRunner(t)
+	r.Configure(Settings{Jails: map[string]Jail{"app": {Commands: []Command{{Name: "fail", IPv4: Scripts{Unban: fail}, Timeout: time.Minute}}}}})
+	d, l := duty{Duty: Duty{Ban: banOf(1), Action: "fail", Banned: true}}, &lane{started: map[string]bool{}}
+	var waited time.Duration
+	retries := 0
+	for ; retries < 10*maxTries; retries++ {
+		next, done := r.advance(d, l)
+		if done {
+			break
+		}
+		waited += time.Until(next.checkAt)
+		d = next
+	}
+	if problems := fmt.Sprint(r.Notices.Problems()); retries != maxTries || waited.Round(12*time.Hour) != 24*time.Hour || !strings.Contains(problems, "gives up") {
+		t.Errorf("%d retries in %v: %s", retries, waited, problems)
+	}
 }
 
 func TestAMailCountsTheBansThatItDoesNotName(t *testing.T) {

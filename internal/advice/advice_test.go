@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/netip"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -87,6 +88,27 @@ func TestAgentsPastTheCapsCountAsOne(t *testing.T) {
 	}
 	if len(all) != maxAgents || long.text != otherAgent || all.find(text) != long {
 		t.Errorf("%d agents are kept", len(all))
+	}
+}
+
+func TestOnlyTheLargestGroupsAreAdvised(t *testing.T) {
+	// A group sends at least one request in narrowShare, so there cannot be more.
+	const agents = narrowShare - 5
+	l := NewLog(Settings{Clients: client.NewRules(client.Policy{}, nil)})
+	for i := range agents {
+		var line nginxlog.Line
+		raw := fmt.Appendf(nil, `192.0.2.1 - - [02/Mar/2026:12:00:00 +0000] "GET / HTTP/1.1" 200 1 "-" "Bot%d/1.0 (+https://crawler.example)"`, i)
+		if err := nginxlog.Default.Parse(raw, &line); err != nil {
+			t.Fatal(err)
+		}
+		for request := range minGroupRequests + i {
+			l.Add(&parse.Request{Line: &line, Addr: addrOf(request<<16 + i<<8)})
+		}
+	}
+	advice, err := l.Advise()
+	byAgent := slices.DeleteFunc(advice.Groups, func(g Group) bool { return g.By != "agent" })
+	if len(byAgent) != maxGroups || byAgent[0].Requests != minGroupRequests+agents-1 {
+		t.Errorf("%+v (%v)", byAgent, err)
 	}
 }
 

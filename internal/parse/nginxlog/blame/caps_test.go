@@ -32,6 +32,24 @@ func TestNewcomersAndPlantedZonesPastTheCapsHideNoSharedZone(t *testing.T) {
 	}
 }
 
+func TestAddressesThatShareSlotsAreNeverTakenForNewcomers(t *testing.T) {
+	var seen lastSeen
+	now := time.Unix(1_800_000_000, 0)
+	const visitors = 10 * addressSlots
+	for i := range visitors {
+		id := idOf(i)
+		seen.note(id[:], now)
+	}
+	for i := range visitors {
+		if id := idOf(i); seen.noteFirst(id[:], now.Add(time.Minute)) {
+			t.Fatalf("visitor %d passes for a newcomer", i)
+		}
+	}
+	if id := idOf(visitors); !seen.noteFirst(id[:], now.Add(time.Hour)) {
+		t.Error("the slots are not free again after the rush")
+	}
+}
+
 func BenchmarkPastTheCap(b *testing.B) {
 	now := time.Unix(1_800_000_000, 0)
 	for b.Loop() {
