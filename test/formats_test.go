@@ -139,9 +139,28 @@ func TestAStateOfFormat2OpensWhole(t *testing.T) {
 		logsIn(home, proxyURL+"/login", "bob", "right")
 	}
 	equal(t, "doubts", d.Problem(health.LoginSigns), "")
+}
 
-	d.Run("unban", abuserAddr)
-	awaitFile(t, d.Path("notes"), "- "+abuserAddr+" ann\n")
+func TestAnUnbanThatIsOwedRunsOnceWhateverFormatHeldIt(t *testing.T) {
+	for _, state := range []string{format2.folder + "alone/state/state.db", "testdata/format-3/state.db"} {
+		t.Run(state, func(t *testing.T) {
+			_, edge := newEdge(t)
+			d := format2.install(t, edge, lab.LoginApp)
+			installStateOfFormat2(t, d)
+			lab.Write(t, d.Path("state/state.db"), lab.Read(t, state))
+			startWithAppLog(t, d)
+			d.Stop()
+			d.Start().Run("unban", abuserAddr)
+			awaitFile(t, d.Path("notes"), "- "+abuserAddr+" ann\n")
+			d.Stop()
+			equal(t, "damage", strings.Contains(d.Output(), "problem=store"), false)
+
+			opened, contents, err := store.Open(d.Path("state/state.db"), func(banner.Record) {})
+			lab.Must(t, err)
+			lab.Must(t, opened.Close())
+			equal(t, "duties that are left", len(contents.Duties), 0)
+		})
+	}
 }
 
 // No command shows these, and the logs that they point into are gone.

@@ -55,8 +55,11 @@ func TestBansPastTheCapRunNoCommand(t *testing.T) {
 	for i := range 10 * maxDuties {
 		r.OnBan(banOf(i))
 	}
-	if waiting := len(r.Duties()); waiting != maxDuties {
+	if waiting := len(r.TakeChanges(false)); waiting != maxDuties {
 		t.Errorf("%d commands wait", waiting)
+	}
+	if again := len(r.TakeChanges(false)); again > 0 {
+		t.Errorf("%d are saved again", again)
 	}
 	wantProblem(t, r, "was not run")
 }

@@ -57,7 +57,7 @@ func (r *Runner) addDuty(added Duty) {
 	default:
 		d := &duty{Duty: added}
 		r.duties[added.key()] = d
-		r.saved = nil
+		r.unsaved[d.key()] = struct{}{}
 		r.followLocked()
 		r.queueLocked(d)
 	}
@@ -132,7 +132,7 @@ func (r *Runner) perform(d *duty, l *lane) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if done || d.Banned != next.Banned {
-		r.saved = nil
+		r.unsaved[d.key()] = struct{}{}
 	}
 	if done {
 		delete(r.duties, d.key())
@@ -244,17 +244,4 @@ func (r *Runner) bannedUntil(d Duty) (until time.Time) {
 
 func (r *Runner) note(d Duty, what, message string) {
 	r.Notices.Note(health.Problem{Kind: health.Action, Subject: d.Jail + " " + d.Action + " " + what, Message: fmt.Sprintf("the action %s of [%s] %s", d.Action, d.Jail, message)})
-}
-
-// Duties returns the same slice for as long as nothing has changed.
-func (r *Runner) Duties() []Duty {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.saved == nil && len(r.duties) > 0 {
-		r.saved = make([]Duty, 0, len(r.duties))
-		for _, d := range r.duties {
-			r.saved = append(r.saved, d.Duty)
-		}
-	}
-	return r.saved
 }

@@ -39,8 +39,8 @@ type Runner struct {
 	mu     sync.Mutex
 	duties map[dutyKey]*duty
 	lanes  map[laneKey]*lane
-	// saved is nil once the duties have changed.
-	saved []Duty
+	// unsaved has the duties that have changed since TakeChanges.
+	unsaved map[dutyKey]struct{}
 	// feed is nil, and checks does not tick, while there are no duties.
 	feed   *banner.Feed
 	checks *time.Ticker
@@ -59,13 +59,14 @@ type laneKey struct{ jail, action string }
 func New(options Options, saved []Duty) *Runner {
 	r := &Runner{
 		Options: options, askingSlots: make(chan struct{}, maxAsking),
-		duties: map[dutyKey]*duty{}, lanes: map[laneKey]*lane{}, checks: time.NewTicker(checkInterval),
+		duties: map[dutyKey]*duty{}, unsaved: map[dutyKey]struct{}{}, lanes: map[laneKey]*lane{}, checks: time.NewTicker(checkInterval),
 	}
 	r.ctx, r.cancel = context.WithCancel(context.Background())
 	r.mailer = mailer{runner: r, digests: map[digestKey]*digest{}}
 	r.settings.Store(&Settings{})
 	for _, d := range saved {
 		r.duties[d.key()] = &duty{Duty: d}
+		r.unsaved[d.key()] = struct{}{}
 	}
 	return r
 }

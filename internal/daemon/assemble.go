@@ -85,11 +85,12 @@ func (d *daemon) makeSaver(state *store.Store) {
 		Entries:      d.registry.TakeUnsaved,
 		Usage:        func() []apikey.Usage { return d.proxy.Router.Keys.TakeUsage() },
 		Locks:        func(all bool) lockout.Changes { return d.proxy.Router.Lockouts.TakeChanges(all) },
+		Duties:       func(all bool) action.Changes { return d.actions.TakeChanges(all) },
 		Registry:     d.admin.WholeRegistry,
 		HistoryStart: d.admin.HistoryStart,
 		Memos: func() store.Memos {
 			return store.Memos{
-				Alerts: d.watcher.Active(), Journal: d.sources.JournalCursors(), Names: d.names.Answers(), Duties: d.actions.Duties(),
+				Alerts: d.watcher.Active(), Journal: d.sources.JournalCursors(), Names: d.names.Answers(),
 				Logins: d.proxy.Router.Lockouts.Proven(), Crowd: d.crowd.Saved(), PassSecret: d.passSecretToSave(),
 			}
 		},

@@ -74,13 +74,13 @@ type decoder func(key, value []byte) error
 
 func (l *loader) read(pages *boltfile.Contents) {
 	l.Faults = pages.Faults
-	decoders := []decoder{l.readMeta, l.readEvidence, l.readRecords, l.readEntry, l.readUsage, l.readEvents, l.readLock, l.readPosition}
+	decoders := []decoder{l.readMeta, l.readEvidence, l.readRecords, l.readEntry, l.readUsage, l.readEvents, l.readLock, l.readDuty, l.readPosition}
 	strays := pages.Strays
 	var missing, lacksOptional bool
 	for i, name := range buckets {
 		items, found := pages.Buckets[string(name)]
 		delete(pages.Buckets, string(name))
-		isOptional := bytes.Equal(name, logsBucket) || bytes.Equal(name, locksBucket)
+		isOptional := bytes.Equal(name, logsBucket) || bytes.Equal(name, locksBucket) || bytes.Equal(name, dutiesBucket)
 		missing = missing || !found && !isOptional
 		lacksOptional = lacksOptional || !found
 		for _, it := range items {
@@ -139,6 +139,8 @@ func (l *loader) readMeta(key, value []byte) error {
 		return json.Unmarshal(value, memo)
 	case bytes.Equal(key, format1TailKey):
 		return json.Unmarshal(value, &l.format1Tail)
+	case bytes.Equal(key, format2DutiesKey):
+		return json.Unmarshal(value, &l.Duties)
 	}
 	return errMisfiled
 }

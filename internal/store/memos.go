@@ -5,7 +5,6 @@ import (
 
 	"go.etcd.io/bbolt"
 
-	"github.com/edgeban/edgeban/internal/action"
 	"github.com/edgeban/edgeban/internal/alert"
 	"github.com/edgeban/edgeban/internal/crowd"
 	"github.com/edgeban/edgeban/internal/hostnames"
@@ -18,7 +17,6 @@ type Memos struct {
 	Alerts  alert.Active
 	Journal journal.Cursors
 	Names   hostnames.Answers
-	Duties  []action.Duty
 	// Logins names the routes whose signs of a failed login are proven.
 	Logins []string
 	Crowd  crowd.Saved
@@ -29,7 +27,7 @@ type Memos struct {
 // byKey points to each memo.
 func (m *Memos) byKey() map[string]any {
 	return map[string]any{
-		"alerts": &m.Alerts, "journal": &m.Journal, "names": &m.Names, "duties": &m.Duties, "logins": &m.Logins, "crowd": &m.Crowd, "pass-secret": &m.PassSecret,
+		"alerts": &m.Alerts, "journal": &m.Journal, "names": &m.Names, "logins": &m.Logins, "crowd": &m.Crowd, "pass-secret": &m.PassSecret,
 	}
 }
 

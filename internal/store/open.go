@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/edgeban/edgeban/banner"
+	"github.com/edgeban/edgeban/internal/action"
 	"github.com/edgeban/edgeban/internal/guard/apikey"
 	"github.com/edgeban/edgeban/internal/guard/lockout"
 	"github.com/edgeban/edgeban/internal/registry"
@@ -23,6 +24,7 @@ type Contents struct {
 	Entries   []registry.Entry
 	Usage     []apikey.Usage
 	Locks     []lockout.Lock
+	Duties    []action.Duty
 	Positions file.State
 	Memos
 	// Damage says what was wrong with the file and where it is now. Incomplete is true if that may have cost anything.
@@ -145,10 +147,13 @@ func writeDraft(path string, u Update) error {
 
 // update leaves out the places in the logs, which the first save stores.
 func (l *loader) update() Update {
-	u := Update{Entries: l.Entries, Memos: &MemoChange{Now: l.Memos}, Events: l.events, Evidence: l.evidence}
+	u := Update{Entries: l.Entries, Memos: &MemoChange{Now: l.Memos}, Events: l.events, Evidence: l.evidence, Locks: lockout.Changes{}, Duties: action.Changes{}}
 	u.addUsage(l.Usage)
 	for _, lock := range l.Locks {
-		u.addLocks(lockout.Changes{lock.Name(): &lock})
+		u.Locks[lock.Name()] = &lock
+	}
+	for _, duty := range l.Duties {
+		u.Duties[duty.Name()] = &duty
 	}
 	byClient := map[netip.Prefix][]banner.Record{}
 	for _, r := range l.records {

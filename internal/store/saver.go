@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/edgeban/edgeban/banner"
+	"github.com/edgeban/edgeban/internal/action"
 	"github.com/edgeban/edgeban/internal/guard/apikey"
 	"github.com/edgeban/edgeban/internal/guard/lockout"
 	"github.com/edgeban/edgeban/internal/health"
@@ -38,8 +39,9 @@ type Inputs struct {
 	// These return what has changed since they were last called.
 	Entries func() []registry.Entry
 	Usage   func() []apikey.Usage
-	// Locks returns their changes likewise, or all of them again.
-	Locks func(all bool) lockout.Changes
+	// These return their changes likewise, or all of them again.
+	Locks  func(all bool) lockout.Changes
+	Duties func(all bool) action.Changes
 	// Registry returns all entries, and what each key has used.
 	Registry func() ([]registry.Entry, []apikey.Usage)
 	// HistoryStart is the time before which history is dropped.
@@ -222,6 +224,7 @@ func (s *Saver) collectLocked(u *Update) {
 	// Taken in this order, the ledger's changes cover all that the others speak of.
 	u.Positions = s.savedPositions.changeTo(s.Positions())
 	u.Memos = s.savedMemos.changeTo(s.Memos())
+	u.Duties = withChanges(u.Duties, s.Duties(false))
 	s.together.Lock()
 	s.mu.Lock()
 	u.Evidence = s.evidence
@@ -235,12 +238,12 @@ func (s *Saver) collectLocked(u *Update) {
 	s.behind.Store(more)
 
 	u.addUsage(s.Usage())
-	u.addLocks(s.Locks(false))
+	u.Locks = withChanges(u.Locks, s.Locks(false))
 	u.Entries = append(u.Entries, s.Entries()...)
 	u.HistoryStart = s.HistoryStart()
 }
 
-// everythingLocked leaves the places in the logs, the memos and the locks to the next write.
+// everythingLocked leaves the places in the logs, the memos, the locks and the duties to the next write.
 func (s *Saver) everythingLocked() Update {
 	s.savedPositions = savedPositions{}
 	s.savedMemos = Memos{}
@@ -248,6 +251,7 @@ func (s *Saver) everythingLocked() Update {
 	entries, usage := s.Registry()
 	u := Update{Changes: s.Ledger.Restart(), Entries: entries}
 	u.addUsage(usage)
-	s.unsaved.addLocks(s.Locks(true))
+	s.unsaved.Locks = withChanges(s.unsaved.Locks, s.Locks(true))
+	s.unsaved.Duties = withChanges(s.unsaved.Duties, s.Duties(true))
 	return u
 }

@@ -1,5 +1,5 @@
 // Package store keeps on disk what must outlive the process: the ledger, the lines that earned
-// each ban, the registry, quotas, locks, the audit trail, and where reading the logs stands.
+// each ban, the registry, quotas, locks, what actions owe, the audit trail, and where reading the logs stands.
 package store
 
 import (
@@ -19,6 +19,7 @@ import (
 	"go.etcd.io/bbolt"
 
 	"github.com/edgeban/edgeban/banner"
+	"github.com/edgeban/edgeban/internal/action"
 	"github.com/edgeban/edgeban/internal/guard/apikey"
 	"github.com/edgeban/edgeban/internal/guard/lockout"
 	"github.com/edgeban/edgeban/internal/health"
@@ -27,7 +28,7 @@ import (
 
 // version is that of the format. Each value stands behind its CRC-32, and is JSON apart from the ledger's:
 //
-//	meta      "version": a number; "alerts", "journal", "names", "duties", "logins", "crowd", "pass-secret": the Memos
+//	meta      "version": a number; "alerts", "journal", "names", "logins", "crowd", "pass-secret": the Memos
 //	ledger    client: its banner.Records, packed
 //	evidence  client, "/", jail: the lines of its latest ban there
 //	registry  an entry's ID: the registry.Entry
@@ -35,8 +36,10 @@ import (
 //	history   a number and a time: some Events
 //	logs      "patterns": those of a file.State; an ID: its file.Position
 //	locks     a lock's name: the lockout.Lock. The bucket may be missing
+//	duties    a duty's name: the action.Duty. The bucket may be missing
 //
 // A file without logs has the whole file.State as "tail" in meta. Either kind opens in any edgeban of this version.
+// One without duties may have a list of them as "duties" in meta.
 const version = 1
 
 var (
@@ -48,12 +51,14 @@ var (
 	historyBucket  = []byte("history")
 	logsBucket     = []byte("logs")
 	locksBucket    = []byte("locks")
+	dutiesBucket   = []byte("duties")
 	// buckets is in the order of reading. The evidence is done with before the ledger takes its room.
-	buckets = [][]byte{metaBucket, evidenceBucket, ledgerBucket, registryBucket, usageBucket, historyBucket, locksBucket, logsBucket}
+	buckets = [][]byte{metaBucket, evidenceBucket, ledgerBucket, registryBucket, usageBucket, historyBucket, locksBucket, dutiesBucket, logsBucket}
 
-	versionKey     = []byte("version")
-	format1TailKey = []byte("tail")
-	patternsKey    = []byte("patterns")
+	versionKey       = []byte("version")
+	format1TailKey   = []byte("tail")
+	format2DutiesKey = []byte("duties")
+	patternsKey      = []byte("patterns")
 )
 
 // A Store may be read by many goroutines, and written by one.
@@ -84,6 +89,7 @@ type Update struct {
 	Entries  []registry.Entry
 	Usage    map[string]apikey.Usage
 	Locks    lockout.Changes
+	Duties   action.Changes
 	// Events are in batches, so that many are never copied.
 	Events [][]Event
 	// HistoryStart is the time before which events are dropped.
@@ -103,7 +109,7 @@ func (u *Update) addUsage(all []apikey.Usage) {
 }
 
 func (u *Update) isEmpty() bool {
-	return len(u.Changes)+len(u.Evidence)+len(u.Events)+len(u.Entries)+len(u.Usage)+len(u.Locks) == 0 && u.Positions == nil && u.Memos == nil
+	return len(u.Changes)+len(u.Evidence)+len(u.Events)+len(u.Entries)+len(u.Usage)+len(u.Locks)+len(u.Duties) == 0 && u.Positions == nil && u.Memos == nil
 }
 
 // Write returns once the update is on disk. It is one transaction, so that after a crash the bans, their
@@ -175,7 +181,10 @@ func writeRest(tx *bbolt.Tx, u Update) error {
 			return err
 		}
 	}
-	if err := writeLocks(tx, u.Locks); err != nil {
+	if err := writeChanges(tx, locksBucket, u.Locks); err != nil {
+		return err
+	}
+	if err := writeDuties(tx, u.Duties); err != nil {
 		return err
 	}
 	if u.Memos != nil {

@@ -17,6 +17,7 @@ import (
 	"go.etcd.io/bbolt"
 
 	"github.com/edgeban/edgeban/banner"
+	"github.com/edgeban/edgeban/internal/action"
 	"github.com/edgeban/edgeban/internal/guard/lockout"
 	"github.com/edgeban/edgeban/internal/source/file"
 )
@@ -76,6 +77,8 @@ func written(t *testing.T, bans int) (path string, records []banner.Record) {
 	last.Positions = new(savedPositions).changeTo(file.State{Patterns: []string{"/a"}, Files: []file.Position{{ID: 1, Path: "/a"}}})
 	lock := &lockout.Lock{Route: "login", Key: "ip", ID: "00ff", Until: start}
 	last.Locks = lockout.Changes{lock.Name(): lock}
+	duty := &action.Duty{Ban: action.Ban{Client: banOf(0).Client, Jail: "a"}, Action: "cloudflare", Banned: true}
+	last.Duties = action.Changes{duty.Name(): duty}
 	must(t, errors.Join(s.Write(lifted), s.Write(lifting), s.Write(last), s.Close()))
 	for i := range bans {
 		records = append(records, banOf(i))
@@ -115,7 +118,7 @@ func (f *flipTrial) open(damaged []byte, what string) (share float64, noticed bo
 		t.Fatalf("%s: a record came up that the state did not hold", what)
 	}
 	share = float64(min(len(contents.Records), len(events))) / float64(len(f.records))
-	if share > 1 || (share < 1 || len(contents.Positions.Files) != 1 || len(contents.Locks) != 1) && (!contents.Incomplete || contents.Damage == "") {
+	if share > 1 || (share < 1 || len(contents.Positions.Files) != 1 || len(contents.Locks) != 1 || len(contents.Duties) != 1) && (!contents.Incomplete || contents.Damage == "") {
 		t.Fatalf("%s: %d records, %d events, %v, damage %q", what, len(contents.Records), len(events), contents.Positions, contents.Damage)
 	}
 	if contents.Damage != "" {
