@@ -41,6 +41,7 @@ func (s *Store) noteLocked(t *Table, r *replica, requests, now int64) {
 		return
 	}
 	r.waiting = true
+	r.waitingSince = now
 	t.unsettled = append(t.unsettled, r)
 	if len(t.unsettled) == 1 {
 		s.after(r.sync, func() { s.settle(t) })
@@ -71,9 +72,10 @@ func (s *Store) settleBatch(t *Table, batch []*replica) {
 	keys := make([]string, len(batch))
 	var args []any
 	s.mu.Lock()
+	began := s.now()
 	for i, r := range batch {
 		keys[i] = t.redisKey(r.id)
-		args = append(args, int(r.rule.Kind), r.rule.Size, r.rule.Span, 2*r.sync.Microseconds(), r.unsettled.at, r.unsettled.n, r.unsettled.previous)
+		args = append(args, int(r.rule.Kind), r.rule.Size, r.rule.Span, r.batchAge(), r.lateness(began), r.unsettled.at, r.unsettled.n, r.unsettled.previous)
 		r.unsettled = count{}
 		r.waiting = false
 	}
@@ -85,10 +87,11 @@ func (s *Store) settleBatch(t *Table, batch []*replica) {
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	redisNow, now := reply[0], s.now()
-	s.skew = redisNow - now
+	// Reckoned from the reply's arrival, the time that it took would count as debt.
+	redisNow := reply[0]
+	s.skew = redisNow - began
 	for i, r := range batch {
 		numbers := reply[1+3*i:]
-		r.adopt(count{at: numbers[0], n: numbers[1], previous: numbers[2]}, redisNow, now)
+		r.adopt(count{at: numbers[0], n: numbers[1], previous: numbers[2]}, redisNow, began)
 	}
 }

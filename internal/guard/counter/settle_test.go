@@ -1,6 +1,8 @@
 package counter
 
 import (
+	"cmp"
+	"context"
 	"math/rand/v2"
 	"slices"
 	"strconv"
@@ -21,6 +23,8 @@ type fleet struct {
 	hosts       []*Store
 	timers      []timer
 	settlements int
+	// delay is how late each timer is, and redisBehind how far Redis's clock has been set back.
+	delay, redisBehind int64
 }
 
 type timer struct {
@@ -33,7 +37,8 @@ func newFleet(t *testing.T, client *redis.Client, hosts int) *fleet {
 	for i := range int64(hosts) {
 		host := NewStore(redislink.New(client, t.Name()), func() int64 { return f.micros + i*7_300_000 })
 		host.after = func(d time.Duration, run func()) {
-			f.timers = append(f.timers, timer{f.micros + d.Microseconds(), run})
+			f.timers = append(f.timers, timer{f.micros + d.Microseconds() + f.delay, run})
+			slices.SortStableFunc(f.timers, func(a, b timer) int { return cmp.Compare(a.due, b.due) })
 		}
 		f.hosts = append(f.hosts, host)
 		f.send(host, Rule{TokenBucket, 1, 1}, "to learn Redis's time")
@@ -47,7 +52,8 @@ func (f *fleet) wait(micros int64) {
 	for len(f.timers) > 0 && f.timers[0].due <= end {
 		next := f.timers[0]
 		f.timers = f.timers[1:]
-		f.pass(next.due - f.micros)
+		f.micros = next.due
+		redistest.SetClock(f.t, f.client, f.micros-f.redisBehind)
 		next.run()
 		f.settlements++
 	}
@@ -77,20 +83,69 @@ func forSyncedRules(t *testing.T, hosts int, test func(t *testing.T, f *fleet, r
 }
 
 func TestSyncRefusesNobodyWhoKeepsToTheLimit(t *testing.T) {
-	forSyncedRules(t, 3, func(t *testing.T, f *fleet, rule Rule, random *rand.Rand) {
-		var exact count
-		for range 6000 {
-			f.wait(random.Int64N([]int64{100, 5000, 20_000}[random.IntN(3)]))
-			next, verdict := rule.take(exact, f.micros)
-			if verdict.Wait > 0 {
-				continue
+	for name, trouble := range map[string]func(*fleet, *rand.Rand){
+		"on time":       func(*fleet, *rand.Rand) {},
+		"always late":   func(f *fleet, _ *rand.Rand) { f.delay = 1e6 },
+		"at times late": func(f *fleet, random *rand.Rand) { f.delay = random.Int64N(2) * random.Int64N(2e6) },
+		"set back": func(f *fleet, random *rand.Rand) {
+			if random.IntN(1000) == 0 {
+				f.redisBehind += 60e6
 			}
-			exact = next
-			if !f.send(f.hosts[random.IntN(len(f.hosts))], rule, "client") {
-				t.Fatal("a request within the limit was refused")
-			}
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			forSyncedRules(t, 3, func(t *testing.T, f *fleet, rule Rule, random *rand.Rand) {
+				var exact count
+				for range 6000 {
+					trouble(f, random)
+					f.wait(random.Int64N([]int64{100, 5000, 20_000}[random.IntN(3)]))
+					next, verdict := rule.take(exact, f.micros)
+					if verdict.Wait > 0 {
+						continue
+					}
+					exact = next
+					if !f.send(f.hosts[random.IntN(len(f.hosts))], rule, "client") {
+						t.Fatal("a request within the limit was refused")
+					}
+				}
+			})
+		})
+	}
+}
+
+// slowReplies moves a fleet's clock on while a reply is under way.
+type slowReplies struct {
+	redistest.SettableClock
+	travel func()
+}
+
+func (s slowReplies) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessPipelineHook {
+	return func(ctx context.Context, commands []redis.Cmder) error {
+		defer s.travel()
+		return next(ctx, commands)
+	}
+}
+
+func TestTheTimeThatAReplyTakesIsNoDebt(t *testing.T) {
+	f := newFleet(t, redistest.Start(t), 2)
+	const travel = 80_000
+	rule := Rule{TokenBucket, 100, 10_000}
+	for range rule.Size - 1 {
+		f.send(f.hosts[0], rule, "client")
+	}
+	f.send(f.hosts[1], rule, "client")
+	f.client.AddHook(slowReplies{travel: func() { f.micros += travel }})
+	began := f.micros
+	for _, host := range f.hosts {
+		redistest.SetClock(t, f.client, f.micros)
+		host.Settle()
+	}
+	// Redis takes a batch to be older than it is, so this much more can pass.
+	for i := range (f.micros - began + 2*testSync.Microseconds()) / rule.Span {
+		if !f.send(f.hosts[1], rule, "client") {
+			t.Fatalf("only %d passed", i)
 		}
-	})
+	}
 }
 
 func TestSyncOnOneHostIsExact(t *testing.T) {

@@ -11,8 +11,8 @@ import (
 )
 
 const (
-	// timeout leaves a little of the 100 ms by which a hanging Redis may delay a request.
-	timeout       = 90 * time.Millisecond
+	// Timeout leaves a little of the 100 ms by which a hanging Redis may delay a request.
+	Timeout       = 90 * time.Millisecond
 	probeInterval = 200 * time.Millisecond
 	// connectTimeout is for a probe that has to connect first.
 	connectTimeout = 2 * time.Second
@@ -111,7 +111,7 @@ func (l *Link) Run(script *redis.Script, keys []string, args ...any) *redis.Cmd 
 
 // send answers a batch, and returns the next one, if any.
 func (l *Link) send(batch []*call) (next []*call) {
-	err := l.pipeline(batch, timeout-time.Since(batch[0].began))
+	err := l.pipeline(batch, Timeout-time.Since(batch[0].began))
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if err != nil {
@@ -164,7 +164,7 @@ func (l *Link) probe() {
 		batch := []*call{{script: probeScript, keys: []string{l.Key("probe")}}}
 		err := l.pipeline(batch, connectTimeout)
 		if err == nil {
-			err = l.pipeline(batch, timeout)
+			err = l.pipeline(batch, Timeout)
 		}
 		l.mu.Lock()
 		if !l.isClosed() {

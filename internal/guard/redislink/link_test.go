@@ -50,7 +50,7 @@ func TestNoCallWaitsLongerThanTheTimeoutForASlowRedis(t *testing.T) {
 			}
 			calls.Wait()
 			time.Sleep(time.Second) // for the last probe
-			if worst := slices.Max(waits); worst > timeout {
+			if worst := slices.Max(waits); worst > Timeout {
 				t.Errorf("with Redis at %v, a call waited %v", delay, worst)
 			}
 		})
