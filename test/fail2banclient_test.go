@@ -86,3 +86,17 @@ func TestFail2banClientAnswersAsTheRealOne(t *testing.T) {
 	d.Stop()
 	fails(t, d.Try("fail2ban-client", "ping"), 255, "not running")
 }
+
+func TestABanByHandInAJailIsAnOffenceForAsLongAsTheJailsOwn(t *testing.T) {
+	const later = 3 * time.Hour
+	_, edge := newEdge(t)
+	d := edge.Install(nil)
+	d.SetClock(0)
+	d.Start().Run("fail2ban-client", "set", "nginx-429", "banip", abuserAddr)
+	d.Stop()
+	d.SetClock(later)
+	d.Start().Log(lab.AccessLinesAt(time.Now().Add(later), 30, abuserAddr, 429))
+	d.AwaitBanned(abuserAddr)
+	ban := d.Bans()[0]
+	equal(t, "the next ban", ban.Until.Sub(ban.At), 2*time.Hour)
+}

@@ -73,6 +73,8 @@ func inJail(r banner.Record, j *jail.Settings) banner.Record {
 	r.Rung = len(j.Policy.Ladder)
 	r.Top = true
 	r.Offences = 1
+	// Only the ledger remembers the offence until the client comes back.
+	r.Keep = clock.Later(r.Keep, r.Until.Add(j.Policy.Memory(r.Offences)))
 	return r
 }
 
