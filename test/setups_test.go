@@ -51,6 +51,7 @@ func TestCheckSaysWhatTheRunningNginxHasNotLoaded(t *testing.T) {
 	edit := func(change string) {
 		t.Helper()
 		o.Paste("sleep 2; sed -i " + change + " /etc/nginx/conf.d/limits.conf")
+		o.Paste("touch -d yesterday /etc/nginx/conf.d/limits.conf") // as rsync leaves it
 		contains(t, check(), remark, "conf.d/limits.conf: reload nginx")
 		o.Paste("nginx -t && nginx -s reload")
 	}

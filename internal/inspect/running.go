@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/prometheus/procfs"
+	"golang.org/x/sys/unix"
 
 	"github.com/edgeban/edgeban/internal/nginxconf"
 )
@@ -14,33 +15,38 @@ import (
 // startSlack allows for /proc, which gives the time of boot in whole seconds.
 const startSlack = time.Second
 
+// usualPIDFile is built into the packages of nginx.
+const usualPIDFile = "/run/nginx.pid"
+
 // Unloaded lists the files that have changed since this machine's nginx last loaded its configuration.
 // It lists none if it finds no running nginx.
 func Unloaded(nginx *nginxconf.Config) (files []string) {
-	loaded, isRunning := lastLoad(nginx.Main.Setting("pid"))
+	pidFile := usualPIDFile
+	if named := nginx.Main.Setting("pid"); named != nil {
+		pidFile = named.Arg(0)
+	}
+	loaded, isRunning := lastLoad(pidFile)
 	if !isRunning {
 		return nil
 	}
 	for _, file := range nginx.Files {
 		// A site is enabled by a new link to an old file.
-		if changedSince(os.Stat, file, loaded) || changedSince(os.Lstat, file, loaded) {
+		if changedSince(unix.Stat, file, loaded) || changedSince(unix.Lstat, file, loaded) {
 			files = append(files, file)
 		}
 	}
 	return files
 }
 
-func changedSince(stat func(string) (os.FileInfo, error), file string, loaded time.Time) bool {
-	info, err := stat(file)
-	return err == nil && info.ModTime().After(loaded.Add(startSlack))
+// changedSince asks the inode, since mv, rsync and dpkg keep a file's old date.
+func changedSince(stat func(string, *unix.Stat_t) error, file string, loaded time.Time) bool {
+	var info unix.Stat_t
+	return stat(file, &info) == nil && time.Unix(info.Ctim.Unix()).After(loaded.Add(startSlack))
 }
 
 // lastLoad is when the oldest worker began that still takes connections. A reload replaces them all, unless nginx refuses it.
-func lastLoad(pidFile *nginxconf.Directive) (loaded time.Time, isRunning bool) {
-	if pidFile == nil {
-		return loaded, false
-	}
-	text, _ := os.ReadFile(pidFile.Arg(0)) // there is none while nginx is stopped
+func lastLoad(pidFile string) (loaded time.Time, isRunning bool) {
+	text, _ := os.ReadFile(pidFile) // there is none while nginx is stopped
 	master, err := strconv.Atoi(strings.TrimSpace(string(text)))
 	if err != nil {
 		return loaded, false
