@@ -150,10 +150,11 @@ func TestAnUnbanThatIsOwedRunsOnceWhateverFormatHeldIt(t *testing.T) {
 			lab.Write(t, d.Path("state/state.db"), lab.Read(t, state))
 			startWithAppLog(t, d)
 			d.Stop()
+			equal(t, "damage", strings.Contains(d.Output(), "problem=store"), false)
 			d.Start().Run("unban", abuserAddr)
 			awaitFile(t, d.Path("notes"), "- "+abuserAddr+" ann\n")
 			d.Stop()
-			equal(t, "damage", strings.Contains(d.Output(), "problem=store"), false)
+			equal(t, "damage after the restart", strings.Contains(d.Output(), "problem=store"), false)
 
 			opened, contents, err := store.Open(d.Path("state/state.db"), func(banner.Record) {})
 			lab.Must(t, err)

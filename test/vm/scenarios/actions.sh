@@ -71,6 +71,7 @@ check "it cannot write to /etc" prints 'Read-only file system' cat /var/lib/edge
 check "it cannot use sudo" prints 'no new privileges' cat /var/lib/edgeban/sandbox
 
 systemctl restart edgeban
+check "the restart lifts nothing" never_prints '^DELETE' cat /run/calls
 edgeban unban "$abuser"
 check "actionunban runs, after a restart too" eventually prints "^DELETE example.com/bans/$abuser" cat /run/calls
 check_health

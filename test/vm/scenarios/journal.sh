@@ -52,7 +52,7 @@ check "five while edgeban was stopped end in a drop" eventually is_dropped "$abu
 check "that ban leaves the site open" gets 200 "$abuser" /
 check "the journal has a user's lines under sshd's name" prints "from $bystander" journalctl _COMM=sshd _UID="$(id -u alice)"
 check "the bystander whom they name logs in" log_in "$bystander" right
-check "test-filter takes journalctl's lines" prints "$abuser" run_block docs/sources.md 'The journal'
+check "test-filter takes journalctl's lines" prints "MATCH $abuser" run_block docs/sources.md 'The journal'
 
 for _ in 1 2 3 4 5; do
 	guess_mail_password "$stranger"

@@ -47,6 +47,7 @@ received=$(upload "$bystander" 'My holiday')
 check "an upload of 8 MB arrives whole" equal "$(sha256sum /run/upload | cut -d ' ' -f 1)" "$received"
 check "an attack behind such a file is refused" prints WAF_BLOCKED upload "$abuser" "1' OR 1=1--"
 check "no upload stays on the disk" never_prints . find /var/lib/edgeban/ /tmp /var/tmp -type f -size +4M
+check "nor in a file that is deleted but open" eventually never_prints '/var/lib/.*deleted' ls -l "/proc/$(systemctl show --value --property MainPID edgeban)/fd"
 check_health
 
 systemctl kill --signal KILL edgeban
