@@ -118,7 +118,7 @@ func TestBansAreMadeExplainedAndLifted(t *testing.T) {
 	c.expect("allow 198.51.100.1 --for 1h", "ok exempted 198.51.100.1 until *")
 	c.expect("explain 198.51.100.1 --json", `ok {"client":"198.51.100.1","banned":false,*`)
 	c.expect("list --jail nginx-430", `failed: no jail named "nginx-430" runs: choose from manual, nginx-429*`)
-	c.expect("unban 203.0.113.90", "ok 203.0.113.90 was not banned; its counts and history are cleared *")
+	c.expect("unban 203.0.113.90", "ok 203.0.113.90 was not banned; its strikes and offences are cleared *")
 	c.expect("unban --all", "ok unbanned *")
 	c.expect("list --json", "ok")
 	c.expect("history 203.0.113.9", "ok TIME * ban 203.0.113.9 2h * carding * ban 203.0.113.9 1h * unban 0.0.0.0/0 *")

@@ -12,7 +12,7 @@ func newUnban() *cobra.Command {
 	var request control.BanRequest
 	command := &cobra.Command{
 		Use:   "unban ADDR... | --all",
-		Short: "Lift bans, and clear counts and history",
+		Short: "Lift bans, and clear strikes and offences",
 		Example: `  edgeban unban 203.0.113.9
   edgeban unban 198.51.100.0/24    every ban within the prefix
   edgeban unban --all`,

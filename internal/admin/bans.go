@@ -119,7 +119,7 @@ func (a *Admin) unban(user string, request control.BanRequest) (control.Outcome,
 		case wider.IsValid():
 			c.Failures = append(c.Failures, fmt.Sprintf("%s is still banned as a part of %s: unban that, or exempt it with edgeban allow %[1]s", name, wider))
 		case !lifted && !request.All:
-			c.Notes = append(c.Notes, name+" was not banned; its counts and history are cleared")
+			c.Notes = append(c.Notes, name+" was not banned; its strikes and offences are cleared")
 			if c.Count <= request.Shown {
 				c.NotBanned = append(c.NotBanned, name)
 			}

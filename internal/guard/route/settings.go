@@ -152,7 +152,7 @@ func (r Settings) validateZones() error {
 			return fmt.Errorf("it has the zone %s twice", z.Name)
 		}
 		if z.Sync > 0 && r.Lockout != nil {
-			return fmt.Errorf("it has a lockout, so its zones must be exact: give it a zone without sync in place of %s", z.Name)
+			return fmt.Errorf("it has a lockout or a challenge, so its zones must be exact: give it a zone without sync in place of %s", z.Name)
 		}
 		needsToken = needsToken || z.Key.NeedsToken()
 	}
