@@ -33,6 +33,7 @@ func whyTooCostly(text []byte, maxWeight int64) (reason string) {
 			end = endOfString(text, i)
 		case c == '[' || c == '{':
 			levels++
+			weight += levels // for its first value
 		case c == ']' || c == '}':
 			levels--
 		case c == ',':
@@ -46,10 +47,11 @@ func whyTooCostly(text []byte, maxWeight int64) (reason string) {
 		if levels > maxLevels {
 			return fmt.Sprintf("has more than %d levels", maxLevels)
 		}
+		// Checked at the end, it could be lowered by text after the JSON, which the decoder never reads.
+		if weight > maxWeight {
+			return "has too many values"
+		}
 		i = end
-	}
-	if weight > maxWeight {
-		return "has too many values"
 	}
 	return ""
 }

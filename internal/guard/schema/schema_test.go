@@ -173,10 +173,22 @@ func TestADeepBodyIsRefusedInFewWords(t *testing.T) {
 
 func TestManyValuesDeepDownAreRefusedUnread(t *testing.T) {
 	document := mustLoad(t, `{A: {type: array}}`)
-	for values, fits := range map[int]bool{DefaultBodyLimit / maxLevels: true, 10 * DefaultBodyLimit / maxLevels: false} {
-		body := strings.Repeat("[", maxLevels) + strings.Repeat("1,", values) + "1" + strings.Repeat("]", maxLevels)
-		if _, refused := send(document, "", http.MethodPost, "/a", "application/json", body); fits != (refused == nil) {
-			t.Errorf("%d values get %+v", values, refused)
+	nested := func(levels int, values string) string {
+		return strings.Repeat("[", levels) + values + strings.Repeat("]", levels)
+	}
+	const most = DefaultBodyLimit/maxLevels - maxLevels
+	tooMany := nested(maxLevels, strings.Repeat("1,", 10*most)+"1")
+	for name, c := range map[string]struct {
+		body string
+		fits bool
+	}{
+		"as many as may be":  {nested(maxLevels, strings.Repeat("1,", most)+"1"), true},
+		"ten times as many":  {tooMany, false},
+		"with text after it": {tooMany + strings.Repeat("]", 6000) + strings.Repeat(",", 6000), false},
+		"one in each array":  {nested(1, strings.Repeat(nested(maxLevels-1, "1")+",", 5000)+"1"), false},
+	} {
+		if _, refused := send(document, "", http.MethodPost, "/a", "application/json", c.body); c.fits != (refused == nil) {
+			t.Errorf("%s: %+v", name, refused)
 		}
 	}
 }
