@@ -3,17 +3,16 @@ local time = redis.call('TIME')
 local now = time[1] * 1000000 + time[2]
 local floor, ceil, min, max = math.floor, math.ceil, math.min, math.max
 
--- A count is three numbers. A settlement adds its time as a fourth, which the first release overlooks.
+-- A count is three numbers. What follows them is settle.lua's, and others overlook it.
 local function load(key)
   local packed = redis.call('GET', key)
-  if not packed then return 0, 0, 0, 0 end
+  if not packed then return 0, 0, 0, '' end
   local at, n, previous, rest = struct.unpack('>ddd', packed)
-  return at, n, previous, rest <= #packed and struct.unpack('>d', packed, rest) or 0
+  return at, n, previous, packed:sub(rest)
 end
 
-local function save(key, life, at, n, previous, settled)
-  local packed = struct.pack('>ddd', at, n, previous) .. (settled and struct.pack('>d', settled) or '')
-  redis.call('SET', key, packed, 'PX', ceil(life / 1000) + 1)
+local function save(key, life, at, n, previous, rest)
+  redis.call('SET', key, struct.pack('>ddd', at, n, previous) .. (rest or ''), 'PX', ceil(life / 1000) + 1)
 end
 
 -- Returns n and previous of a count, as they are in the window that begins at start.

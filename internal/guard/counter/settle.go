@@ -5,6 +5,8 @@ import (
 	"slices"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/edgeban/edgeban/internal/guard/redislink"
 )
 
 // keysPerSettlement keeps a call short, since exact ones wait behind it.
@@ -75,7 +77,9 @@ func (s *Store) settleBatch(t *Table, batch []*replica) {
 	began := s.now()
 	for i, r := range batch {
 		keys[i] = t.redisKey(r.id)
-		args = append(args, int(r.rule.Kind), r.rule.Size, r.rule.Span, r.batchAge(), r.lateness(began), r.unsettled.at, r.unsettled.n, r.unsettled.previous)
+		first := r.waitingSince - redislink.Timeout.Microseconds() // which allows for the way to Redis
+		args = append(args, int(r.rule.Kind), r.rule.Size, r.rule.Span, r.sync.Microseconds(), began-first, first+s.skew)
+		args = append(args, r.unsettled.at, r.unsettled.n, r.unsettled.previous)
 		r.unsettled = count{}
 		r.waiting = false
 	}
@@ -87,11 +91,19 @@ func (s *Store) settleBatch(t *Table, batch []*replica) {
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	// Reckoned from the reply's arrival, the time that it took would count as debt.
 	redisNow := reply[0]
-	s.skew = redisNow - began
+	s.followClockLocked(redisNow, began)
 	for i, r := range batch {
 		numbers := reply[1+3*i:]
-		r.adopt(count{at: numbers[0], n: numbers[1], previous: numbers[2]}, redisNow, began)
+		r.adopt(count{at: numbers[0], n: numbers[1], previous: numbers[2]}, redisNow, s.skew)
+	}
+}
+
+// followClockLocked takes the time that Redis gave during a call. A slow call tells it only roughly, so a skew
+// that fits stays. A new one errs forward, or the time that the reply took would count as debt.
+func (s *Store) followClockLocked(redisNow, callBegan int64) {
+	least, most := redisNow-s.now(), redisNow-callBegan
+	if s.skew < least || s.skew > most {
+		s.skew = most
 	}
 }

@@ -25,6 +25,11 @@ type fleet struct {
 	settlements int
 	// delay is how late each timer is, and redisBehind how far Redis's clock has been set back.
 	delay, redisBehind int64
+	// syncs has the setting of each host that differs from testSync. Zero is exact.
+	syncs map[*Store]time.Duration
+	// outward and homeward are how long the next call to Redis and its reply take.
+	outward, homeward int64
+	isCutOff          bool
 }
 
 type timer struct {
@@ -33,7 +38,8 @@ type timer struct {
 }
 
 func newFleet(t *testing.T, client *redis.Client, hosts int) *fleet {
-	f := &fleet{rig: newRig(t, client)}
+	f := &fleet{rig: newRig(t, client), syncs: map[*Store]time.Duration{}}
+	client.AddHook(travel{fleet: f})
 	for i := range int64(hosts) {
 		host := NewStore(redislink.New(client, t.Name()), func() int64 { return f.micros + i*7_300_000 })
 		host.after = func(d time.Duration, run func()) {
@@ -52,18 +58,42 @@ func (f *fleet) wait(micros int64) {
 	for len(f.timers) > 0 && f.timers[0].due <= end {
 		next := f.timers[0]
 		f.timers = f.timers[1:]
-		f.micros = next.due
-		redistest.SetClock(f.t, f.client, f.micros-f.redisBehind)
+		f.micros = max(f.micros, next.due)
 		next.run()
 		f.settlements++
 	}
-	f.micros = end
+	f.micros = max(f.micros, end)
+}
+
+// travel is a hook that moves a fleet's clock on during a call, and shows Redis the time.
+type travel struct {
+	redistest.SettableClock
+	fleet *fleet
+}
+
+func (h travel) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessPipelineHook {
+	return func(ctx context.Context, commands []redis.Cmder) error {
+		f := h.fleet
+		if f.isCutOff {
+			return next(ctx, commands)
+		}
+		f.micros += f.outward
+		redistest.SetClock(f.t, f.client, f.micros-f.redisBehind)
+		err := next(ctx, commands)
+		f.micros += f.homeward
+		f.outward, f.homeward = 0, 0
+		return err
+	}
 }
 
 func (f *fleet) send(host *Store, rule Rule, key string, more ...Charge) (passed bool) {
 	var bill Bill
 	bill.Open(host)
-	bill.Add(Charge{Rule: rule, Table: host.Table("z", rule.Kind), ID: Hash(key), Shared: true, Sync: testSync})
+	sync, differs := f.syncs[host]
+	if !differs {
+		sync = testSync
+	}
+	bill.Add(Charge{Rule: rule, Table: host.Table("z", rule.Kind), ID: Hash(key), Shared: true, Sync: sync})
 	bill.Charges = append(bill.Charges, more...)
 	if err := bill.Pay(Closed); err != nil {
 		f.t.Fatal(err)
@@ -87,6 +117,18 @@ func TestSyncRefusesNobodyWhoKeepsToTheLimit(t *testing.T) {
 		"on time":       func(*fleet, *rand.Rand) {},
 		"always late":   func(f *fleet, _ *rand.Rand) { f.delay = 1e6 },
 		"at times late": func(f *fleet, random *rand.Rand) { f.delay = random.Int64N(2) * random.Int64N(2e6) },
+		"slow calls": func(f *fleet, random *rand.Rand) {
+			if random.IntN(100) == 0 {
+				f.outward = random.Int64N(90_000)
+				f.homeward = random.Int64N(90_000 - f.outward)
+			}
+		},
+		"unequal hosts": func(f *fleet, _ *rand.Rand) { f.syncs[f.hosts[0]], f.syncs[f.hosts[1]] = 0, 2*time.Second },
+		"reloads": func(f *fleet, random *rand.Rand) {
+			if random.IntN(200) == 0 {
+				f.syncs[f.hosts[random.IntN(len(f.hosts))]] = []time.Duration{0, testSync, time.Second}[random.IntN(3)]
+			}
+		},
 		"set back": func(f *fleet, random *rand.Rand) {
 			if random.IntN(1000) == 0 {
 				f.redisBehind += 60e6
@@ -113,37 +155,28 @@ func TestSyncRefusesNobodyWhoKeepsToTheLimit(t *testing.T) {
 	}
 }
 
-// slowReplies moves a fleet's clock on while a reply is under way.
-type slowReplies struct {
-	redistest.SettableClock
-	travel func()
-}
-
-func (s slowReplies) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessPipelineHook {
-	return func(ctx context.Context, commands []redis.Cmder) error {
-		defer s.travel()
-		return next(ctx, commands)
-	}
-}
-
-func TestTheTimeThatAReplyTakesIsNoDebt(t *testing.T) {
-	f := newFleet(t, redistest.Start(t), 2)
-	const travel = 80_000
-	rule := Rule{TokenBucket, 100, 10_000}
-	for range rule.Size - 1 {
-		f.send(f.hosts[0], rule, "client")
-	}
-	f.send(f.hosts[1], rule, "client")
-	f.client.AddHook(slowReplies{travel: func() { f.micros += travel }})
-	began := f.micros
-	for _, host := range f.hosts {
-		redistest.SetClock(t, f.client, f.micros)
-		host.Settle()
-	}
-	// Redis takes a batch to be older than it is, so this much more can pass.
-	for i := range (f.micros - began + 2*testSync.Microseconds()) / rule.Span {
-		if !f.send(f.hosts[1], rule, "client") {
-			t.Fatalf("only %d passed", i)
+func TestNoTimeThatACallTakesIsADebt(t *testing.T) {
+	rule := Rule{TokenBucket, 50, 100_000}
+	const refill = 50 * 100_000
+	for name, way := range map[string][2]int64{"Redis stalls": {refill, 0}, "the reply is slow": {0, 80_000}} {
+		f := newFleet(t, redistest.Start(t), 1)
+		burst := func() (passed int64) {
+			for range rule.Size {
+				if f.send(f.hosts[0], rule, "client") {
+					passed++
+				}
+			}
+			return passed
+		}
+		refilled := f.micros + refill
+		burst()
+		f.outward, f.homeward = way[0], way[1]
+		f.wait(testSync.Microseconds())
+		f.wait(max(refilled-f.micros, 0))
+		f.send(f.hosts[0], rule, "client") // so that the host hears from Redis again
+		f.wait(rule.Span)
+		if passed := burst(); passed != rule.Size {
+			t.Errorf("%s: only %d pass", name, passed)
 		}
 	}
 }
@@ -264,6 +297,7 @@ func TestOnErrorDecidesForASyncedZoneOnceRedisIsLost(t *testing.T) {
 	f := newFleet(t, redistest.Start(t), 1)
 	host, once := f.hosts[0], Rule{TokenBucket, 1, time.Hour.Microseconds()}
 	f.send(host, once, "client")
+	f.isCutOff = true
 	if err := f.client.Close(); err != nil {
 		t.Fatal(err)
 	}
