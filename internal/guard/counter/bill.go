@@ -200,6 +200,7 @@ func (s *Store) keepLocked(c *Charge, next count, now int64) {
 	case c.paidHere:
 		r := s.replicaLocked(c, b)
 		r.count = next
+		b.expires = max(b.expires, now+2*c.Sync.Microseconds()) // so that Redis's answer finds it
 		s.noteLocked(c.Table, r, 1, now)
 	}
 }

@@ -1,6 +1,10 @@
 package counter
 
-import "time"
+import (
+	"time"
+
+	"github.com/edgeban/edgeban/internal/guard/redislink"
+)
 
 // A replica is this host's copy of a count in Redis, by which it judges requests between two settlements.
 // It never holds more than all hosts have really passed, so it refuses nobody who keeps to the limit.
@@ -33,6 +37,12 @@ func (r *replica) note(requests, now int64) {
 		r.unsettled = r.rule.windowAt(r.unsettled, now+r.skew)
 	}
 	r.unsettled.n += requests
+}
+
+// firstRequest dates a batch early enough for its way to Redis. Each counts as a whole sync old, so that
+// punctual ones reach Redis in the order of their dates, and add up in full.
+func (r *replica) firstRequest(now int64) int64 {
+	return min(r.waitingSince, now-r.sync.Microseconds()) - redislink.Timeout.Microseconds()
 }
 
 // adopt takes what Redis held at redisNow.

@@ -5,8 +5,6 @@ import (
 	"slices"
 
 	"github.com/redis/go-redis/v9"
-
-	"github.com/edgeban/edgeban/internal/guard/redislink"
 )
 
 // keysPerSettlement keeps a call short, since exact ones wait behind it.
@@ -77,7 +75,7 @@ func (s *Store) settleBatch(t *Table, batch []*replica) {
 	began := s.now()
 	for i, r := range batch {
 		keys[i] = t.redisKey(r.id)
-		first := r.waitingSince - redislink.Timeout.Microseconds() // which allows for the way to Redis
+		first := r.firstRequest(began)
 		args = append(args, int(r.rule.Kind), r.rule.Size, r.rule.Span, r.sync.Microseconds(), began-first, first+s.skew)
 		args = append(args, r.unsettled.at, r.unsettled.n, r.unsettled.previous)
 		r.unsettled = count{}
@@ -96,6 +94,9 @@ func (s *Store) settleBatch(t *Table, batch []*replica) {
 	for i, r := range batch {
 		numbers := reply[1+3*i:]
 		r.adopt(count{at: numbers[0], n: numbers[1], previous: numbers[2]}, redisNow, s.skew)
+		if b := t.buckets[r.id]; b != nil && r.rule.Kind == TokenBucket {
+			b.expires = max(b.expires, r.at-r.skew) // or a sweep would forget what the other hosts have passed
+		}
 	}
 }
 

@@ -230,6 +230,52 @@ func TestSyncOvershootsByNoMoreThanIsStated(t *testing.T) {
 	}
 }
 
+// Other keys start the timers, so the client's batches are of any age.
+func TestAYoungBatchHidesNoOlderOne(t *testing.T) {
+	const sync, seconds, perSecond, step = 10 * time.Second, 300, 100, 12_500
+	rule := Rule{TokenBucket, 50, 1e6 / perSecond}
+	f := newFleet(t, redistest.Start(t), 3)
+	passed := 0
+	for at := int64(0); at < seconds*1e6; at += step {
+		for i, host := range f.hosts {
+			f.syncs[host] = sync
+			if at < int64(i)*1e6 {
+				continue
+			}
+			f.send(host, rule, "other")
+			sends := i > 0 || at%10e6 == 9_900_000
+			if sends && f.send(host, rule, "client") {
+				passed++
+			}
+		}
+		f.wait(step)
+	}
+	if most := seconds*perSecond + 3*(50+2*perSecond*int(sync.Seconds())); passed > most {
+		t.Errorf("%d passed, where %d may", passed, most)
+	}
+}
+
+func TestASweepKeepsTheDebtThatAHostHasHeardOf(t *testing.T) {
+	const hosts, seconds = 5, 400
+	rule := Rule{TokenBucket, 10, 1e6}
+	f := newFleet(t, redistest.Start(t), hosts)
+	passed := int64(0)
+	for range seconds / 20 {
+		for _, host := range f.hosts {
+			host.Table("z", TokenBucket).makeRoom(host.now())
+			for range rule.Size {
+				if f.send(host, rule, "client") {
+					passed++
+				}
+			}
+		}
+		f.wait(20e6)
+	}
+	if most := seconds + hosts*(rule.Size+1); passed > most {
+		t.Errorf("%d passed, where %d may", passed, most)
+	}
+}
+
 func TestWhatAnExactZoneRefusesCostsNothingInASyncedOne(t *testing.T) {
 	f := newFleet(t, redistest.Start(t), 2)
 	hourly := Rule{TokenBucket, 3, time.Hour.Microseconds()}
