@@ -5,6 +5,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/httputil"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -88,6 +89,27 @@ func serveCDN(host *lab.Host) {
 		r.SetXForwarded()
 	}})
 	host.Serve(":80", mux)
+}
+
+func TestTheSetupStopsBeforeASiteThatLetsOnlyCloudflareInLosesItsVisitors(t *testing.T) {
+	const cdn, lock = "http://" + cloudflareAddr, "/etc/nginx/snippets/only-cloudflare.conf"
+	o := newOperator(t)
+	o.names = []string{"https://www.cloudflare.com", cdn}
+	serveCDN(o.network.Host(cloudflareAddr))
+	o.Save(lock, "allow 173.245.48.0/20;\nallow 2400:cb00::/32;\ndeny all;\n")
+	o.addStaticSite("example.com", "listen 80 default_server;", "include "+lock+";")
+	o.Paste("systemctl start nginx")
+	recipe := o.read("Behind Cloudflare")
+	o.do(slices.Concat(recipe.numbered(1, 2, 3), o.read("One site").numbered(1, 2))...)
+	warning := o.Paste("edgeban init --update >/dev/null 2>&1; ! edgeban check --strict")
+	contains(t, warning, "every visitor gets 403")
+
+	fix := regexp.MustCompile(`(?s)(geo \$.*?\}).*(if \(.*?\})`).FindStringSubmatch(warning)
+	o.Save("/etc/nginx/conf.d/geo.conf", fix[1])
+	o.Save(lock, fix[2])
+	o.do(recipe.numbered(5)...)
+	visitor := o.network.Client(bystanderAddr)
+	equal(t, "through Cloudflare, and around it", []int{visitor.Get(cdn).Status, visitor.Get(site4).Status}, []int{200, 403})
 }
 
 func TestTheSetupBehindCloudflare(t *testing.T) {

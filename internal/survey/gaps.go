@@ -22,6 +22,7 @@ func (s *Survey) adviseOnServer(server *Server) {
 	for _, site := range server.Sites {
 		events = append(events, site.Answers...)
 		s.adviseOnSite(server, site)
+		s.adviseOnCloudflareOnly(site)
 	}
 	if server.NeedsJail() && !slices.ContainsFunc(events, Event.Readable) {
 		s.explain("no jail can cover this server", events[0])

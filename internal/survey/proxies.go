@@ -99,3 +99,28 @@ func (s *Survey) hiddenProxyHeader(text string, site *Site) string {
 	}
 	return ""
 }
+
+// adviseOnCloudflareOnly speaks of a site that lets only Cloudflare in, although realip has put the visitor's address in its place.
+func (s *Survey) adviseOnCloudflareOnly(site *Site) {
+	allows := site.Effective("allow")
+	i := slices.IndexFunc(allows, func(allow *nginxconf.Directive) bool { return isReplacedCloudflare(allow, site) })
+	deny := site.Setting("deny")
+	if i < 0 || deny.Arg(0) != "all" || deny.Parent != allows[i].Parent {
+		return
+	}
+	entries := []string{"default 1;"}
+	for _, allow := range allows {
+		entries = append(entries, allow.Arg(0)+" 0;")
+	}
+	s.Advice.Warn(allows[i], "realip makes allow test the visitor's address and not Cloudflare's, so every visitor gets 403: "+
+		"put the geo in the http block, and the if in each server, in place of these allow and deny lines",
+		append(nginxconf.InBraces("geo $realip_remote_addr $not_cloudflare", entries), "if ($not_cloudflare) { return 403; }")...)
+}
+
+func isReplacedCloudflare(allow *nginxconf.Directive, site *Site) bool {
+	allowed, _ := client.ParsePrefix(allow.Arg(0)) // "all" is none of Cloudflare's
+	return slices.Contains(client.Cloudflare, allowed) && slices.ContainsFunc(site.Effective("set_real_ip_from"), func(d *nginxconf.Directive) bool {
+		trusted, _ := client.ParsePrefix(d.Arg(0))
+		return trusted.Overlaps(allowed)
+	})
+}
