@@ -242,7 +242,7 @@ func TestAYoungBatchHidesNoOlderOne(t *testing.T) {
 			if at < int64(i)*1e6 {
 				continue
 			}
-			f.send(host, rule, "other")
+			f.send(host, rule, strconv.Itoa(i))
 			sends := i > 0 || at%10e6 == 9_900_000
 			if sends && f.send(host, rule, "client") {
 				passed++
