@@ -61,7 +61,9 @@ func TestCheckSaysWhatTheRunningNginxHasNotLoaded(t *testing.T) {
 	awaitLoaded()
 	// nginx -t accepts a zone with another key, but the running nginx refuses it.
 	edit("s/binary_remote_addr/remote_addr/")
-	lab.Eventually(t, "nginx refuses the reload", func() bool { return strings.Contains(o.Paste("cat /var/log/nginx/error.log"), "while previously it used") })
+	lab.Eventually(t, "nginx refuses the reload", func() bool {
+		return strings.Contains(o.Paste("cat /var/log/nginx/error.log"), "while previously it used")
+	})
 	contains(t, check(), remark)
 }
 

@@ -110,7 +110,7 @@ func TestAKeyThatInitsFileReplacesIsWarnedOf(t *testing.T) {
 	wantAll(t, fmt.Sprint(len(cfg.Warnings), " warnings: ", cfg.Warnings), "2 warnings", "ports has no effect", "copies has no effect", "edgeban.local")
 	for _, mine := range []files{
 		{"edgeban.local": "[nginx]\nports = 8443", "edgeban.d/00-nginx.conf": fromInit},
-		{"edgeban.conf": "[nginx]\nports = 80, 443", "edgeban.d/00-nginx.conf": fromInit},
+		{"edgeban.conf": "[nginx]\nports = \"80, 443\"", "edgeban.d/00-nginx.conf": fromInit},
 		{"edgeban.conf": "[nginx]\nports = 8443", "edgeban.d/mine.conf": fromInit},
 	} {
 		if warnings := mustLoad(t, mine).Warnings; len(warnings) > 0 {

@@ -40,7 +40,7 @@ func warnOfLostToInit(s *reader.Section) {
 	for _, own := range s.Own.Values {
 		last := s.Own.Value(own.Key)
 		isInits := strings.HasSuffix(last.File, filepath.Join("edgeban.d", "00-nginx.conf"))
-		if isInits && !slices.Equal(ini.List(own.Text), ini.List(last.Text)) {
+		if isInits && !slices.Equal(ini.List(reader.Unquote(own.Text)), ini.List(last.Text)) {
 			s.Warn(own.Position, fmt.Sprintf("%s has no effect here, since %s sets it later: move it to edgeban.local, or remove it", own.Key, last.Position))
 		}
 	}
