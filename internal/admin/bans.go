@@ -111,14 +111,19 @@ func (a *Admin) unban(user string, request control.BanRequest) (control.Outcome,
 		c.unbanInJail(request.Jail)
 		return c.finish(), nil
 	}
+	// liftedAround is the last prefix that had bans. They may have covered the clients within it, which come next.
+	var liftedAround netip.Prefix
 	for prefix := range c.eachClient {
 		lifted, wider := c.bansOn(prefix)
+		if lifted {
+			liftedAround = prefix
+		}
 		c.enter(c.template, prefix, !wider.IsValid())
 		name := client.Name(prefix)
 		switch {
 		case wider.IsValid():
 			c.Failures = append(c.Failures, fmt.Sprintf("%s is still banned as a part of %s: unban that, or exempt it with edgeban allow %[1]s", name, wider))
-		case !lifted && !request.All:
+		case !liftedAround.Overlaps(prefix) && !request.All:
 			c.Notes = append(c.Notes, name+" was not banned; its strikes and offences are cleared")
 			if c.Count <= request.Shown {
 				c.NotBanned = append(c.NotBanned, name)
