@@ -151,6 +151,7 @@ func TestAnUnbanThatIsOwedRunsOnceWhateverFormatHeldIt(t *testing.T) {
 			startWithAppLog(t, d)
 			d.Stop()
 			equal(t, "damage", strings.Contains(d.Output(), "problem=store"), false)
+			equal(t, "the duty has its own key", strings.Contains(lab.Read(t, d.Path("state/state.db")), abuserAddr+`/32 "app"`), true)
 			d.Start().Run("unban", abuserAddr)
 			awaitFile(t, d.Path("notes"), "- "+abuserAddr+" ann\n")
 			d.Stop()

@@ -66,7 +66,6 @@ func New(options Options, saved []Duty) *Runner {
 	r.settings.Store(&Settings{})
 	for _, d := range saved {
 		r.duties[d.key()] = &duty{Duty: d}
-		r.unsaved[d.key()] = struct{}{}
 	}
 	return r
 }

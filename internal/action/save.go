@@ -11,7 +11,6 @@ func (d Duty) Name() string { return d.key().String() }
 func (k dutyKey) String() string { return fmt.Sprintf("%s %q %q", k.client, k.jail, k.action) }
 
 // TakeChanges returns what has changed since the last call, or all for a caller that has lost what it saved.
-// The first call has all duties.
 func (r *Runner) TakeChanges(all bool) Changes {
 	r.mu.Lock()
 	defer r.mu.Unlock()

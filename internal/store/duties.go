@@ -9,7 +9,7 @@ import (
 	"github.com/edgeban/edgeban/internal/action"
 )
 
-// writeDuties also ends format 2's list of them. The runner hands over all duties with its first changes.
+// writeDuties also ends format 2's list of them. The first changes that are written hold all of that list.
 func writeDuties(tx *bbolt.Tx, changes action.Changes) error {
 	if len(changes) == 0 {
 		return nil
@@ -18,6 +18,20 @@ func writeDuties(tx *bbolt.Tx, changes action.Changes) error {
 		return err
 	}
 	return writeChanges(tx, dutiesBucket, changes)
+}
+
+func dutiesByName(duties []action.Duty) action.Changes {
+	changes := action.Changes{}
+	for _, duty := range duties {
+		changes[duty.Name()] = &duty
+	}
+	return changes
+}
+
+func (l *loader) readFormat2Duties(value []byte) error {
+	err := json.Unmarshal(value, &l.Duties)
+	l.unfiledDuties = dutiesByName(l.Duties)
+	return err
 }
 
 func (l *loader) readDuty(key, value []byte) error {

@@ -140,7 +140,7 @@ func (l *loader) readMeta(key, value []byte) error {
 	case bytes.Equal(key, format1TailKey):
 		return json.Unmarshal(value, &l.format1Tail)
 	case bytes.Equal(key, format2DutiesKey):
-		return json.Unmarshal(value, &l.Duties)
+		return l.readFormat2Duties(value)
 	}
 	return errMisfiled
 }

@@ -30,6 +30,9 @@ type Contents struct {
 	// Damage says what was wrong with the file and where it is now. Incomplete is true if that may have cost anything.
 	Damage     string
 	Incomplete bool
+
+	// unfiledDuties are those of format 2, which have no keys of their own yet.
+	unfiledDuties action.Changes
 }
 
 // Open opens or creates the store at path, for this process alone. It hands the ledger's records to restore
@@ -50,6 +53,7 @@ func Open(path string, restore func(banner.Record)) (*Store, Contents, error) {
 	}
 	s.db.Store(db)
 	s.memosAtOpen = contents.Memos
+	s.unfiledDuties = contents.unfiledDuties
 	return s, contents, nil
 }
 
@@ -147,13 +151,10 @@ func writeDraft(path string, u Update) error {
 
 // update leaves out the places in the logs, which the first save stores.
 func (l *loader) update() Update {
-	u := Update{Entries: l.Entries, Memos: &MemoChange{Now: l.Memos}, Events: l.events, Evidence: l.evidence, Locks: lockout.Changes{}, Duties: action.Changes{}}
+	u := Update{Entries: l.Entries, Memos: &MemoChange{Now: l.Memos}, Events: l.events, Evidence: l.evidence, Locks: lockout.Changes{}, Duties: dutiesByName(l.Duties)}
 	u.addUsage(l.Usage)
 	for _, lock := range l.Locks {
 		u.Locks[lock.Name()] = &lock
-	}
-	for _, duty := range l.Duties {
-		u.Duties[duty.Name()] = &duty
 	}
 	byClient := map[netip.Prefix][]banner.Record{}
 	for _, r := range l.records {

@@ -70,7 +70,7 @@ type Saver struct {
 
 // NewSaver saves nothing before Run or Sync.
 func NewSaver(store *Store, sources Inputs) *Saver {
-	return &Saver{store: store, Inputs: sources, savedMemos: store.memosAtOpen, evidence: map[BanKey][]string{}}
+	return &Saver{store: store, Inputs: sources, savedMemos: store.memosAtOpen, unsaved: Update{Duties: store.unfiledDuties}, evidence: map[BanKey][]string{}}
 }
 
 // supersede adds later to the changes of a write that failed.

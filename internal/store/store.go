@@ -70,7 +70,9 @@ type Store struct {
 	notices health.Notices
 	// memosAtOpen are those that the file held.
 	memosAtOpen Memos
-	db          atomic.Pointer[bbolt.DB]
+	// unfiledDuties are for the first save.
+	unfiledDuties action.Changes
+	db            atomic.Pointer[bbolt.DB]
 	// broken is true once bbolt has panicked, after which its locks may be held for good.
 	broken atomic.Bool
 }
