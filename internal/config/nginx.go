@@ -2,7 +2,6 @@ package config
 
 import (
 	"fmt"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -12,6 +11,7 @@ import (
 	"github.com/edgeban/edgeban/internal/ini"
 	"github.com/edgeban/edgeban/internal/ini/value"
 	"github.com/edgeban/edgeban/internal/pipeline"
+	"github.com/edgeban/edgeban/internal/survey/initfiles"
 )
 
 func readNginx(s *reader.Section) pipeline.Nginx {
@@ -39,7 +39,7 @@ func warnOfLostToInit(s *reader.Section) {
 	}
 	for _, own := range s.Own.Values {
 		last := s.Own.Value(own.Key)
-		isInits := strings.HasSuffix(last.File, filepath.Join("edgeban.d", "00-nginx.conf"))
+		isInits := strings.HasSuffix(last.File, initfiles.SettingsName)
 		if isInits && !slices.Equal(ini.List(reader.Unquote(own.Text)), ini.List(last.Text)) {
 			s.Warn(own.Position, fmt.Sprintf("%s has no effect here, since %s sets it later: move it to edgeban.local, or remove it", own.Key, last.Position))
 		}

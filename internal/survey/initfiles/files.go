@@ -16,11 +16,14 @@ import (
 // A File belongs in edgeban's configuration folder.
 type File struct{ Name, Text string }
 
+// SettingsName is the file with the settings for edgeban.conf.
+const SettingsName = "edgeban.d/00-nginx.conf"
+
 // For is the configuration that the survey calls for. It needs at least one access log.
 func For(s *survey.Survey) []File {
 	return []File{
 		{"jail.d/00-nginx.conf", withHeading(jailDefaults(s))},
-		{"edgeban.d/00-nginx.conf", withHeading(nginxSection(s) + clientsSection(s) + logSections(s))},
+		{SettingsName, withHeading(nginxSection(s) + clientsSection(s) + logSections(s))},
 	}
 }
 
