@@ -25,8 +25,8 @@ func Unloaded(nginx *nginxconf.Config) (files []string) {
 	if named := nginx.Main.Setting("pid"); named != nil {
 		pidFile = named.Arg(0)
 	}
-	loaded, isRunning := lastLoad(pidFile)
-	if !isRunning {
+	loaded := lastLoad(pidFile)
+	if loaded.IsZero() {
 		return nil
 	}
 	for _, file := range nginx.Files {
@@ -44,12 +44,12 @@ func changedSince(stat func(string, *unix.Stat_t) error, file string, loaded tim
 	return stat(file, &info) == nil && time.Unix(info.Ctim.Unix()).After(loaded.Add(startSlack))
 }
 
-// lastLoad is when the oldest worker began that still takes connections. A reload replaces them all, unless nginx refuses it.
-func lastLoad(pidFile string) (loaded time.Time, isRunning bool) {
+// lastLoad is when the oldest worker began that still takes connections, or zero. A reload replaces them all, unless nginx refuses it.
+func lastLoad(pidFile string) (loaded time.Time) {
 	text, _ := os.ReadFile(pidFile) // there is none while nginx is stopped
 	master, err := strconv.Atoi(strings.TrimSpace(string(text)))
 	if err != nil {
-		return loaded, false
+		return loaded
 	}
 	processes, _ := procfs.AllProcs() // without /proc, none is found
 	for _, process := range processes {
@@ -62,10 +62,9 @@ func lastLoad(pidFile string) (loaded time.Time, isRunning bool) {
 		if err != nil || strings.TrimSpace(strings.Join(title, " ")) != "nginx: worker process" {
 			continue
 		}
-		if began := time.UnixMilli(int64(1000 * seconds)); !isRunning || began.Before(loaded) {
+		if began := time.UnixMilli(int64(1000 * seconds)); loaded.IsZero() || began.Before(loaded) {
 			loaded = began
-			isRunning = true
 		}
 	}
-	return loaded, isRunning
+	return loaded
 }
