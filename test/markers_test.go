@@ -14,6 +14,16 @@ import (
 	"github.com/edgeban/edgeban/test/lab"
 )
 
+// banNetworks bans one address in each of so many /24s, from 11.0.0.1 on.
+func banNetworks(t *testing.T, d *lab.Daemon, networks int) {
+	t.Helper()
+	var list strings.Builder
+	for i := range networks {
+		fmt.Fprintf(&list, "11.%d.%d.1\n", i/256, i%256)
+	}
+	equal(t, "a ban of many", d.Host.Execute(list.String(), d.Command("ban", "-")...).Status, 0)
+}
+
 func TestNginxAsksOnlyAboutSuspects(t *testing.T) {
 	network, edge := newEdge(t)
 	d := edge.Install(lab.Files{
@@ -73,11 +83,7 @@ func TestNginxAsksOnlyAboutSuspects(t *testing.T) {
 	awaitQuiet()
 	d.Log(lab.AccessLines(30, "192.0.3.1", 429))
 	lab.Eventually(t, "a jail's ban bites", func() bool { return status("192.0.3.1") == 429 })
-	var many strings.Builder
-	for i := range 3000 {
-		fmt.Fprintf(&many, "11.%d.%d.1\n", i/256, i%256)
-	}
-	equal(t, "a ban of many", edge.Execute(many.String(), d.Command("ban", "-")...).Status, 0)
+	banNetworks(t, d, 3000)
 	equal(t, "the last of them", status("11.11.183.1"), 429)
 	awaitQuiet()
 	d.Run("ban", "--force", "12.0.0.0/7")
@@ -115,16 +121,9 @@ func TestMarkersLeaveInodesForOtherPrograms(t *testing.T) {
 	lab.Must(t, unix.Mount("tmpfs", d.Path("small"), "tmpfs", 0, fmt.Sprint("nr_inodes=", inodes)))
 	t.Cleanup(func() { lab.Must(t, unix.Unmount(d.Path("small"), unix.MNT_DETACH)) })
 	d.Start()
-	ban := func(networks int) {
-		var list strings.Builder
-		for i := range networks {
-			fmt.Fprintf(&list, "11.%d.%d.1\n", i/256, i%256)
-		}
-		equal(t, "a ban of many", edge.Execute(list.String(), d.Command("ban", "-")...).Status, 0)
-	}
-	ban(inodes / 2)
+	banNetworks(t, d, inodes/2)
 	lab.Eventually(t, "nginx asks about suspects only", func() bool { return d.Status().Gate.WhyAll == "" })
-	ban(10 * inodes)
+	banNetworks(t, d, 10*inodes)
 	lab.Eventually(t, "nginx asks about everyone", func() bool { return strings.Contains(d.Status().Gate.WhyAll, "too many networks") })
 	for i := range inodes / 5 {
 		lab.Write(t, d.Path(fmt.Sprint("small/other", i)), "")
